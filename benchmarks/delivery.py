@@ -24,9 +24,9 @@ import httpx
 import numpy as np
 
 import breakerboard as bb
-from benchmarks import report, traffic
-from benchmarks.memory import peak_mb
-from benchmarks.viewer import viewer
+from benchmarks.support import report, traffic
+from benchmarks.support.memory import peak_mb
+from benchmarks.support.viewer import viewer
 from breakerboard._settings import Settings
 from tests.support.servers import Server
 from tests.support.waiting import eventually

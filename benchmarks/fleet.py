@@ -13,8 +13,8 @@ from typing import Any
 
 import psutil
 
-from benchmarks import report
-from benchmarks.memory import peak_mb
+from benchmarks.support import report
+from benchmarks.support.memory import peak_mb
 from tests.support.servers import Server
 
 INSTANCES, SERVICE = 1000, "rag-api"

@@ -14,7 +14,7 @@ from itertools import pairwise
 import numpy as np
 import psutil
 
-from benchmarks import report
+from benchmarks.support import report
 from tests.support.servers import Server
 
 SERVICES = 50

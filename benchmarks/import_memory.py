@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import report
+from benchmarks.support import report
 from tests.support.servers import COMMAND, Server, clean_environment
 
 # Each format takes another of the three ways in which a row is recognized.

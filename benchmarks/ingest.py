@@ -16,9 +16,10 @@ from pathlib import Path
 import httpx
 import psycopg
 
-from benchmarks import bare_ingest, report, traffic
-from benchmarks.memory import peak_mb
-from tests.support.postgres import Postgres
+from benchmarks import bare_ingest
+from benchmarks.support import report, traffic
+from benchmarks.support.memory import peak_mb
+from tests.support.outside.postgres import Postgres
 from tests.support.programs import free_port
 from tests.support.servers import Server
 from tests.support.waiting import eventually

@@ -17,11 +17,11 @@ from pathlib import Path
 import httpx
 from playwright.sync_api import Page
 
-from benchmarks import report
-from server.demo import history, incidents, world
-from store import ingest
-from store.database import Store
-from store.times import utc_now
+from benchmarks.support import report
+from model.times import utc_now
+from server.demo import history, incidents, simulation
+from store.engine.database import Store
+from store.requests import ingest
 from tests.support.browser import chromium, wait_until_drawn, watched_page
 from tests.support.programs import free_port
 from tests.support.servers import Server
@@ -96,7 +96,7 @@ def paint_ms(page: Page, url: str, charts: int) -> float:
 def main(folder: Path, stack: ExitStack) -> None:
     fill(str(folder / "day.db"))
     server, browser = stack.enter_context(Server(folder, db=folder / "day.db")), stack.enter_context(chromium())
-    ours = f"{server.url}/service?service={world.SERVICE}&window=24h"
+    ours = f"{server.url}/service?service={simulation.SERVICE}&window=24h"
     with watched_page(browser) as page:
         page.goto(ours)
         wait_until_drawn(page)

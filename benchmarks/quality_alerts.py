@@ -17,14 +17,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import report
-from insights import intervals
-from insights.quality import BASELINE
-from insights.scores import Numbers, ScoreSeries
-from store import history
-from store.tally import Stat
-from store.tiers import TIERS
-from store.times import from_ms
+from benchmarks.support import report
+from insights.quality.score_watch import BASELINE
+from insights.stats import means
+from insights.stats.drift_test import Numbers, ScoreSeries
+from model.rollups.tally import Stat
+from model.rollups.tiers import TIERS
+from model.times import from_ms
+from store.rollups import history
 
 MINUTE_MS, DAY_MS = 60_000, 86_400_000
 SCORES_A_MINUTE = 2
@@ -122,11 +122,11 @@ def scores_to_catch_and_clear(
     return caught, np.inf
 
 
-def baseline_verdicts(folder: Path) -> list[intervals.Verdict]:
+def baseline_verdicts(folder: Path) -> list[means.Verdict]:
     """Two runs of the same app, each compared with the other."""
     runs = [groundedness(folder, name) for name in ("baseline_1", "baseline_2")]
     first, second = (Stat(len(run), float(run.sum()), float(run @ run)) for run in runs)
-    return [intervals.compare(first, second), intervals.compare(second, first)]
+    return [means.compare(first, second), means.compare(second, first)]
 
 
 def main() -> None:

@@ -16,9 +16,10 @@ from urllib.parse import urlencode
 
 import httpx
 
-from benchmarks import bare_ingest, report, traffic
-from benchmarks.memory import peak_mb
-from benchmarks.viewer import viewer
+from benchmarks import bare_ingest
+from benchmarks.support import report, traffic
+from benchmarks.support.memory import peak_mb
+from benchmarks.support.viewer import viewer
 from tests.support.servers import Server
 
 LARGE = 100_000 if "--quick" in sys.argv else 5_000_000

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 import breakerboard as bb
-from benchmarks import report
+from benchmarks.support import report
 from tests.support.servers import Server
 
 IN_FLIGHT = 200

@@ -12,7 +12,7 @@ import sys
 import psutil
 
 import breakerboard as bb
-from benchmarks import report
+from benchmarks.support import report
 
 STEPS = 10
 llm = bb.Stage("llm")

@@ -18,7 +18,7 @@ import pybreaker
 import tenacity
 
 import breakerboard as bb
-from benchmarks import report
+from benchmarks.support import report
 from tests.support.servers import Server
 from tests.support.waiting import eventually
 

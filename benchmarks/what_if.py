@@ -22,20 +22,21 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import report
+from benchmarks.support import report
 from breakerboard import BreakerSettings
-from breakerboard._breaker import TUNED, Breaker
+from breakerboard._policies.breaker import TUNED, Breaker
 from breakerboard._settings import Settings
 from breakerboard.testing import FakeClock
-from controlplane.access import LOCAL
+from controlplane.auth import LOCAL
 from controlplane.plane import ControlPlane
-from controlplane.views.what_if import WhatIf, deadline_preview
-from store import fleet, ingest
-from store.database import Store
-from store.forecasts import Estimate
-from store.records import Attempt, Record
-from store.reports import DeclaredPath, DeclaredSetting, Report, Reporter
-from store.times import Range
+from model.changes.forecasts import Estimate
+from model.records import Attempt, Record
+from model.reports import DeclaredPath, DeclaredSetting, Report, Reporter
+from model.times import Range
+from queries.whatif.deadline import WhatIf, deadline_preview
+from store.engine.database import Store
+from store.fleet import latest_reports
+from store.requests import ingest
 
 REQUESTS = 5000
 FINISH_RATE = 0.25
@@ -166,7 +167,9 @@ def _trials(
     with store.write() as session:
         ingest.add_records(session, list(_records(service, chain, live_ms, rng)), _NOW, store.retention)
         if chain.breaker or chain.budget_ms:
-            fleet.save(session, [Reporter(service, "instance", "one", _declaration(chain, live_ms), _NOW)], _NOW)
+            latest_reports.save(
+                session, [Reporter(service, "instance", "one", _declaration(chain, live_ms), _NOW)], _NOW
+            )
     with ControlPlane(store, clock=lambda: _NOW).view(LOCAL, service) as view:
         preview = deadline_preview(view, "primary", _RANGE)
     for kind, deadline_ms in asked:

@@ -9,14 +9,15 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
-from collectors.batching import Batcher
-from store import fleet, ingest, scores
-from store.database import Store
-from store.errors import LimitReached
-from store.outcomes import Outcome, Stored
-from store.records import Origin, Record, Score
-from store.reports import Reporter
-from store.times import utc_now
+from collectors.push.batching import Batcher
+from model.errors import LimitReached
+from model.records import Origin, Record, Score
+from model.reports import Reporter
+from model.times import utc_now
+from store.engine.database import Store
+from store.fleet import latest_reports
+from store.requests import ingest, scores
+from store.requests.receipts import Outcome, Stored
 
 Item = TypeVar("Item", Record, Score)
 
@@ -91,4 +92,4 @@ class Intake:
 
     def _write_reports(self, reporters: list[Reporter]) -> list[int | LimitReached]:
         with self._store.write() as session:
-            return fleet.save(session, reporters, self._clock())
+            return latest_reports.save(session, reporters, self._clock())

@@ -1,1 +1,1 @@
-"""Changes: who may make them, their checks, versions, expiry, undo and delivery."""
+"""Everything that acts: changes, alerting, control of outside targets, and who may do what."""

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from controlplane.access import Identity
 from controlplane.alerting.receivers import Receiver
-from controlplane.state import ConfigState
-from controlplane.views.service import ServiceView
-from insights.settings import EVERY_SERVICE, ServiceSettings
+from controlplane.auth import Identity
+from model.changes.config_state import ConfigState
+from model.config.services import EVERY_SERVICE, ServiceSettings
+from model.times import utc_now
+from queries.service import ServiceView
 from store import catalog
-from store.changelog import Change
-from store.database import Store
-from store.times import utc_now
+from store.changes.changelog import Change
+from store.engine.database import Store
 
 # Sees the service, the change about to be logged, and whether it is forced. Raises `Refused`, or returns warnings.
 # It runs inside the write's transaction, so it must not wait on anything outside.

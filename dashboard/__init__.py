@@ -1,1 +1,1 @@
-"""Streamlit pages and Plotly figures. They draw, and hold no SQL and no rules."""
+"""The Streamlit pages. They draw what `queries` returns, and hold no SQL and no rules."""

@@ -28,18 +28,20 @@ from dataclasses import replace
 
 import streamlit as st
 
-from controlplane.access import Identity
+from controlplane.auth import Identity
 from controlplane.errors import Refused
-from dashboard import dialogs, markup, mirror, signin, static
+from dashboard import dialogs, signin
 from dashboard.context import Context
 from dashboard.pages import alerts, changes, connect, controls, overview, requests, service, sources
 from dashboard.pages.service import downloads
 from dashboard.selection import Selection
 from dashboard.shell import banner, demo, navigation, toolbar
 from dashboard.shell.page import Page
+from dashboard.streamlit_compat import url_widgets
+from dashboard.ui import markup, static
+from dashboard.ui.time_zone import Zone
 from dashboard.visit import REFRESH_S, Visit, explained, unreachable
-from dashboard.zone import Zone
-from store.errors import StoreUnavailable
+from model.errors import StoreUnavailable
 
 PAGES = (
     Page("Overview", "", overview.draw, service="none"),
@@ -82,7 +84,7 @@ def _asked_page() -> Page:
 
 
 def _draw(context: Context, who: Identity, page: Page, services: list[str]) -> None:
-    mirror.apply_edits()
+    url_widgets.apply_edits()
     problem = None
     try:
         selection = Selection.from_query(st.query_params.to_dict())

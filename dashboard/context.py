@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from collectors.settings import SourceSettings
-from controlplane.access import Gate, Grant
+from collectors.config import SourceSettings
+from controlplane.auth import Gate, Grant
 from controlplane.plane import ControlPlane
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from store.times import Range, parse_duration
+from model.times import Range, parse_duration
 
 DEFAULT_WINDOW = "15m"
 KEYS = ("service", "window", "start", "end", "compare")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import streamlit as st
 
-from controlplane.access import Identity, identity_from_claims
+from controlplane.auth import Identity, identity_from_claims
 from controlplane.errors import Refused
-from dashboard import static
 from dashboard.context import Context
+from dashboard.ui import static
 
 # Set by the server's sign-in route, and out of the reach of scripts.
 TOKEN_COOKIE = "breakerboard_token"

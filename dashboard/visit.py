@@ -13,15 +13,16 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from controlplane.access import Identity
+from controlplane.auth import Identity
 from controlplane.errors import Refused
-from controlplane.views.service import ServiceView
-from dashboard import markup, signin
+from dashboard import signin
 from dashboard.context import Context
 from dashboard.selection import Selection
-from dashboard.zone import Zone
-from store.errors import StoreError, StoreUnavailable
-from store.times import Range
+from dashboard.ui import markup
+from dashboard.ui.time_zone import Zone
+from model.errors import StoreError, StoreUnavailable
+from model.times import Range
+from queries.service import ServiceView
 
 REFRESH_S = 5
 # The steps of a long range are minutes wide, so there is little new to draw.

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from PIL import Image
 
 from dashboard.app import PAGES
-from tests.support import crowd
+from tests.support import fake_instances
 from tests.support.browser import DESKTOP, PHONE, chromium, wait_until_drawn, watched_page
 from tests.support.servers import Server
 from tests.support.waiting import eventually
@@ -66,8 +66,13 @@ def survey(browser, folder, into, only):
     into.mkdir(parents=True, exist_ok=True)
     with Server(folder / "own") as server:
         take("empty", server)
-        crowd.fill(server)
-        take("crowded", server, f"?service={quote(crowd.WIDE_SERVICE)}", lambda: crowd.report_wide(server))
+        fake_instances.fill(server)
+        take(
+            "crowded",
+            server,
+            f"?service={quote(fake_instances.WIDE_SERVICE)}",
+            lambda: fake_instances.report_wide(server),
+        )
     with demo(folder) as server:
         wait_for_history(server)
         take("demo", server)

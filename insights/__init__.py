@@ -1,1 +1,1 @@
-"""Rules over counts and histograms. They take `now` and do no I/O."""
+"""Pure rules over counts and histograms. They take `now`, do no I/O, and never import the store."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from collectors.config import SourceSettings, Target
 from collectors.health.poller import HealthPoller
-from collectors.polling import Poller
-from collectors.prometheus.queried import PrometheusPoller
-from collectors.prometheus.scraped import ScrapePoller
-from collectors.prometheus.settings import MetricsSource
-from collectors.settings import SourceSettings, Target
+from collectors.polling.poller import Poller
+from collectors.prometheus.config import MetricsSource
+from collectors.prometheus.query_poller import PrometheusPoller
+from collectors.prometheus.scrape_poller import ScrapePoller
 from controlplane.plane import ControlPlane
-from server.targets import TargetPoller
+from server.target_poller import TargetPoller
 
 
 def build(settings: SourceSettings, plane: ControlPlane | None) -> list[Poller]:

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from controlplane.alerting.receivers import NotSent, Receiver
-from insights.alerts.notices import Audience
-from insights.settings import NotifySettings
-from server.settings import SettingsError
-from store.outbox import Notification
+from insights.alerts.notifications import Audience
+from model.config.services import NotifySettings
+from server.config_file import SettingsError
+from store.alerts.outbox import Notification
 
 _TIMEOUT_S = 30
 

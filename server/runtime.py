@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from collectors.intake import Intake
-from controlplane.access import Gate
-from controlplane.delivery import Delivery
+from controlplane.auth import Gate
+from controlplane.changes.long_poll import Delivery
 from controlplane.plane import ControlPlane
-from server.settings import Settings
-from store.database import Store
+from server.config_file import Settings
+from store.engine.database import Store
 
 
 @dataclass

@@ -15,19 +15,20 @@ from typing import Any
 
 import uvicorn
 
-from controlplane.access import Gate
-from controlplane.describe import describe
-from controlplane.state import ConfigState
+from controlplane.auth import Gate
 from dashboard.context import Context, DemoControls
-from server import logs, signin
-from server.api import build_api
+from model.changes.config_state import ConfigState
+from model.changes.descriptions import describe
+from server import logs
+from server.config_file import Settings, SettingsError, environment
 from server.discovery import offered
-from server.front import Front, is_loopback
-from server.pages import build_pages
+from server.http import oidc
+from server.http.api import build_api
+from server.http.pages import build_pages
+from server.http.port_router import Front, is_loopback
 from server.runtime import Runtime
-from server.settings import Settings, SettingsError, environment
 from server.supervisor import supervise
-from store.database import Store
+from store.engine.database import Store
 
 log = logging.getLogger("breakerboard")
 
@@ -59,8 +60,8 @@ def serve(
             for install in offered("server.jobs", "install"):
                 install(runtime)
             runtime.plane.listeners.append(_log_change)
-            context = Context(runtime.plane, runtime.gate, settings, runtime.url, signin.grants(settings), demo)
-            pages = build_pages(context, host, port, signin.secrets(runtime, secrets), lambda _: _background(runtime))
+            context = Context(runtime.plane, runtime.gate, settings, runtime.url, oidc.grants(settings), demo)
+            pages = build_pages(context, host, port, oidc.secrets(runtime, secrets), lambda _: _background(runtime))
             logs.configure(secrets.log_format)
             _keep_pauses_short()
             listener.listen()

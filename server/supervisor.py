@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
+from model.errors import StoreUnavailable
 from server.discovery import offered
 from server.runtime import Runtime
-from store.errors import StoreUnavailable
-from store.leadership import Leadership
+from store.engine.leadership import Leadership
 
 log = logging.getLogger("breakerboard.jobs")
 

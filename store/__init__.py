@@ -1,1 +1,1 @@
-"""Tables, migrations, rollups, queries and retention. All SQL lives here."""
+"""Reads and writes the database. All SQL is here, and no rule about what the data means."""

@@ -8,10 +8,11 @@ from typing import Literal
 
 from sqlmodel import Session, col, func, select
 
-from store import dialect, limits
-from store.errors import LimitReached, UnknownService
+from model import limits
+from model.errors import LimitReached, UnknownService
+from model.times import from_ms, to_ms
+from store.engine import dialect
 from store.tables.catalog import NameRow, ServiceRow
-from store.times import from_ms, to_ms
 
 NameKind = Literal["path", "score", "stage", "breaker", "cause", "error", "release"]
 Mention = tuple[NameKind, str]

@@ -9,16 +9,17 @@ from typing import Any, get_args
 from sqlalchemy import ColumnElement, tuple_
 from sqlmodel import SQLModel, col, delete, func, select
 
-from store import dialect, limits, marks
-from store.database import Store
-from store.records import Kind
+from model import limits
+from model.records import Kind
+from model.rollups.tiers import TIERS, floor_to
+from model.times import to_ms
+from store.engine import dialect, key_values
+from store.engine.database import Store
 from store.tables.alerts import AlertRow, NotificationRow, SilenceRow
 from store.tables.catalog import NameRow, ServiceRow
 from store.tables.fleet import PeriodRow, ReportRow
 from store.tables.traces import EvaluationRow, SpanRow
 from store.tables.traffic import RequestRow, RollupRow, WaitingScoreRow
-from store.tiers import TIERS, floor_to
-from store.times import to_ms
 
 _ROWS_A_STEP = 1000
 _REPORTS_KEPT = timedelta(hours=1)
@@ -28,15 +29,15 @@ _SWEPT = "raw-swept"
 
 def sweep(store: Store, now: datetime) -> Iterator[int]:
     """Yields the number of rows that each step removed. It is safe to stop between steps, and to start again."""
-    kept = {marks.RAW: store.retention.raw, **store.retention.by_tier}
+    kept = {key_values.RAW: store.retention.raw, **store.retention.by_tier}
     with store.write() as session:
         # From here on, readers and writers leave alone what lies before the horizons.
-        horizons = marks.advance_horizons(
+        horizons = key_values.advance_horizons(
             session, {k: floor_to(to_ms(now - age), TIERS[-1]) for k, age in kept.items()}
         )
-        swept_ms = marks.get(session, _SWEPT, int) or 0
+        swept_ms = key_values.get(session, _SWEPT, int) or 0
         service_ids = session.exec(select(ServiceRow.id)).all()
-    raw_ms, oldest_ms = horizons[marks.RAW], horizons[TIERS[-1]]
+    raw_ms, oldest_ms = horizons[key_values.RAW], horizons[TIERS[-1]]
     for service_id in service_ids:
         requests = col(RequestRow.service_id) == service_id, col(RequestRow.kind).in_(get_args(Kind))
         time_ms = col(RequestRow.time_ms)
@@ -58,7 +59,7 @@ def sweep(store: Store, now: datetime) -> Iterator[int]:
     yield from _remove(store, SilenceRow, col(SilenceRow.expires_ms) < horizons[TIERS[-2]])
     yield from _remove(store, NameRow, col(NameRow.last_seen_ms) < to_ms(now - limits.RETIRED_AFTER))
     with store.write() as session:
-        marks.put(session, _SWEPT, raw_ms)
+        key_values.put(session, _SWEPT, raw_ms)
 
 
 def _gone_instances(service_id: int, now: datetime) -> tuple[ColumnElement[bool], ...]:

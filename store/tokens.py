@@ -10,10 +10,10 @@ from datetime import datetime
 
 from sqlmodel import Session, col, select
 
-from store import dialect
-from store.errors import StoreError
+from model.errors import StoreError
+from model.times import from_ms, to_ms
+from store.engine import dialect
 from store.tables.control import TokenRow
-from store.times import from_ms, to_ms
 
 
 @dataclass(frozen=True, slots=True)

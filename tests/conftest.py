@@ -3,8 +3,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from store.database import Store
-from tests.support.postgres import Postgres, find_programs
+from store.engine.database import Store
+from tests.support.outside.postgres import Postgres, find_programs
 from tests.support.programs import missing
 from tests.support.servers import Server
 

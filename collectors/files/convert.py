@@ -7,15 +7,15 @@ import re
 import unicodedata
 from typing import Any, get_args
 
-from collectors.files.dates import Dates
+from collectors.files.column_guessing import Layout
 from collectors.files.errors import BadFile, BadRow, shown
-from collectors.files.layout import Layout
-from collectors.files.numbers import MS_PER_UNIT, Numbers
 from collectors.files.options import DURATIONS, Options
 from collectors.files.report import Report
-from collectors.pushed import checked
-from store import limits
-from store.records import Kind, Level, Record, Score
+from collectors.files.values.dates import Dates
+from collectors.files.values.numbers import MS_PER_UNIT, Numbers
+from collectors.push.parsing import checked
+from model import limits
+from model.records import Kind, Level, Record, Score
 
 _NOTHING = {"", "-", "null", "none", "nan", "n/a", "#n/a", "na", "nat", "<na>", "\\n"}
 _NO_FAULT = re.compile(r"0|2\d\d|false|no|ok|success", re.IGNORECASE)

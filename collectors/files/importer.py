@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO, Literal, Protocol, TypeVar
 
-from collectors.files import table
+from collectors.files.formats import table
 from collectors.files.options import Options
-from collectors.files.reading import read
 from collectors.files.report import Report
-from store.records import Receipt, Record, Score
+from collectors.files.spool import read
+from model.records import Receipt, Record, Score
 
 Item = TypeVar("Item", Record, Score)
 Phase = Literal["Reading", "Importing"]

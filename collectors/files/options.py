@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from collectors.files.errors import BadFile, shown
-from collectors.pushed import explain
-from store.records import Record
+from collectors.push.parsing import explain
+from model.records import Record
 
 DURATIONS = ("latency_ms", "total_ms", "first_chunk_ms", "cut_at_ms")
 # `name` and `value` are those of a file with one score to a row.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from collectors.files.errors import shown
-from store.records import Record
+from model.records import Record
 
 _EXAMPLES = 10
 

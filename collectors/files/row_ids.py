@@ -16,7 +16,7 @@ from typing import IO
 
 import numpy as np
 
-from store.times import to_ms
+from model.times import to_ms
 
 # Equal rows are counted on disk, one part at a time: a million rows take under 1 MB of memory.
 _PARTS = 64

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from collectors.files.importer import ImportReceipt
-from store import ingest
-from store import scores as stored_scores
-from store.database import Store
-from store.outcomes import Outcome, Stored, receipt
-from store.records import Record, Score
+from model.records import Record, Score
+from store.engine.database import Store
+from store.requests import ingest
+from store.requests import scores as stored_scores
+from store.requests.receipts import Outcome, Stored, receipt
 
 
 @dataclass(frozen=True, slots=True)

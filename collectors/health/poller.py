@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import time
 
-from collectors.health import bodies
-from collectors.polling import Finding, Poller, counted
-from collectors.settings import HealthSource
-from collectors.web import MIB, Client, NotAsked, SourceError, TooLarge, refusal
-from store.reports import CheckReport, CheckStatus
+from collectors.config import HealthSource
+from collectors.health import parsing
+from collectors.polling.http import MIB, Client, NotAsked, SourceError, TooLarge, refusal
+from collectors.polling.poller import Finding, Poller, counted
+from model.reports import CheckReport, CheckStatus
 
 MOST_BYTES = MIB
 # Reading more than this would hold up the other polls, and the API.
@@ -33,9 +33,9 @@ class HealthPoller(Poller):
             return self._failed("unknown" if cannot_tell else "down", str(error))
         latency_ms = round((time.monotonic() - started) * 1000, 2)
         if len(reply.body) > _READ_IN_PLACE:
-            reading = await asyncio.to_thread(bodies.read, reply.status, reply.body)
+            reading = await asyncio.to_thread(parsing.read, reply.status, reply.body)
         else:
-            reading = bodies.read(reply.status, reply.body)
+            reading = parsing.read(reply.status, reply.body)
         status = reading.status or "unknown"
         redirects = 300 <= reply.status < 400 and status == "unknown"
         if redirects or (reply.status in _MISDIRECTED and not reading.components):

@@ -2,8 +2,8 @@
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
-from collectors.otlp.harvest import EVALUATION_EVENT, Harvest
-from collectors.otlp.wire import check_count, hex_id, scalars
+from collectors.otlp.encoding import check_count, hex_id, scalars
+from collectors.otlp.export_contents import EVALUATION_EVENT, Harvest
 
 
 def read_logs(export: ExportLogsServiceRequest, harvest: Harvest) -> None:

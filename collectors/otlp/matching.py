@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from store.traces import Evaluation, Span
+from store.requests.traces import Evaluation, Span
 
 _DEEPEST = 50
 # In a trace with more requests than this, times are not compared: an evaluation must lead to its request by ids.

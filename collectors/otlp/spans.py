@@ -10,14 +10,14 @@ from typing import Any
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from collectors.otlp.harvest import EVALUATION_EVENT, Harvest, Subject, as_number
-from collectors.otlp.settings import OtlpRule
-from collectors.otlp.wire import Attributes, check_count, hex_id, scalars
-from collectors.pushed import checked
-from store import limits
-from store.records import Record
-from store.times import from_ms
-from store.traces import Span
+from collectors.otlp.config import OtlpRule
+from collectors.otlp.encoding import Attributes, check_count, hex_id, scalars
+from collectors.otlp.export_contents import EVALUATION_EVENT, Harvest, Subject, as_number
+from collectors.push.parsing import checked
+from model import limits
+from model.records import Record
+from model.times import from_ms
+from store.requests.traces import Span
 
 _SCORE = "breakerboard.score."
 _OPENINFERENCE = re.compile(r"(trace\.)?(?:evaluations\.\d+\.evaluation|annotations\.\d+\.annotation)\.name")

@@ -16,12 +16,12 @@ from prometheus_api_client.exceptions import PrometheusApiClientException
 from urllib3.exceptions import HTTPError
 from urllib3.util import Retry
 
+from collectors.config import PrometheusSource
+from collectors.polling.http import MIB, SourceError, TooLarge, in_plain_words, refusal, request_headers, trust
 from collectors.prometheus.increases import STEP_S, Series
 from collectors.prometheus.promql import Query
-from collectors.settings import PrometheusSource
-from collectors.web import MIB, SourceError, TooLarge, in_plain_words, refusal, request_headers, trust
-from store.tiers import floor_to
-from store.times import from_ms
+from model.rollups.tiers import floor_to
+from model.times import from_ms
 
 MOST_BYTES = 32 * MIB
 _NOT_PROMETHEUS = "it does not answer as Prometheus does. For a /metrics URL, write [[scrape]] for [[prometheus]]"

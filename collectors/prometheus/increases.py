@@ -11,7 +11,7 @@ from operator import lt, sub
 from typing import NamedTuple
 
 from collectors.prometheus.promql import Labels
-from store.counters import Cursor, Reading
+from store.rollups.counters import Cursor, Reading
 
 # The step at which expressions are evaluated.
 STEP_S = 10

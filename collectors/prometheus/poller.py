@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
-from collectors.endpoints import shown
-from collectors.polling import Finding, Poller, counted, listed
-from collectors.prometheus.ledger import Ledger, counted_by
-from collectors.prometheus.meaning import UNLABELLED, Counted, Meaning
-from collectors.prometheus.settings import MetricsSource
-from store.database import Store
-from store.reports import BreakerReport, CheckReport, CheckStatus
+from collectors.polling.endpoints import shown
+from collectors.polling.poller import Finding, Poller, counted, listed
+from collectors.prometheus.config import MetricsSource
+from collectors.prometheus.cursor_store import Ledger, counted_by
+from collectors.prometheus.interpreter import UNLABELLED, Counted, Meaning
+from model.reports import BreakerReport, CheckReport, CheckStatus
+from store.engine.database import Store
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collectors.prometheus.promql import Labels, Query
 from collectors.prometheus.rules import ANSWERED, Count, Latency, Outcome, Position, Rules, State, Trip
-from insights.resilience4j import breaker_state
-from store.tally import Metric
+from model.resilience4j import breaker_state
+from model.rollups.tally import Metric
 
 _OPEN: Position = ("open", None)
 _CLOSED: Position = ("closed", None)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from collectors.prometheus.promql import Labels, Query
-from store.reports import BreakerState, Forced
-from store.tally import Metric
+from model.reports import BreakerState, Forced
+from model.rollups.tally import Metric
 
 Position = tuple[BreakerState, Forced | None]
 

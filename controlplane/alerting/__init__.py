@@ -1,1 +1,1 @@
-"""Judges each service's alerts, keeps their silences, and sends their notifications."""
+"""Evaluates each service's alerts, keeps silences, and sends pages and other notifications."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from insights.alerts.notices import Audience
-from store.outbox import Notification
+from insights.alerts.notifications import Audience
+from store.alerts.outbox import Notification
 
 
 class NotSent(Exception):

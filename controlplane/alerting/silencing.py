@@ -9,13 +9,14 @@ from typing import Annotated
 from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from controlplane.access import Identity
-from controlplane.asks import Label
+from controlplane.auth import Identity
+from controlplane.changes.requests import Label
 from controlplane.errors import Refused
 from controlplane.plane import ControlPlane
-from store import alert_log, catalog, silences
-from store.alerts import Rule, Silence
-from store.errors import LimitReached
+from model.alerts import Rule, Silence
+from model.errors import LimitReached
+from store import catalog
+from store.alerts import alert_log, silences
 
 DEFAULT_TTL_S = 3600.0
 LONGEST_TTL_S = 90 * 86_400

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from typing import Literal
 
-from controlplane.views.incident import incident
-from controlplane.views.service import ServiceView
 from dashboard.export.figures import figures_csv
 from dashboard.export.report import report_html
-from store.times import Range
+from model.times import Range
+from queries.incident import incident
+from queries.service import ServiceView
 
 Format = Literal["html", "csv"]
 

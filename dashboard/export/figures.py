@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from datetime import tzinfo
 
-from controlplane.views.incident import Incident
-from dashboard.csv_text import Cell, csv_bytes
-from insights.summary import Summary
+from dashboard.ui.csv_text import Cell, csv_bytes
+from insights.traffic.summary import Summary
+from queries.incident import Incident
 
 
 def figures_csv(incident: Incident, zone: tzinfo) -> bytes:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from itertools import groupby
 
-from store.times import Range
+from model.times import Range
 
 WIDTH, HEIGHT = 920, 220
 LEFT, RIGHT, TOP, BOTTOM = 72, 896, 22, 194

@@ -8,11 +8,11 @@ from datetime import datetime, tzinfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from controlplane.views.incident import Incident
-from dashboard import colors, words
 from dashboard.export import plots
 from dashboard.export.plots import Frame, Plot, Series
-from store.times import Range, spell_duration
+from dashboard.ui import colors, words
+from model.times import Range, spell_duration
+from queries.incident import Incident
 
 _MOST_SCORES = 6
 _TEMPLATES = Environment(

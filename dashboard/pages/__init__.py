@@ -1,1 +1,1 @@
-"""One module, or one package, for each page. Each has a `draw(visit)` and a row in `dashboard.app.PAGES`."""
+"""A folder for each page. Each has a `draw(visit)` and a row in `dashboard.app.PAGES`."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import streamlit as st
 
-from controlplane.views.overrides import active_overrides
-from dashboard import markup, words
-from dashboard.changing import override
+from dashboard.change_dialogs import override
+from dashboard.ui import markup, words
 from dashboard.visit import REFRESH_S, Visit
-from store.changelog import Change
+from queries.changes.overrides import active_overrides
+from store.changes.changelog import Change
 
 _MOST_SHOWN = 2
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import streamlit as st
 
-from dashboard import markup
 from dashboard.context import DemoControls
+from dashboard.ui import markup
 from dashboard.visit import REFRESH_S, Visit
 
 

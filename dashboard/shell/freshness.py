@@ -8,12 +8,12 @@ import streamlit as st
 from markupsafe import Markup
 
 from controlplane.errors import Refused
-from dashboard import markup, words
 from dashboard.selection import KEYS
 from dashboard.shell.page import Page
+from dashboard.ui import markup, words
 from dashboard.visit import REFRESH_S, Visit
-from store import rollups
-from store.errors import StoreUnavailable, UnknownService
+from model.errors import StoreUnavailable, UnknownService
+from store.rollups import ranges
 
 _QUIET_AFTER_S = 60
 
@@ -46,7 +46,7 @@ def _state(visit: Visit, page: Page) -> Markup:
     if page.service != "none" and visit.selection.service:
         try:
             with visit.view() as view:
-                newest = rollups.last_traffic(view.session, view.name)
+                newest = ranges.last_traffic(view.session, view.name)
         except (UnknownService, Refused):
             newest = None
         if newest and (visit.now() - newest).total_seconds() > _QUIET_AFTER_S:

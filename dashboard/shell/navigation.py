@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from controlplane.access import Identity
-from dashboard import markup, static
+from controlplane.auth import Identity
 from dashboard.shell.page import Page
+from dashboard.ui import markup, static
 from dashboard.visit import Visit
 
 _BRAND = Markup(

@@ -9,13 +9,14 @@ from datetime import datetime
 import streamlit as st
 from rich.cells import cell_len
 
-from dashboard import markup, signin
-from dashboard.mirror import mirroring
+from dashboard import signin
 from dashboard.selection import KEYS, Selection, spell_instant
 from dashboard.shell import freshness
 from dashboard.shell.page import Page
+from dashboard.streamlit_compat.url_widgets import mirroring
+from dashboard.ui import markup
 from dashboard.visit import Visit
-from store.times import parse_duration, spell_duration
+from model.times import parse_duration, spell_duration
 
 _WINDOWS = ("5m", "15m", "30m", "1h", "3h", "6h", "12h", "24h", "2d", "7d", "30d", "90d")
 _ALL = "All services"

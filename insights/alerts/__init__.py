@@ -1,1 +1,1 @@
-"""Alerting. Rules find what is wrong now, `lifecycle` turns that into alerts, and `notices` says whom to tell."""
+"""The alert rules, the life of an alert from pending to resolved, and which notifications are due."""

@@ -6,17 +6,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from insights import phrases
-from insights.alerts.findings import Finding, Fired, Undecided, Verdict, is_firing
-from insights.chain import Chain
-from insights.health import Breaker
-from insights.settings import AlertSettings
-from store.alerts import AlertKey
-from store.changelog import Change
-from store.history import History
-from store.records import Origin
-from store.tally import Metric
-from store.times import spell_duration
+from insights.alerts.rule_results import Finding, Fired, Undecided, Verdict, is_firing
+from insights.fleet.chain import Chain
+from insights.fleet.health import Breaker
+from model import formats
+from model.alerts import AlertKey
+from model.config.services import AlertSettings
+from model.records import Origin
+from model.rollups.tally import Metric
+from model.times import spell_duration
+from store.changes.changelog import Change
+from store.rollups.history import History
 
 EXPIRY_NOTICE = timedelta(minutes=5)
 _NAMED = 3
@@ -84,4 +84,4 @@ def _has_cost(history: History, settings: AlertSettings, now: datetime) -> bool:
 
 def _listed(names: Sequence[str]) -> str:
     shown = [*names[:_NAMED], f"{len(names) - _NAMED:,} more"] if len(names) > _NAMED else list(names)
-    return phrases.listed(shown)
+    return formats.listed(shown)

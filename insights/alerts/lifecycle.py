@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from insights.alerts.findings import Finding, Verdict
-from insights.alerts.kinds import KINDS, most_pressing_first
-from store.alerts import Alert, Silence
-from store.times import to_ms
+from insights.alerts.rule_catalog import KINDS, most_pressing_first
+from insights.alerts.rule_results import Finding, Verdict
+from model.alerts import Alert, Silence
+from model.times import to_ms
 
 # What fires this soon after an incident began is taken to have the same cause.
 _SAME_CAUSE = timedelta(minutes=10)

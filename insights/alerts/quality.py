@@ -8,14 +8,14 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from insights.alerts.findings import Finding, Fired, Undecided, Verdict, is_firing, percent
-from insights.quality import Watches, falling, score_series
-from insights.scores import Fall, ScoreSeries
-from insights.settings import ServiceSettings
-from insights.summary import FAULTS
-from store.alerts import AlertKey
-from store.history import History
-from store.tally import Metric, Tally
+from insights.alerts.rule_results import Finding, Fired, Undecided, Verdict, is_firing, percent
+from insights.quality.score_watch import Watches, falling, score_series
+from insights.stats.drift_test import Fall, ScoreSeries
+from insights.traffic.summary import FAULTS
+from model.alerts import AlertKey
+from model.config.services import ServiceSettings
+from model.rollups.tally import Metric, Tally
+from store.rollups.history import History
 
 SHADOW_CALLS = "shadow calls"
 # By how much the share of a fallback's attempts that answer must fall.

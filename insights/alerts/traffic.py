@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from insights import phrases, summary
-from insights.alerts.findings import Finding, Fired, Undecided, Verdict, is_firing, percent
-from insights.settings import AlertSettings
-from insights.shares import Shares
-from store.alerts import AlertKey
-from store.history import History
-from store.records import Origin
-from store.reports import Reporter
-from store.tally import Metric
-from store.times import from_ms, to_ms
+from insights.alerts.rule_results import Finding, Fired, Undecided, Verdict, is_firing, percent
+from insights.slo.bad_requests import Shares
+from insights.traffic import summary
+from model import formats
+from model.alerts import AlertKey
+from model.config.services import AlertSettings
+from model.records import Origin
+from model.reports import Reporter
+from model.rollups.tally import Metric
+from model.times import from_ms, to_ms
+from store.rollups.history import History
 
 _MINUTE, _HOUR = timedelta(minutes=1), timedelta(hours=1)
 _HOLD = 0.75
@@ -48,7 +49,7 @@ def fallback_share(
     message += f" ({lately.bad:,.0f} of the last {lately.requests:,.0f})."
     causes = Counter({cause: s.count for cause, s in tally.split(Metric.MISS, "label", primary).items()})
     if causes:
-        message += f" The main cause on {primary}: {phrases.cause(causes.most_common(1)[0][0]).lower()}."
+        message += f" The main cause on {primary}: {formats.cause(causes.most_common(1)[0][0]).lower()}."
     return Finding(key, message, shares.onset(limit))
 
 

@@ -11,20 +11,20 @@ from breakerboard._answer import (
     StageUnavailable,
     StreamBroken,
 )
-from breakerboard._breaker import BreakerSettings
-from breakerboard._cache import Cache
 from breakerboard._errors import is_caller_error, is_transient
-from breakerboard._faithfulness import Faithfulness
-from breakerboard._health import Check, Health
 from breakerboard._instance import Status
-from breakerboard._limits import Limits
-from breakerboard._load import Load
-from breakerboard._path import Path
-from breakerboard._retry import Retry
+from breakerboard._policies.breaker import BreakerSettings
+from breakerboard._policies.cache import Cache
+from breakerboard._policies.load_shedding import Load
+from breakerboard._policies.rate_limit import Limits
+from breakerboard._policies.retry import Retry
+from breakerboard._runtime.context import report_tokens, time_left_s
+from breakerboard._runtime.health import Check, Health
+from breakerboard._runtime.path import Path
+from breakerboard._runtime.stage import Stage
+from breakerboard._sampling.faithfulness import Faithfulness
 from breakerboard._service import Service
-from breakerboard._stage import Stage
-from breakerboard._stream import AsyncStream, Stream
-from breakerboard._turn import report_tokens, time_left_s
+from breakerboard._streaming.stream import AsyncStream, Stream
 
 __all__ = [
     "Answer",

@@ -8,10 +8,10 @@ from collections.abc import Hashable, Sequence
 from typing import Literal, TypedDict, TypeVar
 
 from breakerboard import _validate as validate
-from breakerboard._aside import Scorer
-from breakerboard._bucket import check_amount
-from breakerboard._path import Path
-from breakerboard._turn import Call
+from breakerboard._policies.token_bucket import check_amount
+from breakerboard._runtime.context import Call
+from breakerboard._runtime.path import Path
+from breakerboard._sampling.sampler import Scorer
 
 C = TypeVar("C")
 R = TypeVar("R")

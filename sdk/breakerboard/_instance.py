@@ -6,20 +6,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from breakerboard._admission import Admission
-from breakerboard._aside import Aside, Scorer
-from breakerboard._board import Board
-from breakerboard._chain import Chain
-from breakerboard._clock import Clock
-from breakerboard._health import Check, Checks
-from breakerboard._lane import Lane
-from breakerboard._limits import Limiter, Limits
-from breakerboard._link.link import Link
-from breakerboard._link.outbox import Outbox
-from breakerboard._link.reporter import Reply, Report
-from breakerboard._load import Gauge, Level, Load
+from breakerboard._client.buffer import Outbox
+from breakerboard._client.connection import Link
+from breakerboard._client.reporter import Reply, Report
+from breakerboard._concurrency.clock import Clock
 from breakerboard._log import Warnings
-from breakerboard._path import Path
+from breakerboard._policies.load_shedding import Gauge, Level, Load
+from breakerboard._policies.rate_limit import Limiter, Limits
+from breakerboard._runtime.admission import Admission
+from breakerboard._runtime.breaker_registry import Board
+from breakerboard._runtime.chain import Chain
+from breakerboard._runtime.health import Check, Checks
+from breakerboard._runtime.path import Path
+from breakerboard._runtime.path_runtime import Lane
+from breakerboard._sampling.sampler import Aside, Scorer
 from breakerboard._settings import Settings, Source
 
 

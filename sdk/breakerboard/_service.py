@@ -9,19 +9,19 @@ from typing import Any, Generic, Literal, Self, TypeVar, Unpack
 from breakerboard import _validate as validate
 from breakerboard._answer import Answer
 from breakerboard._arguments import CallOptions, apply_options, checked_paths, full_name, or_environment
-from breakerboard._aside import Scorer
-from breakerboard._clock import SYSTEM, Clock
-from breakerboard._drivers import AsyncDriver, Driver, drive
-from breakerboard._fork import chance
-from breakerboard._health import Check, Health, HealthApp
+from breakerboard._client import connection
+from breakerboard._concurrency.clock import SYSTEM, Clock
+from breakerboard._concurrency.drivers import AsyncDriver, Driver, drive
+from breakerboard._concurrency.fork import chance
+from breakerboard._concurrency.jobs import running_loop
 from breakerboard._instance import Instance, Status
-from breakerboard._jobs import running_loop
-from breakerboard._limits import Limits
-from breakerboard._link import link
-from breakerboard._load import Load
-from breakerboard._path import Path, R_contra, T_co
-from breakerboard._stream import AsyncStream, Stream
-from breakerboard._turn import Call
+from breakerboard._policies.load_shedding import Load
+from breakerboard._policies.rate_limit import Limits
+from breakerboard._runtime.context import Call
+from breakerboard._runtime.health import Check, Health, HealthApp
+from breakerboard._runtime.path import Path, R_contra, T_co
+from breakerboard._sampling.sampler import Scorer
+from breakerboard._streaming.stream import AsyncStream, Stream
 
 C = TypeVar("C")
 R = TypeVar("R")
@@ -185,7 +185,7 @@ class Service(Generic[R_contra, T_co]):
     def close(self) -> None:
         """Send what is buffered and sign off, within 5 s. It also runs at exit. Later calls work, unreported."""
         if self._instance.link:
-            link.close(self._instance.link)
+            connection.close(self._instance.link)
 
     def __enter__(self) -> Self:
         return self

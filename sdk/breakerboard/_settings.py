@@ -9,9 +9,9 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from breakerboard._clock import Clock
-from breakerboard._fork import ForkAware
-from breakerboard._tunables import TUNABLES
+from breakerboard._concurrency.clock import Clock
+from breakerboard._concurrency.fork import ForkAware
+from breakerboard._protocol.tunables import TUNABLES
 
 V = TypeVar("V")
 Source = Literal["server", "disk", "code"]

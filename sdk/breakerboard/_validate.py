@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import httpx
 
-from breakerboard._tunables import TUNABLES
+from breakerboard._protocol.tunables import TUNABLES
 
 T = TypeVar("T")
 ErrorTest = Callable[[Exception], object] | type[Exception] | tuple[type[Exception], ...]

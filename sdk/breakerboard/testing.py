@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
-from breakerboard._clock import Clock
+from breakerboard._concurrency.clock import Clock
 from breakerboard._service import Service
 
 __all__ = ["FakeClock", "force_path", "set_live"]

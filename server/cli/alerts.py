@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import typer
 
+from model.alerts import RULES
 from server.cli.common import DEFAULT_URL, Server, UrlOption, fail, of_service, plain, seconds
-from store.alerts import RULES
 
 silence = typer.Typer(help="Keep a service's alerts from notifying for a while.", no_args_is_help=True)
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
+from model.times import spell_duration, utc_now
 from server.cli.common import DEFAULT_URL, ConfigOption, Server, fail, plain
 from server.cli.serve import HealthOption
-from store.times import spell_duration, utc_now
 
 if TYPE_CHECKING:
-    from collectors.settings import SourceSettings
+    from collectors.config import SourceSettings
 
 _AT_ONCE = 100
 
@@ -48,19 +48,21 @@ def check(
 
 
 def _try_here(config: Any, health: list[str]) -> Any:
-    from server import settings
+    from server import config_file
 
-    if config is None and not health and not settings.DEFAULT_FILE.exists():
+    if config is None and not health and not config_file.DEFAULT_FILE.exists():
         return None
     try:
-        return msgspec.to_builtins(asyncio.run(_poll_once(settings.with_health_urls(settings.load(config), health))))
-    except settings.SettingsError as error:
+        return msgspec.to_builtins(
+            asyncio.run(_poll_once(config_file.with_health_urls(config_file.load(config), health)))
+        )
+    except config_file.SettingsError as error:
         fail(error)
 
 
 async def _poll_once(settings: SourceSettings) -> object:
-    from collectors.polling import Poller
-    from controlplane.views.sources import describe
+    from collectors.polling.poller import Poller
+    from queries.sources import describe
     from server.pollers import build
 
     turns = asyncio.Semaphore(_AT_ONCE)

@@ -15,11 +15,11 @@ from urllib.parse import quote
 import httpx
 import typer
 
-from store.errors import StoreError
-from store.times import parse_duration
+from model.errors import StoreError
+from model.times import parse_duration
 
 if TYPE_CHECKING:
-    from store.database import Store
+    from store.engine.database import Store
 
 DEFAULT_URL = "http://127.0.0.1:8501"
 DEFAULT_DB = "breakerboard.db"
@@ -50,7 +50,7 @@ def seconds(option: str, text: str) -> float:
 
 @contextmanager
 def opened(db: str, *, must_exist: bool = False, as_is: bool = False) -> Iterator[Store]:
-    from store.database import Store
+    from store.engine.database import Store
 
     if must_exist and "://" not in db and not Path(db).is_file():
         fail(f"there is no store at {db}")

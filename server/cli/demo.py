@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from model.errors import StoreError
 from server.cli.common import fail
 from server.cli.serve import PortOption
 from server.demo.incidents import STORIES
-from store.errors import StoreError
 
 
 def register(app: typer.Typer) -> None:
@@ -30,17 +30,17 @@ def demo(
         if key not in STORIES:
             fail(f"no incident is named {key!r}; choose from {', '.join(STORIES)}")
 
+    from server import config_file
     from server import serve as server
-    from server import settings
-    from server.demo.director import Director
+    from server.demo.processes import Director
 
     try:
         # A breakerboard.toml that happens to lie here is not read: simulated incidents must page nobody by accident.
-        chosen = settings.load(config) if config else settings.Settings()
+        chosen = config_file.load(config) if config else config_file.Settings()
         if chosen.oidc:
             fail(f"{config}: the demo has no sign-in; leave out [oidc], or use breakerboard serve")
         with TemporaryDirectory(prefix="breakerboard-demo-", ignore_cleanup_errors=True) as folder:
             director = Director(Path(folder), opening)
             server.serve("127.0.0.1", port, str(Path(folder, "demo.db")), chosen, demo=director, tasks=[director.run])
-    except (settings.SettingsError, StoreError) as error:
+    except (config_file.SettingsError, StoreError) as error:
         fail(error)

@@ -17,7 +17,7 @@ from server.cli.common import DEFAULT_URL, Server, UrlOption, fail, plain
 
 if TYPE_CHECKING:
     from collectors.files.importer import ImportReceipt
-    from store.records import Record, Score
+    from model.records import Record, Score
 
 _PATIENCE_S = 60
 

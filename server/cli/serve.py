@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from model.errors import StoreError
 from server.cli.common import DEFAULT_DB, ConfigOption, DbOption, fail
-from store.errors import StoreError
 
 PortOption = Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes any free one.")]
 HealthOption = Annotated[
@@ -26,10 +26,10 @@ def serve(
     health: HealthOption = None,
 ) -> None:
     """Run the API, the collectors and the dashboard on one port."""
+    from server import config_file
     from server import serve as server
-    from server import settings
 
     try:
-        server.serve(host, port, db, settings.with_health_urls(settings.load(config), health or []))
-    except (settings.SettingsError, StoreError) as error:
+        server.serve(host, port, db, config_file.with_health_urls(config_file.load(config), health or []))
+    except (config_file.SettingsError, StoreError) as error:
         fail(error)

@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from insights.findings import WORST_FIRST, Diagnosis, Finding
+from insights.diagnosis.findings import WORST_FIRST, Diagnosis, Finding
 from server.cli.common import DEFAULT_URL, Server, UrlOption, of_service, plain
 
 _STYLES = {"critical": "bold red", "warning": "bold yellow", "unknown": "bold", "ok": "bold green"}

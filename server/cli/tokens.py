@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from model import limits
+from model.times import utc_now
 from server.cli.common import DEFAULT_DB, DbOption, fail, opened
-from store import limits
-from store.times import utc_now
 
 commands = typer.Typer(help="Make, list and revoke access tokens.", no_args_is_help=True)
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import breakerboard as bb
-from server.demo import incidents, world
-from server.demo.world import CACHE, HYBRID, NAIVE, PRIMARY, Fate
+from server.demo import incidents, simulation
+from server.demo.simulation import CACHE, HYBRID, NAIVE, PRIMARY, Fate
 
-_BREAKER = bb.BreakerSettings(recovery_timeout_s=world.COOLDOWN_S)
+_BREAKER = bb.BreakerSettings(recovery_timeout_s=simulation.COOLDOWN_S)
 # An unlucky request fails its search on up to three paths, and the fallbacks see few others. So for them, and for the
 # vector store, five errors in a row are no outage yet.
-_PATIENT = bb.BreakerSettings(failure_threshold=15, recovery_timeout_s=world.COOLDOWN_S)
+_PATIENT = bb.BreakerSettings(failure_threshold=15, recovery_timeout_s=simulation.COOLDOWN_S)
 
 embed = bb.Stage("embed", breaker=_BREAKER)
 vector_store = bb.Stage("vector_store", breaker=_PATIENT)
@@ -41,26 +41,26 @@ def build(
 ) -> bb.Service[Question, str]:
     """`active` gives the incidents of the moment. An answer is the name of the path that made it."""
     return bb.Service(
-        world.SERVICE,
+        simulation.SERVICE,
         [
             _path(
                 PRIMARY,
                 reranked,
                 stages=[embed, vector_store, reranker, llm],
-                retry=bb.Retry(max_retries=2, base_s=world.RETRY_BASE_S, on=RateLimitError),
-                finish_rate=world.FINISH_RATE,
+                retry=bb.Retry(max_retries=2, base_s=simulation.RETRY_BASE_S, on=RateLimitError),
+                finish_rate=simulation.FINISH_RATE,
             ),
             _path(HYBRID, hybrid, stages=[embed, vector_store, llm], breaker=_PATIENT),
             _path(NAIVE, naive, stages=[embed, vector_store, small_llm], breaker=_PATIENT),
             _path(CACHE, cached, breaker=bb.BreakerSettings(empty_trips=False)),
         ],
-        budget_ms=world.BUDGET_MS,
-        release=world.RELEASE,
-        limits=bb.Limits(tokens_per_minute=world.TOKENS_PER_MINUTE),
+        budget_ms=simulation.BUDGET_MS,
+        release=simulation.RELEASE,
+        limits=bb.Limits(tokens_per_minute=simulation.TOKENS_PER_MINUTE),
         load=bb.Load(
-            high_at=world.HIGH_AT,
-            critical_at=world.CRITICAL_AT,
-            signal=lambda: world.load(active(), now_s()),
+            high_at=simulation.HIGH_AT,
+            critical_at=simulation.CRITICAL_AT,
+            signal=lambda: simulation.load(active(), now_s()),
             enqueue=_enqueue,
         ),
         checks=[
@@ -68,13 +68,13 @@ def build(
             bb.Check("reranker", lambda: _ping(90 if incidents.SLOW_RERANKER in active() else 12), critical=False),
             bb.Check("llm", lambda: _ping(30, refused=incidents.PROVIDER_429 in active()), critical=False),
         ],
-        scorer=lambda question, path: {world.SCORE: question.fate.faithfulness[path]},
+        scorer=lambda question, path: {simulation.SCORE: question.fate.faithfulness[path]},
         **options,
     )
 
 
 async def ask(service: bb.Service[Question, str], fate: Fate) -> bb.Answer[str]:
-    estimate = world.BATCH_TOKENS if fate.batch else world.QUESTION_TOKENS
+    estimate = simulation.BATCH_TOKENS if fate.batch else simulation.QUESTION_TOKENS
     return await service.acall(Question(fate), tokens=estimate, priority="high" if fate.urgent else "normal")
 
 
@@ -110,7 +110,7 @@ async def cached(question: Question) -> str:
 
 
 def _path(name: str, function: Callable[[Question], Any], **options: Any) -> bb.Path[Question, str]:
-    plan = world.PATHS[name]
+    plan = simulation.PATHS[name]
     rates = {"score_rate": plan.score_rate, "shadow_rate": plan.shadow_rate}
     return bb.Path(name, function, deadline_ms=plan.deadline_ms, **{"breaker": _BREAKER, **rates, **options})
 
@@ -128,7 +128,7 @@ async def _take(latency_ms: float) -> bool:
 async def _search(question: Question) -> bool:
     question.searches += 1
     if question.searches <= question.fate.search_faults:
-        await _take(world.REFUSAL_MS)
+        await _take(simulation.REFUSAL_MS)
         raise ConnectionError
     return await _take(question.fate.vector_store_ms)
 
@@ -136,7 +136,7 @@ async def _search(question: Question) -> bool:
 async def _generate(question: Question, path: str) -> str:
     question.llm_calls += 1
     if question.llm_calls <= question.fate.llm_refusals:
-        await _take(world.REFUSAL_MS)
+        await _take(simulation.REFUSAL_MS)
         raise RateLimitError
     await _take(question.fate.llm_ms)
     bb.report_tokens(question.fate.tokens)

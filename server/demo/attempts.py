@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from server.demo import world
-from server.demo.world import CACHE, NAIVE, PRIMARY, REFUSAL_MS, Fate
-from store.records import Attempt, Stage
+from model.records import Attempt, Stage
+from server.demo import simulation
+from server.demo.simulation import CACHE, NAIVE, PRIMARY, REFUSAL_MS, Fate
 
 _TOO_MANY = "RateLimitError 429"
-_RETRY_WAIT_MS = 750 * world.RETRY_BASE_S
+_RETRY_WAIT_MS = 750 * simulation.RETRY_BASE_S
 
 
 @dataclass(slots=True)
@@ -28,10 +28,10 @@ class Walk:
 
     def chain(self, first: str, primary_deadline_ms: float) -> list[Attempt]:
         """The paths before `first` are shed."""
-        paths = list(world.PATHS)
+        paths = list(simulation.PATHS)
         attempts = [Attempt(path=path, latency_ms=0, cause="shed") for path in paths[: paths.index(first)]]
         for path in paths[len(attempts) :]:
-            deadline_ms = primary_deadline_ms if path == PRIMARY else world.PATHS[path].deadline_ms
+            deadline_ms = primary_deadline_ms if path == PRIMARY else simulation.PATHS[path].deadline_ms
             attempts.append(self.attempt(path, deadline_ms))
             if attempts[-1].cause is None:
                 break

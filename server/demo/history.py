@@ -10,13 +10,13 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from server.demo import incidents, world
+from model.records import Attempt, Kind, Level, Record
+from server.demo import incidents, simulation
 from server.demo.attempts import Walk
-from server.demo.world import CACHE, HYBRID, NAIVE, PRIMARY, Fate
-from store.records import Attempt, Kind, Level, Record
+from server.demo.simulation import CACHE, HYBRID, NAIVE, PRIMARY, Fate
 
 # An open breaker lets one call through on each instance after each cooldown.
-_PROBES_PER_S = world.INSTANCES / world.COOLDOWN_S
+_PROBES_PER_S = simulation.INSTANCES / simulation.COOLDOWN_S
 
 
 def records(
@@ -25,10 +25,10 @@ def records(
     active: Collection[str] = (),
     *,
     seed: int = 0,
-    deadline_ms: float = world.PATHS[PRIMARY].deadline_ms,
+    deadline_ms: float = simulation.PATHS[PRIMARY].deadline_ms,
     config_version: int = 0,
-    release: str = world.RELEASE,
-    service: str = world.SERVICE,
+    release: str = simulation.RELEASE,
+    service: str = simulation.SERVICE,
 ) -> list[Record]:
     """The requests that end from `start` to before `end` under these incidents, with their late and shadow calls.
 
@@ -41,56 +41,58 @@ def records(
     made: list[Record] = []
     for second in range(math.floor(start.timestamp()), math.ceil(end.timestamp())):
         rng = Random(f"{seed}:{second}")
-        at_s = second + world.wait_s(rng, active, second)
+        at_s = second + simulation.wait_s(rng, active, second)
         while at_s < second + 1:
             time = datetime.fromtimestamp(at_s, UTC)
-            instance = f"history-{rng.randint(1, world.INSTANCES)}"
+            instance = f"history-{rng.randint(1, simulation.INSTANCES)}"
             for number, fields in enumerate(_request(rng, active, at_s, deadline_ms)):
                 if start <= time < end:
                     name = f"{round(at_s * 1e6):x}-{seed}-{number}"
                     made.append(Record(id=name, time=time, instance=instance, **sender, **fields))
-            at_s += world.wait_s(rng, active, second)
+            at_s += simulation.wait_s(rng, active, second)
     return made
 
 
 def _request(rng: Random, active: Collection[str], at_s: float, deadline_ms: float) -> Iterator[dict[str, Any]]:
-    fate, level = world.draw(rng, active), _level(active, at_s)
+    fate, level = simulation.draw(rng, active), _level(active, at_s)
     if refusal := _refusal(rng, active, fate, level):
         yield asdict(refusal) | {"level": level}
         return
 
     provider_down = incidents.PROVIDER_429 in active
-    probes = provider_down and rng.random() < _PROBES_PER_S / world.questions_per_s(active)
+    probes = provider_down and rng.random() < _PROBES_PER_S / simulation.questions_per_s(active)
     walk = Walk(fate, llm_open=provider_down and not probes)
     attempts = walk.chain({"normal": PRIMARY, "high": HYBRID, "critical": NAIVE}[level], deadline_ms)
     *earlier, last = attempts
-    scored = rng.random() < world.PATHS[last.path].score_rate
+    scored = rng.random() < simulation.PATHS[last.path].score_rate
     yield _fields("request", last, fate, scored=scored) | {"level": level, "earlier_attempts": tuple(earlier)}
 
-    if attempts[0].cause == "deadline" and rng.random() < world.FINISH_RATE:
+    if attempts[0].cause == "deadline" and rng.random() < simulation.FINISH_RATE:
         yield _fields("late", Walk(fate).attempt(PRIMARY, math.inf), fate, scored=False) | {"cut_at_ms": deadline_ms}
     if level == "normal" and last.cause is None:
         for path in (HYBRID, NAIVE, CACHE)[len(earlier) :]:
-            if rng.random() < world.PATHS[path].shadow_rate:
-                shadow = Walk(fate, refused=walk.refused).attempt(path, world.PATHS[path].deadline_ms)
+            if rng.random() < simulation.PATHS[path].shadow_rate:
+                shadow = Walk(fate, refused=walk.refused).attempt(path, simulation.PATHS[path].deadline_ms)
                 yield _fields("shadow", shadow, fate, scored=True)
 
 
 def _fields(kind: Kind, attempt: Attempt, fate: Fate, *, scored: bool) -> dict[str, Any]:
-    scores = {world.SCORE: fate.faithfulness[attempt.path]} if scored and attempt.cause is None else {}
+    scores = {simulation.SCORE: fate.faithfulness[attempt.path]} if scored and attempt.cause is None else {}
     return asdict(attempt) | {"kind": kind, "scores": scores}
 
 
 def _level(active: Collection[str], at_s: float) -> Level:
-    load = world.load(active, at_s)
-    return "critical" if load >= world.CRITICAL_AT else "high" if load >= world.HIGH_AT else "normal"
+    load = simulation.load(active, at_s)
+    return "critical" if load >= simulation.CRITICAL_AT else "high" if load >= simulation.HIGH_AT else "normal"
 
 
 def _refusal(rng: Random, active: Collection[str], fate: Fate, level: Level) -> Attempt | None:
     if fate.batch:
         # Questions are small enough to fit between the batch job's requests, which share what they leave.
-        spare_per_s = world.TOKENS_PER_MINUTE / 60 - world.questions_per_s(active) * world.QUESTION_TOKENS
-        if rng.random() >= spare_per_s / (world.batch_per_s(active) * world.BATCH_TOKENS):
+        spare_per_s = (
+            simulation.TOKENS_PER_MINUTE / 60 - simulation.questions_per_s(active) * simulation.QUESTION_TOKENS
+        )
+        if rng.random() >= spare_per_s / (simulation.batch_per_s(active) * simulation.BATCH_TOKENS):
             return Attempt(path=PRIMARY, latency_ms=0, cause="rate_limited", error="tokens_per_minute")
     if level == "critical" and not fate.urgent:
         return Attempt(path=PRIMARY, latency_ms=0, cause="shed", error="queued")

@@ -12,7 +12,7 @@ from contextlib import suppress
 from random import Random
 
 import breakerboard as bb
-from server.demo import app, world
+from server.demo import app, simulation
 
 
 class Instance:
@@ -32,15 +32,15 @@ class Instance:
             self._active = line.split()
 
     async def _make_traffic(self, service: bb.Service[app.Question, str]) -> None:
-        async def ask(fate: world.Fate) -> None:
+        async def ask(fate: simulation.Fate) -> None:
             with suppress(bb.NoAnswer):
                 await app.ask(service, fate)
 
         rng = Random()
         async with asyncio.TaskGroup() as requests:
             while True:
-                requests.create_task(ask(world.draw(rng, self._active)))
-                await asyncio.sleep(world.wait_s(rng, self._active, time.time(), share=1 / world.INSTANCES))
+                requests.create_task(ask(simulation.draw(rng, self._active)))
+                await asyncio.sleep(simulation.wait_s(rng, self._active, time.time(), share=1 / simulation.INSTANCES))
 
 
 if __name__ == "__main__":

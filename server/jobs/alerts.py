@@ -5,9 +5,9 @@ import itertools
 import logging
 import time
 
-from controlplane.alerting import judging
+from controlplane.alerting import evaluate
+from model.errors import StoreUnavailable
 from server.runtime import Runtime
-from store.errors import StoreUnavailable
 
 log = logging.getLogger("breakerboard.alerts")
 
@@ -24,7 +24,7 @@ async def lead(runtime: Runtime) -> None:
         # First, so that after a restart the instances have reported before they are judged.
         await asyncio.sleep(INTERVAL_S)
         started, quick = time.monotonic(), round_s > INTERVAL_S and number % _FULL_ROUND_EVERY != 0
-        for service, retired in (await asyncio.to_thread(judging.services, runtime.plane)).items():
+        for service, retired in (await asyncio.to_thread(evaluate.services, runtime.plane)).items():
             spent_s = await asyncio.to_thread(_look, runtime, service, retired, quick)
             await asyncio.sleep(spent_s * (1 / _CPU_SHARE - 1))
         round_s = time.monotonic() - started
@@ -33,7 +33,7 @@ async def lead(runtime: Runtime) -> None:
 def _look(runtime: Runtime, service: str, retired: bool, quick: bool) -> float:
     started = time.thread_time()
     try:
-        for alert in judging.judge(runtime.plane, service, runtime.url, retired=retired, quick=quick):
+        for alert in evaluate.judge(runtime.plane, service, runtime.url, retired=retired, quick=quick):
             state = "ended" if alert.ended_at else "firing"
             fields = {"service": service, "rule": alert.rule, "path": alert.path, "state": state}
             log.info("%s: %s %s. %s", service, alert.rule, state, alert.message, extra={"fields": fields})

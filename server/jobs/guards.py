@@ -3,9 +3,9 @@
 import asyncio
 import logging
 
-from controlplane import guarding
+from controlplane.changes import auto_rollback
+from model.errors import StoreUnavailable
 from server.runtime import Runtime
-from store.errors import StoreUnavailable
 
 log = logging.getLogger("breakerboard.guards")
 
@@ -16,9 +16,9 @@ async def lead(runtime: Runtime) -> None:
     plane = runtime.plane
     started = plane.clock()
     while True:
-        for service, version in await asyncio.to_thread(guarding.watched, plane):
+        for service, version in await asyncio.to_thread(auto_rollback.watched, plane):
             try:
-                await asyncio.to_thread(guarding.check, plane, service, version, started)
+                await asyncio.to_thread(auto_rollback.check, plane, service, version, started)
             except StoreUnavailable:
                 raise
             except Exception:  # the other guards must still get their turn

@@ -3,11 +3,11 @@
 import asyncio
 import logging
 
-from controlplane.alerting import sending
+from controlplane.alerting import dispatch
 from controlplane.alerting.receivers import Receiver
+from model.errors import StoreUnavailable
 from server import receivers
 from server.runtime import Runtime
-from store.errors import StoreUnavailable
 
 log = logging.getLogger("breakerboard.alerts")
 
@@ -19,7 +19,7 @@ def install(runtime: Runtime) -> None:
 
 
 async def lead(runtime: Runtime) -> None:
-    await asyncio.to_thread(sending.abandon_unaddressed, runtime.plane)
+    await asyncio.to_thread(dispatch.abandon_unaddressed, runtime.plane)
     async with asyncio.TaskGroup() as group:
         for receiver in runtime.plane.receivers:
             group.create_task(_serve(runtime, receiver))
@@ -28,7 +28,7 @@ async def lead(runtime: Runtime) -> None:
 async def _serve(runtime: Runtime, receiver: Receiver) -> None:
     while True:
         try:
-            tried = await asyncio.to_thread(sending.send_next, runtime.plane, receiver)
+            tried = await asyncio.to_thread(dispatch.send_next, runtime.plane, receiver)
         except StoreUnavailable as error:
             log.warning("notifications wait for the store: %s", error)
             tried = None

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from controlplane.adapters import vetting
+from controlplane.targets import change_checks
+from model.errors import StoreUnavailable
 from server.runtime import Runtime
-from store import changelog, fleet
-from store.errors import StoreUnavailable
+from store.changes import changelog
+from store.fleet import latest_reports
 
 if TYPE_CHECKING:
-    from collectors.polling import Poller
+    from collectors.polling.poller import Poller
 
 # First polls start this far apart, so that hundreds of sources do not all fall due at once ever after.
 _STAGGER_S = 0.02
@@ -22,7 +23,7 @@ _WATCH_S = 0.2
 
 
 def install(runtime: Runtime) -> None:
-    runtime.plane.vetters.append(vetting.vet)
+    runtime.plane.vetters.append(change_checks.vet)
 
 
 async def lead(runtime: Runtime) -> None:
@@ -42,7 +43,7 @@ def _take_over(runtime: Runtime) -> list[Poller]:
 
         pollers = build(runtime.settings, runtime.plane)
     with runtime.store.read() as session:
-        stored = {(each.service, each.kind, each.name): each for each in fleet.polled(session)}
+        stored = {(each.service, each.kind, each.name): each for each in latest_reports.polled(session)}
     new = []
     for poller in pollers:
         known = stored.pop((poller.source.service, poller.reporter_kind, poller.name), None)
@@ -52,10 +53,10 @@ def _take_over(runtime: Runtime) -> list[Poller]:
             new.append(poller.last)
     if stored:
         with runtime.store.write() as session:
-            fleet.forget(session, list(stored.values()))
+            latest_reports.forget(session, list(stored.values()))
     if new:
         with runtime.store.write() as session:
-            fleet.save(session, new, runtime.plane.clock())
+            latest_reports.save(session, new, runtime.plane.clock())
     return pollers
 
 

@@ -8,13 +8,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import TypeAdapter
 
-from controlplane.alerting import sending, silencing
-from controlplane.views import alerts, objectives, quality
-from insights.objectives import ErrorBudgets
-from insights.quality import Quality
-from server.http import API, SERVICE, AskedRange, Operator, Reader, Running, read_model, reply
-from server.schemas import documented
-from store.alerts import Rule, Silence
+from controlplane.alerting import dispatch, silencing
+from insights.quality.score_watch import Quality
+from insights.slo.objectives import ErrorBudgets
+from model.alerts import Rule, Silence
+from queries import alerts, objectives, quality
+from server.http.dependencies import API, SERVICE, AskedRange, Operator, Reader, Running, read_model, reply
+from server.http.openapi import documented
 
 router = APIRouter(tags=["Alerts"])
 
@@ -69,10 +69,10 @@ def end_silence(service: str, id: str, runtime: Running, who: Operator) -> Respo
     return reply(silencing.end(runtime.plane, who, service, id))
 
 
-@router.post(API + "/test-notification", response_model=list[sending.Trial])
+@router.post(API + "/test-notification", response_model=list[dispatch.Trial])
 def send_test_notification(
     runtime: Running,
     who: Operator,
     receiver: Annotated[str | None, Query(description="Every receiver if left out.")] = None,
 ) -> Response:
-    return reply(sending.send_test(runtime.plane, who, runtime.url, receiver))
+    return reply(dispatch.send_test(runtime.plane, who, runtime.url, receiver))

@@ -10,16 +10,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, TypeAdapter
 
-from controlplane.asks import Ask
-from controlplane.changes import submit
-from controlplane.describe import describe
-from controlplane.state import Standing
-from controlplane.views.rollout import Rollout, rollout
-from controlplane.views.service import ServiceView
-from server.http import SERVICE, Operator, Reader, Running, read_model, reply
-from server.schemas import documented
-from store.changelog import Change, ChangeKind, GuardBounds
-from store.forecasts import Forecast
+from controlplane.changes.requests import Ask
+from controlplane.changes.submit import submit
+from model.changes.config_state import Standing
+from model.changes.descriptions import describe
+from model.changes.forecasts import Forecast
+from queries.changes.rollout import Rollout, rollout
+from queries.service import ServiceView
+from server.http.dependencies import SERVICE, Operator, Reader, Running, read_model, reply
+from server.http.openapi import documented
+from store.changes.changelog import Change, ChangeKind, GuardBounds
 
 router = APIRouter(prefix=SERVICE, tags=["Changing"])
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 from controlplane.errors import Refused
 from dashboard.export import Format, export
-from server.http import SERVICE, AskedRange, Reader, Running
+from server.http.dependencies import SERVICE, AskedRange, Reader, Running
 
 router = APIRouter(prefix=SERVICE, tags=["Deciding"])
 

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Request, Response
 
 from collectors.files.importer import ImportReceipt
 from collectors.files.storing import StoreTarget
-from server.http import API, Running, Sender, reply
+from model.records import Record, Score
+from server.http.dependencies import API, Running, Sender, reply
+from server.http.openapi import documented
 from server.routes.ingest import sent_items
-from server.schemas import documented
-from store.records import Record, Score
 
 router = APIRouter(prefix=f"{API}/import", tags=["Sending"])
 

@@ -4,12 +4,12 @@ import asyncio
 
 from fastapi import APIRouter, Request, Response
 
-from collectors.pushed import Item, read_batch
-from controlplane.access import Identity
-from server.http import API, Running, Sender, read_body, reply
-from server.schemas import documented
-from store.outcomes import receipt
-from store.records import Receipt, Record, Score
+from collectors.push.parsing import Item, read_batch
+from controlplane.auth import Identity
+from model.records import Receipt, Record, Score
+from server.http.dependencies import API, Running, Sender, read_body, reply
+from server.http.openapi import documented
+from store.requests.receipts import receipt
 
 router = APIRouter(prefix=API, tags=["Sending"])
 

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from collectors.pushed import read_one
-from controlplane.delivery import LiveConfig
-from controlplane.spending import hourly_tokens_left
-from server.http import SERVICE, Running, Sender, read_body, reply
-from server.schemas import documented
-from store.reports import Report, Reporter
+from collectors.push.parsing import read_one
+from controlplane.changes.long_poll import LiveConfig
+from controlplane.hourly_token_limit import hourly_tokens_left
+from model.reports import Report, Reporter
+from server.http.dependencies import SERVICE, Running, Sender, read_body, reply
+from server.http.openapi import documented
 
 router = APIRouter(prefix=SERVICE, tags=["Instances"])
 

@@ -8,9 +8,9 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
 from controlplane.errors import Refused
-from server.exposition import Exposition
-from server.http import Reader, Running
-from store.times import parse_duration
+from model.times import parse_duration
+from server.http.dependencies import Reader, Running
+from server.http.metrics import Exposition
 
 router = APIRouter(tags=["Reading"])
 

@@ -12,17 +12,17 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as trace
 from starlette.requests import ClientDisconnect
 
-from collectors.bodies import TooLarge, Unreadable
-from collectors.otlp import harvest, wire
+from collectors.otlp import encoding, export_contents
 from collectors.otlp.logs import read_logs
-from collectors.otlp.receiving import explanation, receive
 from collectors.otlp.spans import read_spans
-from controlplane.access import Identity
+from collectors.otlp.storing import explanation, receive
+from collectors.push.bodies import TooLarge, Unreadable
+from controlplane.auth import Identity
 from controlplane.errors import Refused
-from server.http import Running, Sender, read_body
+from model.errors import StoreUnavailable
+from model.records import Origin
+from server.http.dependencies import Running, Sender, read_body
 from server.runtime import Runtime
-from store.errors import StoreUnavailable
-from store.records import Origin
 
 # Exporters try again after 429, 502, 503 and 504 only. After any other status they drop the batch.
 _RPC_CODES = {
@@ -80,18 +80,18 @@ async def export_logs(request: Request, runtime: Running, who: Sender) -> Respon
     return _reply(request, logs.ExportLogsServiceResponse(partial_success=partial if partial.error_message else None))
 
 
-async def _decoded(request: Request, runtime: Runtime, kind: type[wire.Export]) -> wire.Export:
+async def _decoded(request: Request, runtime: Runtime, kind: type[encoding.Export]) -> encoding.Export:
     compression = request.headers.get("content-encoding", "").strip().lower() or "identity"
-    if _media_type(request) not in (wire.PROTOBUF, wire.JSON):
-        raise _Unsupported(f"Content-Type must be {wire.PROTOBUF} or {wire.JSON}")
-    if compression not in wire.COMPRESSIONS:
+    if _media_type(request) not in (encoding.PROTOBUF, encoding.JSON):
+        raise _Unsupported(f"Content-Type must be {encoding.PROTOBUF} or {encoding.JSON}")
+    if compression not in encoding.COMPRESSIONS:
         raise _Unsupported("Content-Encoding must be gzip or deflate, if there is one")
     runtime.intake.check_room(Origin.OTLP)
-    return await asyncio.to_thread(wire.decode, await read_body(request), _media_type(request), compression, kind)
+    return await asyncio.to_thread(encoding.decode, await read_body(request), _media_type(request), compression, kind)
 
 
-def _harvest(runtime: Runtime, who: Identity) -> harvest.Harvest:
-    return harvest.Harvest(harvest.Sender(who.covers, who.services is not None), runtime.plane.clock())
+def _harvest(runtime: Runtime, who: Identity) -> export_contents.Harvest:
+    return export_contents.Harvest(export_contents.Sender(who.covers, who.services is not None), runtime.plane.clock())
 
 
 def _media_type(request: Request) -> str:
@@ -99,5 +99,5 @@ def _media_type(request: Request) -> str:
 
 
 def _reply(request: Request, message: Message, status: int = 200) -> Response:
-    media_type = wire.PROTOBUF if _media_type(request) == wire.PROTOBUF else wire.JSON
-    return Response(wire.encode(message, media_type), status, _HEADERS.get(status), media_type)
+    media_type = encoding.PROTOBUF if _media_type(request) == encoding.PROTOBUF else encoding.JSON
+    return Response(encoding.encode(message, media_type), status, _HEADERS.get(status), media_type)

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from server.http import Running, reply
-from store import marks
+from server.http.dependencies import Running, reply
+from store.engine import key_values
 
 router = APIRouter(tags=["Probes"])
 
@@ -18,5 +18,5 @@ async def live() -> Response:
 def ready(runtime: Running) -> Response:
     """200 when records can be stored, which only a real write shows; otherwise 503."""
     with runtime.store.write() as session:
-        marks.put(session, "ready", runtime.plane.clock())
+        key_values.put(session, "ready", runtime.plane.clock())
     return reply({"status": "ready"})

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from controlplane.errors import Refused
-from insights.health import Breaker, Health
-from insights.summary import Summary
-from server.http import API, SERVICE, AskedRange, Reader, Running, reply
-from server.schemas import documented
-from store import raw, scores
-from store.records import Kind
+from insights.fleet.health import Breaker, Health
+from insights.traffic.summary import Summary
+from model.records import Kind
+from server.http.dependencies import API, SERVICE, AskedRange, Reader, Running, reply
+from server.http.openapi import documented
+from store.requests import scores, search
 
 router = APIRouter(tags=["Reading"])
 
@@ -95,7 +95,7 @@ def waiting_scores(service: str, runtime: Running, who: Reader) -> Response:
 _Bound = Annotated[float | None, Query(allow_inf_nan=False)]
 
 
-@router.get(SERVICE + "/requests", openapi_extra=documented(gives=raw.Page))
+@router.get(SERVICE + "/requests", openapi_extra=documented(gives=search.Page))
 def requests(
     service: str,
     runtime: Running,
@@ -121,7 +121,7 @@ def requests(
         raise Refused("invalid", "score_min and score_max need score, the name of the score")
     narrowed: dict[str, Any] = {"path": path or None, "cause": cause or None, "instance": instance or None}
     with runtime.plane.view(who, service) as view:
-        only = raw.Filter(
+        only = search.Filter(
             kind=kind,
             origin=view.raw_origin(range_),
             request_id=id,
@@ -135,6 +135,6 @@ def requests(
             **narrowed,
         )
         try:
-            return reply(raw.find(view.session, service, range_, only, limit=limit, after=after))
+            return reply(search.find(view.session, service, range_, only, limit=limit, after=after))
         except ValueError as error:
             raise Refused("invalid", str(error)) from None

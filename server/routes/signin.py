@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from controlplane.errors import Refused
 from dashboard.signin import REFUSED_FLAG, TOKEN_COOKIE
-from server.http import Running, read_body
+from server.http.dependencies import Running, read_body
 
 router = APIRouter(prefix="/api", include_in_schema=False)
 

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from controlplane.views.sources import Source, sources
-from server.http import API, Reader, Running, reply
+from queries.sources import Source, sources
+from server.http.dependencies import API, Reader, Running, reply
 
 router = APIRouter(tags=["Reading"])
 

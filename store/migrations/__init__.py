@@ -1,0 +1,1 @@
+"""Alembic's environment and the migrations. A released migration is never edited."""

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `store.migrate` hands it the connection."""
+"""Alembic's entry point. `store.engine.migrate` hands it the connection."""
 
 from alembic import context
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.console import Console
+from tests.support.on_call import Console
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
-from tests.support import crowd
-from tests.support.paging import Webhook, quality_drop
+from tests.support import fake_instances
+from tests.support.alerting import Webhook, quality_drop
 from tests.support.waiting import eventually
 
 HOSTILE = "=1+1 **bold** <img src=x onerror=alert(1)> [a](b) :red[c]"
@@ -35,7 +35,7 @@ def test_a_firing_alert_is_silenced_and_heard_again_with_names_and_reasons_as_pl
 def test_a_receiver_is_sent_a_test(start_server, page):
     with Webhook() as webhook:
         server = start_server(config=f'[[notify]]\nurl = "{webhook.url}"')
-        server.send(list(crowd.records("calm", miss=0)))
+        server.send(list(fake_instances.records("calm", miss=0)))
         page.goto(f"{server.url}/alerts")
         page.get_by_role("button", name="Send a test").click()
         [received] = eventually(lambda: webhook.received)

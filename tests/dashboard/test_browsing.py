@@ -6,11 +6,11 @@ from urllib.parse import parse_qs, urlsplit
 import psycopg
 from playwright.sync_api import expect
 
-from store.times import utc_now
+from model.times import utc_now
 from tests.dashboard.operating import button, link
-from tests.support import crowd
+from tests.support import fake_instances
 from tests.support.browser import DESKTOP, chart, choose, series, wait_for_refreshes, wait_until_drawn
-from tests.support.postgres import Postgres, find_programs
+from tests.support.outside.postgres import Postgres, find_programs
 from tests.support.programs import missing
 from tests.support.waiting import eventually
 
@@ -31,13 +31,18 @@ def test_an_empty_store_says_how_to_connect_and_then_lists_services_worst_first(
     page.goto(server.url)
     expect(page.get_by_text("import breakerboard")).to_be_visible()
     expect(page.get_by_role("figure")).to_have_count(0)
-    server.send([*crowd.records("a-calm", miss=0, minutes=1), *crowd.records("z-troubled", miss=0.6, minutes=1)])
+    server.send(
+        [
+            *fake_instances.records("a-calm", miss=0, minutes=1),
+            *fake_instances.records("z-troubled", miss=0.6, minutes=1),
+        ]
+    )
     expect(page.get_by_role("row").nth(1)).to_contain_text("z-troubled")
     expect(page.get_by_role("row").nth(2)).to_contain_text("a-calm")
 
 
 def test_a_refresh_keeps_the_chart_and_a_drag_zooms_every_chart_and_a_link_reproduces_it(server, service, new_page):
-    server.send(list(crowd.records(service)))
+    server.send(list(fake_instances.records(service)))
     page = new_page()
     page.goto(f"{server.url}/service?service={service}")
     wait_until_drawn(page)
@@ -90,7 +95,7 @@ def test_chart_tooltip_and_table_name_one_time_in_the_browsers_zone(server, serv
 
 def test_a_range_is_typed_paused_compared_with_yesterday_and_exported(server, service, page):
     yesterday = utc_now() - timedelta(days=1)
-    server.send([*crowd.records(service), *crowd.records(service, miss=0, end=yesterday)])
+    server.send([*fake_instances.records(service), *fake_instances.records(service, miss=0, end=yesterday)])
     page.goto(f"{server.url}/service?service={service}")
     choose(page, "Range", "90m")
     expect(page).to_have_url(re.compile("window=90m"))
@@ -115,7 +120,7 @@ def test_the_page_says_when_its_data_is_old_and_when_the_store_is_gone(start_ser
     with Postgres() as own:
         db = own.new_database()
         server = start_server(db=db)
-        server.send(list(crowd.records("rag", end=utc_now() - timedelta(minutes=7))))
+        server.send(list(fake_instances.records("rag", end=utc_now() - timedelta(minutes=7))))
         page.goto(f"{server.url}/service?service=rag")
         freshness = page.locator(".bb-fresh")
         expect(freshness).to_contain_text(re.compile(r"Newest data [67] min"))

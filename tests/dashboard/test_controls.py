@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.operating import breaker_row, button, confirm, deadline_card, expect_landed, give_reason, link
-from tests.support import crowd
+from tests.support import fake_instances
 from tests.support.browser import PHONE, choose, wait_for_refreshes, wait_until_drawn
 from tests.support.waiting import eventually
 
@@ -16,13 +16,13 @@ HOSTILE = "=1+1 **bold** <img src=x onerror=alert(1)> [a](b) :red[c]"
 
 @pytest.fixture
 def controls(server, service, page):
-    server.send(list(crowd.records(service)))
-    crowd.report(server, service)
+    server.send(list(fake_instances.records(service)))
+    fake_instances.report(server, service)
     page.goto(f"{server.url}/controls?service={service}")
     wait_until_drawn(page)
     yield page
     # The server is shared, and an override stands on everyone's pages.
-    for breaker in crowd.TWO_PATHS:
+    for breaker in fake_instances.TWO_PATHS:
         server.change(service, kind="breaker", breaker=breaker, state="auto")
 
 
@@ -87,8 +87,8 @@ def test_a_drag_outlasts_a_refresh_and_a_second_operator_causes_a_conflict_and_u
 
 
 def test_the_slider_is_set_by_a_link_by_the_recommendation_and_by_the_live_deadline(server, service, page):
-    server.send(list(crowd.records(service)))
-    crowd.report(server, service)
+    server.send(list(fake_instances.records(service)))
+    fake_instances.report(server, service)
     page.goto(f"{server.url}/controls?service={service}&path=primary&deadline_ms=600")
     card = deadline_card(page, "primary")
 
@@ -163,7 +163,7 @@ def test_each_other_button_makes_the_change_that_it_names(server, service, contr
 
 
 def test_a_long_log_is_shown_a_part_at_a_time(server, service, page):
-    crowd.report(server, service)
+    fake_instances.report(server, service)
     for deadline_ms in range(500, 517):
         server.change(service, kind="deadline", path="primary", deadline_ms=deadline_ms, ttl_s=600)
     page.goto(f"{server.url}/changes?service={service}")

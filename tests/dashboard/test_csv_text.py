@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dashboard.csv_text import csv_bytes
+from dashboard.ui.csv_text import csv_bytes
 
 
 def read_back(data):

@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from server.demo import incidents
-from server.demo.world import INSTANCES, SERVICE
+from server.demo.simulation import INSTANCES, SERVICE
 from tests.dashboard.operating import breaker_row, button, confirm, deadline_card, expect_landed, link
-from tests.support.paging import Webhook
+from tests.support.alerting import Webhook
 from tests.support.waiting import eventually
 
 EVERYWHERE = f"Applied on {INSTANCES} of {INSTANCES}"

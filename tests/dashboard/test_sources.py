@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
+from tests.support.outside.sites import Page, Site
 from tests.support.programs import free_port
-from tests.support.sites import Page, Site
 
 MARKUP = "<b>*db*</b>"
 

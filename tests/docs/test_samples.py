@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from server import settings
+from server import config_file
 from tests.support.servers import clean_environment
 
 ROOT = Path(__file__).parents[2]
@@ -39,7 +39,7 @@ def samples(page, language="python"):
 @pytest.mark.parametrize("sample", [sample for page in PAGES for sample in samples(page, "toml")])
 def test_the_config_sample_is_valid(sample, tmp_path):
     (tmp_path / "sample.toml").write_text(sample)
-    assert settings.load(tmp_path / "sample.toml") != settings.Settings()
+    assert config_file.load(tmp_path / "sample.toml") != config_file.Settings()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

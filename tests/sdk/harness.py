@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import breakerboard as bb
-from breakerboard._drivers import drive
+from breakerboard._concurrency.drivers import drive
 from breakerboard.testing import FakeClock
 
 PATIENCE_S = 30

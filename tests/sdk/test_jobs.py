@@ -11,7 +11,7 @@ import pytest
 import uvloop
 
 import breakerboard as bb
-from breakerboard._clock import SYSTEM
+from breakerboard._concurrency.clock import SYSTEM
 from tests.sdk.harness import causes, scenario, until
 
 FALLBACK = bb.Path("fallback", lambda request: "second", deadline_ms=30_000)

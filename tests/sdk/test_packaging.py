@@ -7,7 +7,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from breakerboard._link.server import CLIENT
+from breakerboard._client.http import CLIENT
 
 SDK = Path(__file__).parents[2] / "sdk"
 PROJECT = tomllib.loads((SDK / "pyproject.toml").read_text())["project"]

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import breakerboard as bb
-from breakerboard._path import _Options
+from breakerboard._runtime.path import _Options
 
 APP = """
 from collections.abc import AsyncIterator, Iterator

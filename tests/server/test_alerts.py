@@ -2,8 +2,12 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from store.times import utc_now
-from tests.support.paging import SECRET, quality_drop, webhook  # noqa: F401
+from model.times import utc_now
+from tests.support.alerting import (
+    SECRET,
+    quality_drop,
+    webhook,  # noqa: F401
+)
 from tests.support.waiting import eventually
 
 

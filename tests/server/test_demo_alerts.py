@@ -6,29 +6,38 @@ from datetime import timedelta
 
 import pytest
 
-from insights.settings import NotifySettings
+from model.config.services import NotifySettings
+from model.reports import BreakerReport, DeclaredPath, DeclaredSetting, Report, Reporter
 from server import receivers
-from server.demo import history, incidents, world
-from store import fleet, ingest
-from store.database import Store
-from store.reports import BreakerReport, DeclaredPath, DeclaredSetting, Report, Reporter
-from tests.support.paging import URL, Watchman, webhook  # noqa: F401
+from server.demo import history, incidents, simulation
+from store.engine.database import Store
+from store.fleet import latest_reports
+from store.requests import ingest
+from tests.support.alerting import (
+    URL,
+    Watchman,
+    webhook,  # noqa: F401
+)
 from tests.support.stored import NOW
 
 STEP = timedelta(seconds=20)
-PATHS = tuple(DeclaredPath(path, ("llm",) if path in (world.PRIMARY, world.HYBRID) else ()) for path in world.PATHS)
+PATHS = tuple(
+    DeclaredPath(path, ("llm",) if path in (simulation.PRIMARY, simulation.HYBRID) else ()) for path in simulation.PATHS
+)
 SETTINGS = (
-    DeclaredSetting("budget_ms", "", world.BUDGET_MS),
-    *(DeclaredSetting("shadow_rate", path, plan.shadow_rate) for path, plan in world.PATHS.items()),
+    DeclaredSetting("budget_ms", "", simulation.BUDGET_MS),
+    *(DeclaredSetting("shadow_rate", path, plan.shadow_rate) for path, plan in simulation.PATHS.items()),
 )
 
 
 def arrive(store, start, end, active):
     llm = BreakerReport("llm", "open" if incidents.PROVIDER_429 in active else "closed")
-    instance = Reporter(world.SERVICE, "instance", "demo", Report(paths=PATHS, settings=SETTINGS, breakers=(llm,)), end)
+    instance = Reporter(
+        simulation.SERVICE, "instance", "demo", Report(paths=PATHS, settings=SETTINGS, breakers=(llm,)), end
+    )
     with store.write() as session:
         ingest.add_records(session, history.records(start, end, active), end, store.retention)
-        fleet.save(session, [instance], end)
+        latest_reports.save(session, [instance], end)
 
 
 def play(watchman, minutes, active, until=lambda: False):
@@ -67,7 +76,7 @@ def test_an_incident_notifies_once_within_two_minutes_and_once_when_it_ends(
     also,
 ):
     with closing(Store(str(shutil.copy(calm_past, tmp_path)))) as store:
-        watchman = Watchman(store, service=world.SERVICE)
+        watchman = Watchman(store, service=simulation.SERVICE)
         watchman.plane.receivers[:] = receivers.build([NotifySettings(url=webhook.url)])
         watchman.look()
         assert not watchman.firing

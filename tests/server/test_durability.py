@@ -11,10 +11,10 @@ import httpx
 import pytest
 from sqlmodel import func, select
 
-from store.database import Store
+from store.engine.database import Store
 from store.tables.traffic import RequestRow
 from tests.support.load import Load
-from tests.support.postgres import Postgres
+from tests.support.outside.postgres import Postgres
 from tests.support.waiting import eventually
 
 

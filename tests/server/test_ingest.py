@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from store import limits
+from model import limits
 
 
 def record(service, **fields):

@@ -5,9 +5,12 @@ import pytest
 from msgspec.structs import replace
 
 from controlplane.alerting.receivers import NotSent
-from server import receivers, settings
-from store.outbox import Notification
-from tests.support.paging import SECRET, webhook  # noqa: F401
+from server import config_file, receivers
+from store.alerts.outbox import Notification
+from tests.support.alerting import (
+    SECRET,
+    webhook,  # noqa: F401
+)
 from tests.support.programs import free_port
 from tests.support.stored import NOW
 
@@ -29,7 +32,7 @@ FIRING = Notification(
 def load(tmp_path):
     def load(toml):
         (tmp_path / "config.toml").write_text(toml)
-        return settings.load(tmp_path / "config.toml")
+        return config_file.load(tmp_path / "config.toml")
 
     return load
 
@@ -89,7 +92,7 @@ def test_pagerduty_has_its_incident_resolved_and_is_not_paged_again(receiver, we
     ],
 )
 def test_a_bad_setting_is_named_without_its_secret(load, toml, says):
-    with pytest.raises(settings.SettingsError) as error:
+    with pytest.raises(config_file.SettingsError) as error:
         receivers.build(load(toml).notify)
     assert says in str(error.value)
     assert SECRET not in str(error.value)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from server import settings
+from server import config_file
 from tests.support.servers import cli
 
 
@@ -36,14 +36,14 @@ def test_each_fault_in_a_config_file_is_named(tmp_path, text, named):
     if text:
         (tmp_path / "c.toml").write_text(text)
 
-    with pytest.raises(settings.SettingsError, match=named):
-        settings.load(tmp_path / "c.toml")
+    with pytest.raises(config_file.SettingsError, match=named):
+        config_file.load(tmp_path / "c.toml")
 
 
 def test_a_config_file_as_notepad_saves_it_is_read(tmp_path):
     (tmp_path / "c.toml").write_bytes(b'\xef\xbb\xbf[services.rag]\r\nprimary_path = "a"\r\n')
 
-    assert settings.load(tmp_path / "c.toml").services["rag"].primary_path == "a"
+    assert config_file.load(tmp_path / "c.toml").services["rag"].primary_path == "a"
 
 
 def test_a_port_in_use_gets_one_line(tmp_path):

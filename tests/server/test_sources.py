@@ -9,15 +9,15 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import breakerboard as bb
+from model.times import utc_now
 from store import tokens
-from store.database import Store
-from store.times import utc_now
-from tests.support.envoy import Envoy
+from store.engine.database import Store
+from tests.support.outside.envoy import Envoy
+from tests.support.outside.prometheus import Exporter, Prometheus
+from tests.support.outside.sites import Page, Site
+from tests.support.outside.spring import Spring
 from tests.support.programs import free_port, program
-from tests.support.prometheus import Exporter, Prometheus
 from tests.support.servers import cli
-from tests.support.sites import Page, Site
-from tests.support.spring import Spring
 from tests.support.waiting import eventually
 
 

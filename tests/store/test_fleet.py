@@ -1,5 +1,6 @@
-from store import limits, periods
-from store.times import Range
+from model import limits
+from model.times import Range
+from store.fleet import state_periods
 from tests.support.stored import NOW, SERVICE, ago, later, report, view
 
 CHAIN = [{"name": "primary"}, {"name": "fallback"}]
@@ -11,7 +12,7 @@ def primary(state):
 
 def breaker_periods(store):
     with store.read() as session:
-        found = periods.find(session, SERVICE, "breaker", Range(ago(hours=1), later(hours=1)))
+        found = state_periods.find(session, SERVICE, "breaker", Range(ago(hours=1), later(hours=1)))
     return [(each.state, (each.start - NOW).total_seconds(), (each.end - NOW).total_seconds()) for each in found]
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from controlplane.access import Gate
-from controlplane.guarding import watched
-from store import copying
-from store.database import Store
-from tests.support.paging import Watchman, traffic
+from controlplane.auth import Gate
+from controlplane.changes.auto_rollback import watched
+from store.engine import copying
+from store.engine.database import Store
+from tests.support.alerting import Watchman, traffic
 from tests.support.stored import SERVICE, add, later, raw_page, record, summary
 
 RELEASED = sorted(Path(__file__).with_name("released").glob("*.sql"))

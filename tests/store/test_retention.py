@@ -3,14 +3,15 @@ from datetime import timedelta
 
 from sqlalchemy import func, select
 
-from controlplane.access import LOCAL
-from controlplane.asks import SetDeadline
-from controlplane.changes import submit
+from controlplane.auth import LOCAL
+from controlplane.changes.requests import SetDeadline
+from controlplane.changes.submit import submit
 from controlplane.plane import ControlPlane
-from store import retention, scores
-from store.database import Store
+from model.rollups.tiers import Retention
+from store import retention
+from store.engine.database import Store
+from store.requests import scores
 from store.tables import metadata
-from store.tiers import Retention
 from tests.support.stored import NOW, SERVICE, add, ago, later, raw_page, record, report, score, summary, view
 
 

@@ -4,18 +4,18 @@ from datetime import timedelta
 
 import msgspec
 
-from controlplane.access import LOCAL
-from controlplane.adapters import vetting
-from controlplane.asks import SetBreaker
-from controlplane.changes import submit
+from controlplane.auth import LOCAL
+from controlplane.changes.requests import SetBreaker
+from controlplane.changes.submit import submit
 from controlplane.plane import ControlPlane
-from controlplane.views.rollout import rollout
-from controlplane.views.sources import sources
+from controlplane.targets import change_checks
+from model.reports import PolledReport
+from model.times import Range, utc_now
+from queries.changes.rollout import rollout
+from queries.sources import sources
 from server import pollers
-from server.settings import Settings
-from store import fleet
-from store.reports import PolledReport
-from store.times import Range, utc_now
+from server.config_file import Settings
+from store.fleet import latest_reports
 
 
 class Polling:
@@ -25,7 +25,7 @@ class Polling:
         settings = Settings.model_validate(tomllib.loads(config))
         self.service = service
         self.ahead = timedelta()
-        self.plane = ControlPlane(store, settings.services, lambda: utc_now() + self.ahead, [vetting.vet])
+        self.plane = ControlPlane(store, settings.services, lambda: utc_now() + self.ahead, [change_checks.vet])
         self.pollers = pollers.build(settings, self.plane)
 
     def poll(self):
@@ -38,7 +38,7 @@ class Polling:
         for reporter in reporters:
             msgspec.json.decode(msgspec.json.encode(reporter.report), type=PolledReport)
         with self.plane.store.write() as session:
-            fleet.save(session, reporters, utc_now())
+            latest_reports.save(session, reporters, utc_now())
         return sources(self.plane, LOCAL)
 
     def view(self):

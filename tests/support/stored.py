@@ -4,13 +4,14 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from controlplane.access import LOCAL
+from controlplane.auth import LOCAL
 from controlplane.plane import ControlPlane
-from store import fleet, ingest, raw, scores
-from store.outcomes import receipt
-from store.records import Origin, Record, Score
-from store.reports import Report, Reporter
-from store.times import Range
+from model.records import Origin, Record, Score
+from model.reports import Report, Reporter
+from model.times import Range
+from store.fleet import latest_reports
+from store.requests import ingest, scores, search
+from store.requests.receipts import receipt
 
 NOW = datetime(2026, 3, 10, 12, 0, 5, tzinfo=UTC)
 SERVICE = "rag"
@@ -47,7 +48,7 @@ def score(store, request_id, value, name="faithfulness", now=NOW):
 def report(store, instance, now=NOW, kind="instance", **fields):
     with store.write() as session:
         reporter = Reporter(SERVICE, kind, instance, msgspec.convert(fields, Report), now)
-        return fleet.save(session, [reporter], now)[0]
+        return latest_reports.save(session, [reporter], now)[0]
 
 
 def view(store, now=NOW):
@@ -62,4 +63,4 @@ def summary(store, start=None, end=NOW):
 def raw_page(store, limit=1000, after=None, start=None, **only):
     with store.read() as session:
         range_ = Range(start or ago(days=500), later(days=500))
-        return raw.find(session, SERVICE, range_, raw.Filter(**only), limit=limit, after=after)
+        return search.find(session, SERVICE, range_, search.Filter(**only), limit=limit, after=after)

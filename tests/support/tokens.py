@@ -1,8 +1,8 @@
 from contextlib import closing
 
+from model.times import utc_now
 from store import tokens
-from store.database import Store
-from store.times import utc_now
+from store.engine.database import Store
 
 
 def make_tokens(db, services=None, **roles):

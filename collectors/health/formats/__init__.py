@@ -15,7 +15,7 @@ from collectors.health.formats import (
     terminus,
     words,
 )
-from collectors.health.reading import Reading
+from collectors.health.result import Reading
 
 JSON_FORMATS: tuple[Callable[[dict[str, Any]], Reading | None], ...] = (
     elasticsearch.read,

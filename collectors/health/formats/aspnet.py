@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from collectors.health.reading import Reading, component, meaning, tables
+from collectors.health.result import Reading, component, meaning, tables
 
 _TIME_SPAN = re.compile(r"(\d\d):(\d\d):(\d\d(?:\.\d{1,9})?)", re.ASCII)
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from collectors.health.reading import Reading, component, meaning, table
-from store.reports import CheckStatus
+from collectors.health.result import Reading, component, meaning, table
+from model.reports import CheckStatus
 
 _VERDICTS = ("healthy", "status", "ok")
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from collectors.health.reading import Reading, meaning
+from collectors.health.result import Reading, meaning
 
 _WHY = {"red": "a primary shard is unassigned", "yellow": "a replica shard is unassigned"}
 

@@ -2,7 +2,7 @@
 
 import re
 
-from collectors.health.reading import Reading, component
+from collectors.health.result import Reading, component
 
 _LINE = re.compile(r"^\[([+-])\](\S+) (.*)$", re.MULTILINE)
 

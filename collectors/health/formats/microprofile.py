@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from collectors.health.reading import Reading, component, meaning, rows, table
+from collectors.health.result import Reading, component, meaning, rows, table
 
 
 def read(body: dict[str, Any]) -> Reading | None:

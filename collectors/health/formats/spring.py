@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from collectors.health.reading import Reading, component, meaning, table, tables
-from insights.resilience4j import breaker_state
-from store.reports import BreakerReport
+from collectors.health.result import Reading, component, meaning, table, tables
+from model.reports import BreakerReport
+from model.resilience4j import breaker_state
 
 _DEEPEST = 6
 _NO_DETAILS = "It shows no components. In Spring Boot, set management.endpoint.health.show-details"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from collectors.health.reading import Reading, component, meaning, tables
+from collectors.health.result import Reading, component, meaning, tables
 
 
 def read(body: dict[str, Any]) -> Reading | None:

@@ -6,13 +6,14 @@ from datetime import timedelta
 
 import streamlit as st
 
-from controlplane.describe import describe
-from controlplane.views.diagnosis import diagnosis
-from dashboard import finding, markup
-from dashboard.changing import landing
+from dashboard import diagnosis_notice
+from dashboard.change_dialogs import rollout_status
 from dashboard.pages.controls import breakers, deadlines, settings
+from dashboard.ui import markup
 from dashboard.visit import REFRESH_S, Visit
-from store.times import Range
+from model.changes.descriptions import describe
+from model.times import Range
+from queries.diagnosis.headline import diagnosis
 
 # An operator is waiting for this one.
 _LANDING_REFRESH_S = 2
@@ -25,16 +26,16 @@ def draw(visit: Visit) -> None:
 
     def state() -> None:
         with visit.view() as view:
-            markup.show(finding.notice(visit, diagnosis(view, Range.last(_DIAGNOSED, view.now))))
+            markup.show(diagnosis_notice.notice(visit, diagnosis(view, Range.last(_DIAGNOSED, view.now))))
 
     def newest_change() -> None:
         with visit.view() as view:
             if view.state.log:
                 change = view.state.log[-1]
-                told = markup.join([markup.strong(describe(change), ". "), landing.of(view, change)])
+                told = markup.join([markup.strong(describe(change), ". "), rollout_status.of(view, change)])
                 more = markup.link(visit.link("changes"), "Did it help?")
                 warnings = (markup.line(markup.badge("warn", warning)) for warning in change.warnings)
-                by = markup.line(landing.byline(view, change), " ", more)
+                by = markup.line(rollout_status.byline(view, change), " ", more)
                 markup.show(markup.tag("div", "bb-landing", markup.notice("info", told, by, *warnings)))
 
     visit.live(state, every_s=REFRESH_S)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import streamlit as st
 
-from controlplane.views import replicas
-from controlplane.views.replicas import FleetBreaker
-from controlplane.views.service import ServiceView
-from dashboard import badges, colors, markup, words
-from dashboard.changing import override
+from dashboard.change_dialogs import override
+from dashboard.ui import badges, colors, markup, words
 from dashboard.visit import REFRESH_S, Visit
+from queries import fleet
+from queries.fleet import FleetBreaker
+from queries.service import ServiceView
 
 _LABELS = {"open": "Force open", "closed": "Force closed", "auto": "Auto"}
 _MOST_SHOWN = 16
@@ -18,13 +18,13 @@ _MOST_SHOWN = 16
 def draw(visit: Visit) -> None:
     markup.show(markup.heading("Breakers"))
     with visit.view() as view:
-        is_crowded = len(replicas.breakers(view)) > _MOST_SHOWN
+        is_crowded = len(fleet.breakers(view)) > _MOST_SHOWN
     text = st.text_input("Find a breaker", key="find-breaker", live=True).strip().casefold() if is_crowded else ""
 
     def rows() -> None:
         may_change = visit.may_change()
         with visit.view() as view:
-            found = [each for each in replicas.breakers(view) if text in each.name.casefold()]
+            found = [each for each in fleet.breakers(view) if text in each.name.casefold()]
             if len(found) > _MOST_SHOWN:
                 found.sort(key=lambda each: not (each.override or "open" in each.states))
             with st.container(gap=None):

@@ -6,12 +6,12 @@ from functools import partial
 
 import streamlit as st
 
-from controlplane.views.service import ServiceView
-from dashboard import colors, markup
-from dashboard.changing import setting as changing
+from dashboard.change_dialogs import setting as changing
 from dashboard.pages.controls import what_if
 from dashboard.pages.controls.draft import Draft
+from dashboard.ui import colors, markup
 from dashboard.visit import REFRESH_S, Visit
+from queries.service import ServiceView
 
 # Where the slider starts for a path whose deadline no instance has declared.
 _UNKNOWN_MS = 1000

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import msgspec
 import streamlit as st
 
-from breakerboard._tunables import TUNABLES
-from controlplane.views.service import ServiceView
-from dashboard import static
+from breakerboard._protocol.tunables import TUNABLES
+from dashboard.ui import static
+from queries.service import ServiceView
 
 _LOW_MS, _HIGH_MS = int(TUNABLES["deadline_ms"].low), int(TUNABLES["deadline_ms"].high)
 

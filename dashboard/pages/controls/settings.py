@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import streamlit as st
 
-from breakerboard._tunables import TUNABLES
-from controlplane.views.service import ServiceView, Setting
-from dashboard import markup
-from dashboard.changing import landing
-from dashboard.changing import setting as changing
+from breakerboard._protocol.tunables import TUNABLES
+from dashboard.change_dialogs import rollout_status
+from dashboard.change_dialogs import setting as changing
+from dashboard.ui import markup
 from dashboard.visit import REFRESH_S, Visit
+from queries.service import ServiceView, Setting
 
 _SHOWN_ELSEWHERE = ("deadline_ms", "forced")
 _WHOLE, _CHANGED = "The whole service", "All that differ from the code"
@@ -59,7 +59,7 @@ def _owner(view: ServiceView, setting: Setting) -> str:
 def _row(visit: Visit, view: ServiceView, setting: Setting, may_change: bool, owner: str) -> None:
     key = f"{setting.name}-{setting.target}"
     label = markup.tag("span", "", TUNABLES[setting.name].label, markup.aside(owner))
-    by = markup.line(landing.byline(view, setting.change)) if setting.change and _differs(setting) else ""
+    by = markup.line(rollout_status.byline(view, setting.change)) if setting.change and _differs(setting) else ""
     with st.container(horizontal=True, vertical_alignment="center", gap="small", wrap=False, key=f"setting-{key}"):
         markup.show(markup.tag("div", "bb-spread", label, markup.tag("span", "", changing.values(setting))), by)
         if st.button("Change", key=f"change-{key}", size="small", disabled=not may_change):

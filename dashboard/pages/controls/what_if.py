@@ -8,11 +8,11 @@ from typing import Any
 
 import streamlit as st
 
-from controlplane.views.service import ServiceView
-from controlplane.views.what_if import DeadlinePreview, Estimate, deadline_preview
-from dashboard import chart, colors, markup, words
-from dashboard.changing import forecast
-from store.times import spell_duration
+from dashboard.change_dialogs import forecast
+from dashboard.ui import chart, colors, markup, words
+from model.times import spell_duration
+from queries.service import ServiceView
+from queries.whatif.deadline import DeadlinePreview, Estimate, deadline_preview
 
 # Gathering the evidence is the slow part, so one gathering serves many moves of the slider.
 _KEPT = timedelta(seconds=15)

@@ -9,12 +9,12 @@ from datetime import timedelta
 
 import streamlit as st
 
-from controlplane.views import requests
-from dashboard import markup, words
 from dashboard.pages.requests import download, filters, listing
+from dashboard.ui import markup, words
 from dashboard.visit import Visit
-from store import raw
-from store.times import Range, spell_duration
+from model.times import Range, spell_duration
+from queries import requests
+from store.requests import search
 
 _PAGE = 50
 
@@ -47,7 +47,7 @@ def draw(visit: Visit) -> None:
     return markup.show(markup.join([newest, older or ""], " "))
 
 
-def _count(visit: Visit, range_: Range, only: raw.Filter, page: raw.Page, *, is_first: bool) -> None:
+def _count(visit: Visit, range_: Range, only: search.Filter, page: search.Page, *, is_first: bool) -> None:
     count = words.counted(len(page.records), "request")
     shown = f"{count}, newest first" if is_first and not page.next else f"The newest {count}" if is_first else count
     since = page.records[0].time + timedelta(milliseconds=1) if page.records and page.records[0].time else range_.start
@@ -68,11 +68,13 @@ def _count(visit: Visit, range_: Range, only: raw.Filter, page: raw.Page, *, is_
     visit.live(line)
 
 
-def _nothing(visit: Visit, range_: Range, only: raw.Filter) -> str:
+def _nothing(visit: Visit, range_: Range, only: search.Filter) -> str:
     kept = visit.context.plane.store.retention.raw
     with visit.view() as view:
         why = requests.absence(view, range_, kept)
-    parts = ["No request in this range fits these filters." if only != raw.Filter() else "No requests in this range."]
+    parts = [
+        "No request in this range fits these filters." if only != search.Filter() else "No requests in this range."
+    ]
     if why.only_counters:
         parts.append("This service's charts come from Prometheus counters, which hold no single requests.")
     elif why.expired:

@@ -7,9 +7,9 @@ from itertools import islice
 
 from markupsafe import Markup
 
-from dashboard import colors, markup, words
-from insights.waterfall import Waterfall
-from store.records import Attempt, Stage
+from dashboard.ui import colors, markup, words
+from insights.traffic.waterfall import Waterfall
+from model.records import Attempt, Stage
 
 _MOST_ROWS = 60
 _BAR = Markup('<i class="{}" style="--color:{};left:{:.2f}%;width:{:.2f}%"></i>')

@@ -10,12 +10,12 @@ from itertools import islice
 import msgspec
 import streamlit as st
 
-from controlplane.views import requests
-from dashboard.csv_text import Cell, csv_bytes
+from dashboard.ui.csv_text import Cell, csv_bytes
 from dashboard.visit import Visit
-from store import raw
-from store.records import Record
-from store.times import Range
+from model.records import Record
+from model.times import Range
+from queries import requests
+from store.requests import search
 
 MOST_ROWS = 100_000
 
@@ -23,7 +23,7 @@ _PLAIN = ("id", "path", "latency_ms", "total_ms", "cause", "error", "instance", 
 _NESTED = ("earlier_attempts", "stages")
 
 
-def button(visit: Visit, range_: Range, only: raw.Filter, *, is_long: bool) -> None:
+def button(visit: Visit, range_: Range, only: search.Filter, *, is_long: bool) -> None:
     plane, who, service = visit.context.plane, visit.who(), visit.service
 
     def content() -> bytes:

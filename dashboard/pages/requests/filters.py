@@ -9,11 +9,11 @@ from functools import partial
 
 import streamlit as st
 
-from controlplane.views.requests import Choices
-from dashboard import markup, words
-from dashboard.mirror import mirroring
+from dashboard.streamlit_compat.url_widgets import mirroring
+from dashboard.ui import markup, words
 from dashboard.visit import Visit
-from store import raw
+from queries.requests import Choices
+from store.requests import search
 
 _NAMES = (
     *("path", "cause", "answered", "instance", "config_version", "total_ms_min", "id"),
@@ -27,7 +27,7 @@ def kept(query: Mapping[str, str]) -> dict[str, str]:
     return {name: query[name] for name in _NAMES if query.get(name)}
 
 
-def from_query(query: Mapping[str, str]) -> raw.Filter:
+def from_query(query: Mapping[str, str]) -> search.Filter:
     """Raises `ValueError` with a message that can be shown."""
     given = kept(query)
     if any("\x00" in value for value in given.values()):
@@ -37,7 +37,7 @@ def from_query(query: Mapping[str, str]) -> raw.Filter:
     version = given.get("config_version")
     if version is not None and not (version.isdecimal() and len(version) < 10):
         raise ValueError("config_version must be a whole number")
-    return raw.Filter(
+    return search.Filter(
         request_id=given.get("id"),
         path=given.get("path"),
         cause=given.get("cause"),

@@ -7,13 +7,13 @@ from datetime import timedelta
 
 from markupsafe import Markup
 
-from controlplane.views.requests import trace_link
-from dashboard import colors, markup, words
 from dashboard.pages.requests import bars
+from dashboard.ui import colors, markup, words
 from dashboard.visit import Visit
-from insights.waterfall import waterfall
-from store.records import Record
-from store.times import Range
+from insights.traffic.waterfall import waterfall
+from model.records import Record
+from model.times import Range
+from queries.requests import trace_link
 
 _AROUND = timedelta(minutes=1)
 

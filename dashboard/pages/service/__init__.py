@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import streamlit as st
 
-from dashboard import markup, words
 from dashboard.pages.service import causes, fleet, headline, latency, load, scores
-from dashboard.pages.service.scene import Scene
+from dashboard.pages.service.page_data import Scene
+from dashboard.ui import markup, words
 from dashboard.visit import Visit
-from store import rollups
-from store.times import Range
+from model.times import Range
+from store.rollups import ranges
 
 _OF_TRAFFIC = (
     headline.figures,
@@ -38,7 +38,7 @@ def draw(visit: Visit) -> None:
 
 
 def _no_traffic(scene: Scene) -> None:
-    newest = rollups.last_traffic(scene.view.session, scene.view.name)
+    newest = ranges.last_traffic(scene.view.session, scene.view.name)
     if newest is None:
         return markup.show(markup.notice("quiet", "This service has reported no requests yet."))
     url = scene.visit.link("service", range_=Range.last(scene.range.length, newest))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 
-from dashboard import colors, markup, words
-from dashboard.chart import Series
-from dashboard.pages.service.scene import Scene, side_by_side
-from store.tally import Metric
+from dashboard.pages.service.page_data import Scene, side_by_side
+from dashboard.ui import colors, markup, words
+from dashboard.ui.chart import Series
+from model.rollups.tally import Metric
 
 _MOST_ROWS, _MOST_SERIES = 10, 8
 

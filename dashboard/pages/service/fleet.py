@@ -7,21 +7,21 @@ from functools import partial
 
 import streamlit as st
 
-from controlplane.views import replicas
-from controlplane.views.replicas import Component, Host
-from dashboard import badges, colors, markup, words
-from dashboard.chart import Series
-from dashboard.pages.service.scene import Scene, side_by_side
-from insights import health
-from store.tally import Metric, Tally
+from dashboard.pages.service.page_data import Scene, side_by_side
+from dashboard.ui import badges, colors, markup, words
+from dashboard.ui.chart import Series
+from insights.fleet import health
+from model.rollups.tally import Metric, Tally
+from queries import fleet
+from queries.fleet import Component, Host
 
 _MOST_HOSTS, _MOST_LINES = 10, 8
 
 
 def breakers_and_health(scene: Scene) -> None:
     view = scene.view
-    breakers = [each for each in replicas.breakers(view) if each.states or each.override]
-    components = replicas.components(view)
+    breakers = [each for each in fleet.breakers(view) if each.states or each.override]
+    components = fleet.components(view)
     with side_by_side():
         if breakers:
             rows = (
@@ -45,7 +45,7 @@ def instances(scene: Scene) -> None:
         headers = ("Host", "Instances", "Config", "Release", "Load level", "Records dropped", "Scorings failed", "Seen")
         return markup.table(headers, (_host(host, scene.view.now) for host in shown), numeric=(5, 6, 7))
 
-    hosts = replicas.hosts(scene.view)
+    hosts = fleet.hosts(scene.view)
     if not hosts:
         return
     live, dropped = sum(host.live for host in hosts), sum(host.dropped for host in hosts)

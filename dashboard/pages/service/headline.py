@@ -6,20 +6,21 @@ from collections.abc import Callable
 
 from markupsafe import Markup
 
-from controlplane.views.diagnosis import diagnosis
-from controlplane.views.overview import per_second
-from dashboard import colors, finding, markup, words
-from dashboard.chart import Series
-from dashboard.pages.service.scene import Scene
-from insights.summary import Summary
-from store.tally import Metric
-from store.times import Range
+from dashboard import diagnosis_notice
+from dashboard.pages.service.page_data import Scene
+from dashboard.ui import colors, markup, words
+from dashboard.ui.chart import Series
+from insights.traffic.summary import Summary
+from model.rollups.tally import Metric
+from model.times import Range
+from queries.diagnosis.headline import diagnosis
+from queries.overview import per_second
 
 _MOST_SCORES = 2
 
 
 def diagnose(scene: Scene) -> None:
-    markup.show(finding.notice(scene.visit, diagnosis(scene.view, scene.range), offers_controls=True))
+    markup.show(diagnosis_notice.notice(scene.visit, diagnosis(scene.view, scene.range), offers_controls=True))
 
 
 def figures(scene: Scene) -> None:

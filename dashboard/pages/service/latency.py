@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import partial
 
-from dashboard import colors, markup, words
-from dashboard.chart import Series
-from dashboard.pages.service.scene import Scene, side_by_side
-from insights import percentiles, summary
-from insights.trends import Values
-from store.tally import Metric, Tally
+from dashboard.pages.service.page_data import Scene, side_by_side
+from dashboard.ui import colors, markup, words
+from dashboard.ui.chart import Series
+from insights.stats import percentiles
+from insights.traffic import summary
+from insights.traffic.series import Values
+from model.rollups.tally import Metric, Tally
 
 _MOST_CHARTS = 8
 

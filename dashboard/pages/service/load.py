@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from datetime import timedelta
 
-from dashboard import colors, markup, words
-from dashboard.chart import Series
-from dashboard.pages.service.scene import Scene, side_by_side
-from insights import trends
-from store.tally import Metric
-from store.times import Range
+from dashboard.pages.service.page_data import Scene, side_by_side
+from dashboard.ui import colors, markup, words
+from dashboard.ui.chart import Series
+from insights.traffic.series import refused, shed
+from model.rollups.tally import Metric
+from model.times import Range
 
 _LEVELS = {"normal": colors.NEUTRAL, "high": colors.PALETTE[1], "critical": colors.FAILED}
 _SHED = {"Started further down": colors.PALETTE[1], "Queued": colors.PALETTE[4], "Turned away": colors.FAILED}
@@ -26,10 +26,10 @@ def draw(scene: Scene) -> None:
 
 
 def _requests(scene: Scene) -> None:
-    admitted = scene.trends.per_minute(lambda tally: tally.requests - trends.refused(tally))
+    admitted = scene.trends.per_minute(lambda tally: tally.requests - refused(tally))
     series = [Series("Admitted", admitted, colors.NEUTRAL, "bar")]
-    if trends.refused(scene.details):
-        series.append(Series("Refused", scene.trends.per_minute(trends.refused), colors.FAILED, "bar", hatched=True))
+    if refused(scene.details):
+        series.append(Series("Refused", scene.trends.per_minute(refused), colors.FAILED, "bar", hatched=True))
     series += scene.setting("Limit", "requests_per_minute")
     series += scene.yesterday("Requests", lambda then: then.per_minute(lambda tally: tally.requests))
     scene.chart("Requests" if scene.has_shares else "Attempts", series, "per minute")
@@ -68,7 +68,7 @@ def _levels(scene: Scene) -> None:
 
 def _shed(scene: Scene) -> None:
     def fate(index: int, name: str) -> Series:
-        values = scene.trends.per_minute(lambda tally: trends.shed(tally, scene.summary.primary)[index])
+        values = scene.trends.per_minute(lambda tally: shed(tally, scene.summary.primary)[index])
         return Series(name, values, _SHED[name], "bar", hatched=_SHED[name] == colors.FAILED)
 
     if scene.details.count(Metric.MISS, label="shed"):

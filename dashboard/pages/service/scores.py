@@ -6,14 +6,14 @@ from datetime import timedelta
 
 from markupsafe import Markup
 
-from controlplane.views.quality import quality
-from dashboard import chart, markup, words
-from dashboard.chart import Series
-from dashboard.markup import Tone
-from dashboard.pages.service.scene import Scene, side_by_side
-from insights.quality import PathQuality, ScoreQuality
-from store.scores import count_waiting
-from store.times import spell_duration
+from dashboard.pages.service.page_data import Scene, side_by_side
+from dashboard.ui import chart, markup, words
+from dashboard.ui.chart import Series
+from dashboard.ui.markup import Tone
+from insights.quality.score_watch import PathQuality, ScoreQuality
+from model.times import spell_duration
+from queries.quality import quality
+from store.requests.scores import count_waiting
 
 _MOST_SCORES = 12
 _VERDICTS = {"worse": "worse", "better": "better", "unclear": "no clear gap", "too_few": "too few scores"}

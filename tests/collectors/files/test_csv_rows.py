@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from collectors.files.errors import BadFile
-from store.records import Record
+from model.records import Record
 from tests.collectors.files.reading import Kept, items, read, run
 
 CLEAN = """\

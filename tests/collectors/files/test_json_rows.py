@@ -3,7 +3,7 @@ import json
 import pytest
 
 from collectors.files.errors import BadFile
-from store.records import Attempt, Record
+from model.records import Attempt, Record
 from tests.collectors.files.reading import items, read
 
 ROWS = [

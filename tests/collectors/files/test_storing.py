@@ -3,10 +3,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from collectors.files.storing import StoreTarget
-from controlplane.access import LOCAL
+from controlplane.auth import LOCAL
 from controlplane.plane import ControlPlane
+from model.times import Range
 from store import retention
-from store.times import Range
 from tests.collectors.files.reading import items, run
 
 NOW = datetime(2026, 3, 20, 12, tzinfo=UTC)

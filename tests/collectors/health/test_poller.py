@@ -10,11 +10,11 @@ from datetime import timedelta
 import pytest
 import trustme
 
+from collectors.config import HealthSource
 from collectors.health.poller import HealthPoller
-from collectors.settings import HealthSource
-from insights.health import health
+from insights.fleet.health import health
+from tests.support.outside.sites import Page, Site
 from tests.support.programs import free_port
-from tests.support.sites import Page, Site
 
 
 @pytest.fixture

@@ -8,13 +8,13 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from collectors.intake import Intake
-from collectors.otlp import wire
-from collectors.otlp.harvest import Harvest, Sender
+from collectors.otlp import encoding
+from collectors.otlp.export_contents import Harvest, Sender
 from collectors.otlp.logs import read_logs
-from collectors.otlp.receiving import receive
 from collectors.otlp.spans import read_spans
-from store import raw, scores
-from store.times import Range
+from collectors.otlp.storing import receive
+from model.times import Range
+from store.requests import scores, search
 from tests.collectors.otlp.exports import NOW
 
 
@@ -27,15 +27,15 @@ class Receiver:
         harvest = Harvest(Sender(lambda service: only in (None, service), only is not None), NOW)
         body = json.dumps(export).encode()
         if "resourceSpans" in export:
-            read_spans(wire.decode(body, wire.JSON, "identity", ExportTraceServiceRequest), rules, harvest)
+            read_spans(encoding.decode(body, encoding.JSON, "identity", ExportTraceServiceRequest), rules, harvest)
         else:
-            read_logs(wire.decode(body, wire.JSON, "identity", ExportLogsServiceRequest), harvest)
+            read_logs(encoding.decode(body, encoding.JSON, "identity", ExportLogsServiceRequest), harvest)
         asyncio.run(receive(harvest, self.intake, self.store))
         return harvest
 
     def records(self, service):
         with self.store.read() as session:
-            return raw.find(session, service, Range.last(timedelta(hours=1), NOW + timedelta(minutes=1))).records
+            return search.find(session, service, Range.last(timedelta(hours=1), NOW + timedelta(minutes=1))).records
 
     def scores(self, service):
         return {record.path: record.scores for record in self.records(service)}

@@ -1,7 +1,8 @@
 from datetime import timedelta
 from itertools import permutations
 
-from store import retention, traces
+from store import retention
+from store.requests import traces
 from tests.collectors.otlp import exports
 from tests.collectors.otlp.exports import NOW, evaluation, ids, logs, request, span
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from collectors.otlp.settings import OtlpRule
+from collectors.otlp.config import OtlpRule
 from tests.collectors.otlp.exports import attributes, evaluation, ids, logs, request, span, traces
 
 pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)

@@ -5,8 +5,8 @@ import pytest
 from collectors.prometheus import increases
 from collectors.prometheus.increases import Series
 from collectors.prometheus.promql import Query, matchers
-from collectors.prometheus.spread import Spread
-from store.counters import Cursor
+from collectors.prometheus.time_buckets import Spread
+from store.rollups.counters import Cursor
 
 
 def series(values, start_s=10, **labels):

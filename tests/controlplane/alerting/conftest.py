@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from store.database import Store
-from tests.support.paging import Watchman
+from store.engine.database import Store
+from tests.support.alerting import Watchman
 
 
 @pytest.fixture

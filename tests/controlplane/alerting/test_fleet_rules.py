@@ -1,9 +1,9 @@
 import pytest
 
-from controlplane.access import LOCAL
-from controlplane.asks import SetBreaker, SetDeadline
-from controlplane.changes import submit
-from tests.support.console import DECLARED
+from controlplane.auth import LOCAL
+from controlplane.changes.requests import SetBreaker, SetDeadline
+from controlplane.changes.submit import submit
+from tests.support.on_call import DECLARED
 from tests.support.stored import SERVICE, report
 
 

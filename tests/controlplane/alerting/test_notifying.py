@@ -3,16 +3,16 @@ from datetime import timedelta
 
 import pytest
 
-from controlplane.access import LOCAL, Identity
-from controlplane.alerting import judging, rules, sending, silencing
+from controlplane.alerting import dispatch, evaluate, run_rules, silencing
 from controlplane.alerting.receivers import NotSent, Receiver
+from controlplane.auth import LOCAL, Identity
 from controlplane.errors import Refused
-from controlplane.views import alerts
-from insights.alerts.notices import Audience
+from insights.alerts.notifications import Audience
+from model.times import Range
+from queries import alerts
 from store import retention
-from store.database import Store
-from store.times import Range
-from tests.support.paging import URL, Watchman, traffic
+from store.engine.database import Store
+from tests.support.alerting import URL, Watchman, traffic
 from tests.support.stored import NOW, SERVICE, record
 
 DEGRADED, OUTAGE, WELL = traffic(primary=30, fallback=20), traffic(failed=50), traffic(primary=100)
@@ -52,14 +52,14 @@ def test_an_alert_that_fired_before_a_restart_does_not_fire_again_and_resolves_o
 def test_two_servers_that_look_at_once_notify_once(store, monkeypatch):
     old, new = Watchman(store), Watchman(store, NOW + timedelta(seconds=61))
     old.run(0.5, DEGRADED)
-    verdicts = rules.verdicts
+    verdicts = run_rules.verdicts
 
     def overtaken(*arguments, **options):
         monkeypatch.undo()
         new.look()
         return verdicts(*arguments, **options)
 
-    monkeypatch.setattr(rules, "verdicts", overtaken)
+    monkeypatch.setattr(run_rules, "verdicts", overtaken)
     old.look(30)
     old.look(5)
     assert old.titles + new.titles == [FIRED]
@@ -109,7 +109,7 @@ def test_a_quick_look_leaves_a_quality_alert_as_it_is(watchman):
     watchman.run(0.5, [record(scores={"s": 0.4})] * 20)
     for _ in range(2):
         watchman.now += timedelta(seconds=70)
-        judging.judge(watchman.plane, SERVICE, URL, quick=True)
+        evaluate.judge(watchman.plane, SERVICE, URL, quick=True)
     assert list(watchman.firing) == ["quality_drop"]
 
 
@@ -136,7 +136,7 @@ def test_a_notification_is_given_up_after_a_day(watchman):
     watchman.run(1, DEGRADED)
     for _ in range(3):
         watchman.look(86_400)
-    [given_up] = alerts.notifications(watchman.plane, LOCAL)
+    [given_up] = alerts.latest_notifications(watchman.plane, LOCAL)
     assert (len(tries), given_up.due_at, given_up.sent_at) == (2, None, None)
 
 
@@ -152,7 +152,7 @@ def test_a_notification_whose_server_died_while_sending_is_sent_by_the_next(stor
     heir = Watchman(store, dying.now)
     heir.look(10)
     assert not heir.told
-    heir.look(sending.LEASE.total_seconds())
+    heir.look(dispatch.LEASE.total_seconds())
     assert heir.titles == [FIRED]
 
 
@@ -160,7 +160,7 @@ def test_what_waits_for_a_removed_receiver_is_given_up(watchman):
     break_receiver(watchman)
     watchman.run(1, DEGRADED)
     watchman.plane.receivers.clear()
-    sending.abandon_unaddressed(watchman.plane)
+    dispatch.abandon_unaddressed(watchman.plane)
     assert not alerts.failing_receivers(watchman.plane, LOCAL)
 
 
@@ -198,7 +198,7 @@ def test_only_an_operator_of_the_service_silences_or_sends_a_test(watchman, who)
     for refused in (
         lambda: silencing.start(watchman.plane, who, SERVICE, silencing.AskedSilence(reason="x")),
         lambda: silencing.end(watchman.plane, who, SERVICE, silence.id),
-        lambda: sending.send_test(watchman.plane, who, URL),
+        lambda: dispatch.send_test(watchman.plane, who, URL),
     ):
         with pytest.raises(Refused) as refusal:
             refused()
@@ -221,15 +221,15 @@ def test_retention_keeps_a_lasting_incident_from_being_announced_again_and_prune
     assert watchman.titles == [FIRED]
 
     weeks_later()
-    assert judging.services(watchman.plane) == {SERVICE: True}
+    assert evaluate.services(watchman.plane) == {SERVICE: True}
     for _ in range(2):
         watchman.now += timedelta(minutes=1)
-        judging.judge(watchman.plane, SERVICE, URL, retired=True)
+        evaluate.judge(watchman.plane, SERVICE, URL, retired=True)
     watchman.look()
     assert watchman.titles == [FIRED, RESOLVED]
 
     weeks_later()
     assert alerts.ended(watchman.plane, LOCAL, Range(NOW, watchman.now)) == []
-    assert alerts.notifications(watchman.plane, LOCAL) == []
+    assert alerts.latest_notifications(watchman.plane, LOCAL) == []
     watchman.now = NOW
     assert alerts.silences_in_force(watchman.plane, LOCAL) == []

@@ -3,14 +3,15 @@ from random import Random
 
 import pytest
 
-from controlplane.views.objectives import error_budgets, objectives
-from controlplane.views.quality import quality
-from store import catalog, marks
-from store.records import Origin
-from store.rollup_delta import RollupDelta
-from store.tally import Cell, Metric
-from store.times import Range, to_ms
-from tests.support.paging import Watchman, traffic
+from model.records import Origin
+from model.rollups.tally import Cell, Metric
+from model.times import Range, to_ms
+from queries.objectives import error_budgets, objectives
+from queries.quality import quality
+from store import catalog
+from store.engine import key_values
+from store.rollups.delta import RollupDelta
+from tests.support.alerting import Watchman, traffic
 from tests.support.stored import SERVICE, ago, fell_back, record, score
 
 
@@ -93,7 +94,7 @@ def test_counters_alone_show_a_drop_and_late_answers(sqlite):
                 Cell(Metric.SCORE.value, "primary", "faithfulness", "", 500, 500 * mean, 500 * mean),
             ):
                 delta.add_cell(to_ms(ago(minutes=minutes)), cell)
-        delta.write(session, marks.horizons(session))
+        delta.write(session, key_values.horizons(session))
     watchman.look()
     assert "has fallen from 0.9 to 0.7" in watchman.firing["quality_drop"].message
     assert budgets(watchman)["in_time"].good_share == pytest.approx(0.88)

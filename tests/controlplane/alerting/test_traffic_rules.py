@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from insights.alerts.burn import WINDOWS, threshold
-from tests.support.paging import Watchman, traffic
+from insights.alerts.burn_rate import WINDOWS, threshold
+from tests.support.alerting import Watchman, traffic
 from tests.support.stored import NOW, ago, record, report
 
 

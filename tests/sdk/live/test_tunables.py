@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 import breakerboard as bb
-from breakerboard._tunables import TUNABLES
+from breakerboard._protocol.tunables import TUNABLES
 from breakerboard.testing import FakeClock, force_path
 from tests.sdk.live.operating import change, rollout
 from tests.support.waiting import eventually

@@ -5,11 +5,11 @@ from random import Random
 import pytest
 
 from breakerboard.testing import set_live
-from server.demo import world
+from server.demo import simulation
 from server.demo.attempts import Walk
 from tests.server.demo.virtual import VirtualDemo, share
 
-PLAIN = replace(world.draw(Random(0), ()), reranker_ms=400, search_faults=0, llm_refusals=0)
+PLAIN = replace(simulation.draw(Random(0), ()), reranker_ms=400, search_faults=0, llm_refusals=0)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_429s_open_the_shared_breaker_and_it_closes_when_they_end():
         ]
         demo.active.clear()
         # A probe may meet a failed search, which costs another cooldown.
-        demo.traffic(3 * world.COOLDOWN_S)
+        demo.traffic(3 * simulation.COOLDOWN_S)
         assert share(demo.traffic(10), "primary") > 0.9
 
 

@@ -6,21 +6,22 @@ from datetime import timedelta
 
 import pytest
 
-from controlplane.views.diagnosis import diagnosis
-from controlplane.views.readiness import readiness
-from server.demo import history, incidents, world
-from store import ingest
-from store.database import Store
-from store.times import Range
+from model.times import Range
+from queries.diagnosis.headline import diagnosis
+from queries.whatif.readiness import readiness
+from server.demo import history, incidents, simulation
+from store.engine.database import Store
+from store.requests import ingest
 from tests.support import stored
 from tests.support.stored import NOW, SERVICE, ago, later
 
 DECLARED = {
     "paths": [
-        {"name": path, "stages": ["llm"] if path in (world.PRIMARY, world.HYBRID) else []} for path in world.PATHS
+        {"name": path, "stages": ["llm"] if path in (simulation.PRIMARY, simulation.HYBRID) else []}
+        for path in simulation.PATHS
     ],
     "settings": [
-        {"name": "deadline_ms", "target": path, "value": plan.deadline_ms} for path, plan in world.PATHS.items()
+        {"name": "deadline_ms", "target": path, "value": plan.deadline_ms} for path, plan in simulation.PATHS.items()
     ],
 }
 
@@ -56,19 +57,19 @@ def test_with_no_incident_all_stays_well_and_the_fallback_is_ready(store):
         found = diagnosed(store, now)
         assert (found.main.kind, found.others) == ("well", ())
     with stored.view(store, now) as view:
-        ready = readiness(view, world.PRIMARY)
-    assert (ready.goes_to, ready.warnings) == (world.HYBRID, [])
+        ready = readiness(view, simulation.PRIMARY)
+    assert (ready.goes_to, ready.warnings) == (simulation.HYBRID, [])
 
 
 @pytest.mark.parametrize(
     ("incident", "kind", "path", "stage", "advice"),
     [
-        (incidents.SLOW_RERANKER, "deadline", world.PRIMARY, "reranker", "shrink the rerank pool"),
-        (incidents.PROVIDER_429, "provider_limit", world.PRIMARY, "llm", "Lower the service's requests or tokens"),
-        (incidents.BAD_FALLBACK, "quality", world.HYBRID, None, "send its requests to fallback_naive"),
-        (incidents.EMPTY_CACHE, "empty", world.CACHE, None, "Fix the cache"),
-        (incidents.RATE_LIMIT, "rate_limit", world.PRIMARY, None, "raise the limit"),
-        (incidents.HIGH_LOAD, "high_load", world.PRIMARY, None, "Add capacity"),
+        (incidents.SLOW_RERANKER, "deadline", simulation.PRIMARY, "reranker", "shrink the rerank pool"),
+        (incidents.PROVIDER_429, "provider_limit", simulation.PRIMARY, "llm", "Lower the service's requests or tokens"),
+        (incidents.BAD_FALLBACK, "quality", simulation.HYBRID, None, "send its requests to fallback_naive"),
+        (incidents.EMPTY_CACHE, "empty", simulation.CACHE, None, "Fix the cache"),
+        (incidents.RATE_LIMIT, "rate_limit", simulation.PRIMARY, None, "raise the limit"),
+        (incidents.HIGH_LOAD, "high_load", simulation.PRIMARY, None, "Add capacity"),
     ],
 )
 def test_an_incident_is_diagnosed_while_it_lasts_and_not_after(store, incident, kind, path, stage, advice):
@@ -77,7 +78,7 @@ def test_an_incident_is_diagnosed_while_it_lasts_and_not_after(store, incident, 
     assert (main.kind, main.path, main.stage) == (kind, path, stage)
     assert advice in main.advice
     # Only about four requests a minute reach the cache.
-    assert abs(main.since - NOW) <= timedelta(seconds=60 if path == world.CACHE else 30)
+    assert abs(main.since - NOW) <= timedelta(seconds=60 if path == simulation.CACHE else 30)
 
     play(store, later(minutes=2), later(minutes=7))
     assert diagnosed(store, later(minutes=7)).main.kind == "well"

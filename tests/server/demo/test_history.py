@@ -4,10 +4,10 @@ from statistics import fmean, median
 import msgspec
 import pytest
 
-from collectors.pushed import read_batch
+from collectors.push.parsing import read_batch
+from model.records import Record
 from server.demo import history
 from server.demo.incidents import STORIES
-from store.records import Record
 from tests.server.demo.virtual import share
 
 END = datetime(2026, 3, 1, 12, tzinfo=UTC)

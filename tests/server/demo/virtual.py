@@ -5,8 +5,8 @@ import selectors
 from random import Random
 
 import breakerboard as bb
-from breakerboard._clock import Clock
-from server.demo import app, world
+from breakerboard._concurrency.clock import Clock
+from server.demo import app, simulation
 
 
 class _JumpingSelector(selectors.SelectSelector):
@@ -42,8 +42,8 @@ class VirtualDemo:
         async def send():
             asked, until = [], self._loop.time() + seconds
             while self._loop.time() < until:
-                asked.append(asyncio.create_task(self._ask(world.draw(self._rng, self.active))))
-                await asyncio.sleep(world.wait_s(self._rng, self.active, self._loop.time()))
+                asked.append(asyncio.create_task(self._ask(simulation.draw(self._rng, self.active))))
+                await asyncio.sleep(simulation.wait_s(self._rng, self.active, self._loop.time()))
             return [attempts[-1] for attempts in await asyncio.gather(*asked)]
 
         return self._loop.run_until_complete(send())

@@ -1,0 +1,1 @@
+"""What the benchmarks share: simulated traffic and viewers, memory readings, and printing results."""

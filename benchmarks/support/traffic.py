@@ -1,0 +1,82 @@
+"""Simulated traffic for the server's benchmarks, and stores that hold a day of it."""
+
+import itertools
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from model.records import Record
+from model.times import Range, from_ms, to_ms, utc_now
+from store.engine.database import Store
+from store.requests import ingest
+
+SERVICE = "rag-api"
+BATCH = 1000
+
+_KEPT = Path(tempfile.gettempdir(), "breakerboard-benchmarks")
+
+
+def records(seed: int = 1) -> Iterator[dict[str, Any]]:
+    """Without id and time. About a fifth miss the primary's 800 ms and fall back, and a tenth are scored."""
+    chance = random.Random(seed)
+    while True:
+        record: dict[str, Any] = {"service": SERVICE, "instance": f"pod-{chance.randrange(8)}", "config_version": 0}
+        latency_ms = chance.lognormvariate(6.35, 0.4)
+        if latency_ms <= 800:
+            record |= {"path": "primary", "latency_ms": round(latency_ms, 1)}
+        else:
+            path = chance.choices(("fallback_hybrid", "fallback_naive", "cache"), (8, 1, 1))[0]
+            earlier = [{"path": "primary", "cause": "deadline", "latency_ms": 800}]
+            record |= {
+                "path": path,
+                "latency_ms": round(chance.lognormvariate(5.7, 0.3), 1),
+                "earlier_attempts": earlier,
+            }
+        if chance.random() < 0.1:
+            record["scores"] = {"faithfulness": round(chance.betavariate(9, 1 if latency_ms <= 800 else 2.5), 3)}
+        yield record
+
+
+def bodies(count: int, sender: int, batch: int = BATCH) -> list[bytes]:
+    """Request bodies whose ids sort by time, as the SDK's do."""
+    pool, start = itertools.cycle(list(itertools.islice(records(sender), 20_000))), time.time_ns()
+    return [
+        msgspec.json.encode([{**next(pool), "id": f"{start + n * batch + k:x}-{sender}"} for k in range(batch)])
+        for n in range(count)
+    ]
+
+
+def fill(db: str, count: int) -> None:
+    """Spreads `count` records over the 24 hours up to now, through the store's ordinary ingest."""
+    now = utc_now()
+    start_ms, step_ms = to_ms(now - timedelta(days=1)), 86_400_000 / count
+    pool = itertools.cycle(list(itertools.islice(records(), 200_003)))
+    with closing(Store(db)) as store:
+        for first in range(0, count, 10_000):
+            times_ms = (start_ms + n * step_ms for n in range(first, min(first + 10_000, count)))
+            batch = [{**next(pool), "id": f"{int(ms * 1e6):x}-0", "time": from_ms(int(ms))} for ms in times_ms]
+            with store.write() as session:
+                ingest.add_records(session, msgspec.convert(batch, list[Record]), now, store.retention)
+
+
+def day_of(count: int, folder: Path) -> tuple[Path, Range]:
+    """A SQLite store of that many records in `folder`, and their range. It is kept for two hours, for the next run."""
+    kept = _KEPT / f"{count}.db"
+    if not kept.exists() or time.time() - kept.stat().st_mtime > 7200:
+        print(f"Filling {kept} with {count:,} simulated records", file=sys.stderr)
+        _KEPT.mkdir(exist_ok=True)
+        started = time.time()
+        fill(str(folder / "filling.db"), count)
+        shutil.move(folder / "filling.db", kept)
+        kept.with_suffix(".end").write_text(str(int(started * 1000)))
+    copy = Path(shutil.copy(kept, folder))
+    return copy, Range.last(timedelta(days=1), from_ms(int(kept.with_suffix(".end").read_text())))

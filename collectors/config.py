@@ -1,0 +1,146 @@
+"""What the config file may say about sources and targets. docs/sources.md explains each key."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from collectors.otlp.config import OtlpRule
+from collectors.polling.endpoints import Endpoint, Name, OneUrl, Replicas, address
+from collectors.prometheus.config import MetricsSource
+from collectors.prometheus.promql import Query
+from model.config.services import Section
+from model.times import parse_duration
+
+_RUNTIME_KEY = re.compile(r"[\w.|:/-]{1,300}", re.ASCII)
+
+
+class HealthSource(OneUrl):
+    kind = "health"
+
+    @property
+    def default_name(self) -> str:
+        return address(self.url)[:100]
+
+
+class PrometheusSource(MetricsSource, OneUrl):
+    kind = "prometheus"
+
+    timeout_s: float = Field(default=30, gt=0, le=600)
+    # How far back to read on the first connection, and after an outage.
+    backfill: Annotated[timedelta, BeforeValidator(lambda text: parse_duration(str(text)))] = timedelta(hours=24)
+
+    @field_validator("backfill")
+    @classmethod
+    def _within_reach(cls, backfill: timedelta) -> timedelta:
+        if backfill > timedelta(days=90):
+            raise ValueError("can be 90d at most")
+        return backfill
+
+
+class ScrapeSource(MetricsSource, Replicas):
+    kind = "scrape"
+
+    timeout_s: float = Field(default=10, gt=0, le=600)
+
+    @model_validator(mode="after")
+    def _needs_no_prometheus(self) -> Self:
+        own = self.queries
+        texts = own.answered, own.failed, own.missed, own.latency, own.breaker_state
+        if any(text and Query.of(text).expression for text in texts):
+            raise ValueError("PromQL needs a Prometheus; here, give metrics' names, with matchers if you like")
+        return self
+
+
+class Target(Replicas):
+    """Something whose breakers the server forces."""
+
+    interval_s: float = Field(default=5, gt=0, le=3600)
+    # For each path, its breaker or cluster in the target. Others go by their own names.
+    paths: dict[Name, str] = {}
+
+    @field_validator("paths")
+    @classmethod
+    def _one_each(cls, paths: dict[str, str]) -> dict[str, str]:
+        if len(set(paths.values())) < len(paths):
+            raise ValueError("gives one breaker to two paths")
+        return paths
+
+
+class Resilience4jTarget(Target):
+    kind = "resilience4j"
+
+
+def _runtime_values(shift: Any) -> dict[str, int]:
+    values = {shift: 100} if isinstance(shift, str) else dict(_flattened(shift))
+    whole = all(type(value) is int and 0 <= value < 2**32 for value in values.values())
+    if not (values and whole and all(map(_RUNTIME_KEY.fullmatch, values))):
+        raise ValueError('must be a runtime key, or keys with whole numbers, like { "split.a" = 0, "split.b" = 100 }')
+    return values
+
+
+def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads a dotted key that has no quotes as nested tables."""
+    if isinstance(value, dict):
+        for part, inner in value.items():
+            yield from _flattened(inner, f"{key}.{part}" if key else part)
+    else:
+        yield key, value
+
+
+class EnvoyTarget(Target):
+    kind = "envoy"
+
+    # For each cluster or path, the runtime values that move its traffic elsewhere.
+    shift: dict[str, Annotated[dict[str, int], BeforeValidator(_runtime_values)]] = {}
+
+
+class SourceSettings(Section):
+    """Its fields are top-level keys of the config file."""
+
+    health: list[HealthSource] = []
+    prometheus: list[PrometheusSource] = []
+    scrape: list[ScrapeSource] = []
+    resilience4j: list[Resilience4jTarget] = []
+    envoy: list[EnvoyTarget] = []
+    otlp: list[OtlpRule] = []
+
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        return [*self.health, *self.prometheus, *self.scrape, *self.resilience4j, *self.envoy]
+
+    @model_validator(mode="after")
+    def _each_once(self) -> Self:
+        _refuse_repeats(self.endpoints)
+        taken = {(each.service, each.name) for each in self.endpoints}
+        tables: list[list[Any]] = [self.health, self.prometheus, self.scrape, self.resilience4j, self.envoy]
+        for table in tables:
+            for index, each in enumerate(table):
+                if not each.name:
+                    name, number = each.default_name, 1
+                    while (each.service, name) in taken:
+                        name = f"{each.default_name} {(number := number + 1)}"
+                    taken.add((each.service, name))
+                    table[index] = each.model_copy(update={"name": name})
+        return self
+
+
+def _refuse_repeats(endpoints: Sequence[Endpoint]) -> None:
+    names: set[tuple[str, str]] = set()
+    reads: set[object] = set()
+    for each in endpoints:
+        if each.name and (each.service, each.name) in names:
+            raise ValueError(f"{each.service} has two sources named {each.name!r}")
+        names.add((each.service, each.name))
+        if isinstance(each, MetricsSource):
+            read = each.preset, each.selector, each.queries.model_dump_json(), repr((each.headers, each.headers_env))
+            keys = {(each.service, url.rstrip("/"), read) for url in each.addresses}
+            if keys & reads:
+                raise ValueError(
+                    f"{each.service} has the same [[{each.kind}]] twice, which would count its calls twice"
+                )
+            reads |= keys

@@ -1,0 +1,1 @@
+"""Reads CSV, JSON and JSON Lines as rows of named cells."""

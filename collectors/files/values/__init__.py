@@ -1,0 +1,1 @@
+"""Parses the numbers and dates in cells, however they are spelled."""

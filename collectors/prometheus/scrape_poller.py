@@ -1,0 +1,89 @@
+"""Scrapes `/metrics` URLs itself, for teams with no Prometheus."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from collectors.config import ScrapeSource
+from collectors.polling.http import MIB, Client, NotAsked, SourceError, refusal
+from collectors.polling.poller import Finding
+from collectors.prometheus.config import MetricsSource
+from collectors.prometheus.increases import LONGEST_GAP_MS, Series, forget_silent
+from collectors.prometheus.interpreter import Counted
+from collectors.prometheus.poller import MetricsPoller, off_the_loop
+from collectors.prometheus.promql import Query
+from model.reports import BreakerReport
+from model.times import to_ms, utc_now
+from store.engine.database import Store
+from store.rollups.counters import Cursor
+
+MOST_BYTES = 32 * MIB
+
+_Scrape = dict[str, list[Series]]
+
+
+class ScrapePoller(MetricsPoller):
+    def __init__(self, source: ScrapeSource, everyone: Sequence[MetricsSource], store: Store | None) -> None:
+        super().__init__(source, everyone, store)
+        self._clients = {replica: Client(source, url, MOST_BYTES) for replica, url in source.replicas.items()}
+        wanted = {query.metric for query in (*self.meaning.counter_queries, *self.meaning.state_queries)}
+        # The parser is slow, and most of a page is of no interest. Without TYPE lines it also renames nothing.
+        self._wanted = re.compile(rf"^(?:{'|'.join(map(re.escape, wanted)) or '(?!)'})[{{ \t].*".encode(), re.MULTILINE)
+
+    async def poll(self) -> Finding:
+        # Before the scrapes, so that if another server's come between, these are dropped and not taken for a restart.
+        cursor = await asyncio.to_thread(self.ledger.cursor, to_ms(utc_now()) - LONGEST_GAP_MS)
+        results = dict(zip(self._clients, await asyncio.gather(*map(self._scrape, self._clients)), strict=True))
+        scrapes = [result for result in results.values() if not isinstance(result, str)]
+        targets = {replica: result if isinstance(result, str) else None for replica, result in results.items()}
+        window, breakers = await off_the_loop(partial(self._read, scrapes, cursor))
+        window.notes += await asyncio.to_thread(self.ledger.commit, cursor, window.cells)
+        finding = self.finding(window, breakers, targets)
+        if failures := [f"{replica}: {why}" if len(targets) > 1 else why for replica, why in targets.items() if why]:
+            finding.error = "; ".join(failures)
+            finding.found = finding.found if scrapes else ""
+            finding.breakers += self._lost(targets)
+        return finding
+
+    def _lost(self, targets: Mapping[str, str | None]) -> list[BreakerReport]:
+        return [each for each in self.without_answer("").breakers if targets.get(each.instance or "")]
+
+    async def _scrape(self, replica: str) -> _Scrape | str:
+        try:
+            reply = await self._clients[replica].get("text/plain;version=0.0.4, */*;q=0.1")
+        except NotAsked:
+            raise
+        except SourceError as error:
+            return str(error)
+        if reply.status != 200:
+            return refusal(reply.status, reply.headers.get("location"))
+        try:
+            return await off_the_loop(partial(self._parse, replica, reply.body, to_ms(utc_now())))
+        except (ValueError, IndexError):
+            return "its reply is not in Prometheus's text format"
+
+    def _parse(self, replica: str, body: bytes, now_ms: int) -> _Scrape:
+        scrape: _Scrape = defaultdict(list, up=[Series({"instance": replica}, [(now_ms, 1)])])
+        text = b"\n".join(self._wanted.findall(body)).decode(errors="replace")
+        for sample in (sample for family in text_string_to_metric_families(text) for sample in family.samples):
+            labels = dict(sample.labels)
+            # As Prometheus does: these two say where the series was scraped.
+            labels |= {f"exported_{name}": labels.pop(name) for name in ("job", "instance") if name in labels}
+            scrape[sample.name].append(Series(labels | {"instance": replica}, [(now_ms, float(sample.value))]))
+        return scrape
+
+    def _read(self, scrapes: Sequence[_Scrape], cursor: Cursor) -> tuple[Counted, list[BreakerReport]]:
+        def fetch(query: Query) -> list[Series]:
+            named = (series for scrape in scrapes for series in scrape.get(query.metric, ()))
+            return [series for series in named if all(matcher.fits(series.labels) for matcher in query.matchers)]
+
+        cursor.until_ms = to_ms(utc_now())
+        forget_silent(cursor, cursor.until_ms)
+        window = self.meaning.count(fetch, lambda: fetch(Query("up")), cursor)
+        return window, self.meaning.breakers(fetch, window.trips)

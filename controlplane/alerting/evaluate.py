@@ -1,0 +1,71 @@
+"""One look at one service. All that it leads to is stored in one transaction, so a restart repeats nothing."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from sqlmodel import Session
+
+from controlplane.alerting import run_rules
+from controlplane.auth import SERVER
+from controlplane.plane import ControlPlane
+from insights.alerts import lifecycle, notifications
+from insights.alerts.rule_results import Finding, Verdict
+from insights.quality.score_watch import BASELINE
+from model.alerts import Alert
+from store import catalog
+from store.alerts import alert_log, outbox, silences
+from store.alerts.outbox import Notification
+
+
+def services(plane: ControlPlane) -> dict[str, bool]:
+    """Those to look at, and whether each is retired. A retired one is looked at only to end its alerts."""
+    with plane.store.read() as session:
+        alerting = {alert.service: True for alert in alert_log.unended(session)}
+        return alerting | dict.fromkeys(catalog.service_names(session, plane.clock()), False)
+
+
+def judge(plane: ControlPlane, service: str, url: str, *, retired: bool = False, quick: bool = False) -> list[Alert]:
+    """Gives the alerts that have just fired or ended. `url` is where the notifications' links lead.
+
+    A `quick` look leaves the alerts on quality as they are, and takes less than half the time.
+    """
+    with plane.view(SERVER, service) as view:
+        now = view.now
+        before = alert_log.of_service(view.session, service, now - BASELINE)
+        verdicts = [] if retired else run_rules.verdicts(view, before, quick=quick)
+        if not any(isinstance(each, Finding) for each in verdicts) and all(alert.ended_at for alert in before):
+            return []
+        after, queued = _outcome(plane, view.session, service, before, verdicts, url, now)
+        if set(after) == set(before) and not queued:
+            return []
+    with plane.store.write() as session:
+        alert_log.lock(session, service)
+        # During a takeover two servers may look at once. The slower one's verdicts rest on alerts that have moved on.
+        if alert_log.of_service(session, service, now - BASELINE) != before:
+            return []
+        after, queued = _outcome(plane, session, service, before, verdicts, url, now)
+        alert_log.save(session, service, before, after)
+        for notification in queued:
+            outbox.save(session, notification)
+    return [alert for alert in set(after) - set(before) if now in (alert.fired_at, alert.ended_at)]
+
+
+def _outcome(
+    plane: ControlPlane,
+    session: Session,
+    service: str,
+    before: list[Alert],
+    verdicts: list[Verdict],
+    url: str,
+    now: datetime,
+) -> tuple[list[Alert], list[Notification]]:
+    in_force = silences.in_force(session, now, service)
+    after = lifecycle.advance(service, before, verdicts, in_force, now)
+    lasting = {alert.incident for alert in after if alert.incident and alert.ended_at in (None, now)}
+    if not lasting or not plane.receivers:
+        return after, []
+    members = [alert for alert in after if alert.incident in lasting]
+    told = outbox.of_incidents(session, service, sorted(lasting))
+    audiences = [receiver.audience for receiver in plane.receivers]
+    return after, list(notifications.due(members, told, audiences, in_force, url, now))

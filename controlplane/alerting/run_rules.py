@@ -1,0 +1,71 @@
+"""Loads what the rules need of one service, and runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+from insights.alerts import burn_rate, fleet, quality, traffic
+from insights.alerts.rule_results import Fired, Undecided, Verdict
+from insights.quality.score_watch import BASELINE, watch
+from insights.slo.bad_requests import Shares
+from insights.slo.objectives import counts
+from model.alerts import Alert
+from queries.changes.rollout import runs_version
+from queries.objectives import objectives
+from queries.service import ServiceView
+from store.rollups import history
+
+_TRAFFIC_REACH = timedelta(days=1)
+_OVER_A_WEEK = ("quality_drop", "quality_floor", "scores_stopped", "shadow_drop", "fallback_failing")
+
+
+def verdicts(view: ServiceView, alerts: Sequence[Alert], *, quick: bool = False) -> list[Verdict]:
+    """`alerts` are the service's, oldest first. With `quick`, the rules that read a whole week are undecided."""
+    fired = {alert.key: alert for alert in alerts if alert.fired_at is not None}
+    unread = (Undecided(alert.key) for alert in alerts if alert.rule in _OVER_A_WEEK)
+    found = (*_traffic(view, fired), *(unread if quick else _quality(view, alerts, fired)))
+    return [verdict for verdict in found if verdict and verdict.key.rule not in view.settings.alerts.off]
+
+
+def _quality(view: ServiceView, alerts: Sequence[Alert], fired: Fired) -> Iterator[Verdict]:
+    settings, now, paths = view.settings, view.now, view.chain.paths
+    # Shadow calls are among the details, which are most of a rollup's bytes. An SDK says whether it makes any.
+    shadows = not view.chain.declared or any(view.number("shadow_rate", path) != 0 for path in paths[1:])
+    past = history.read(view.session, view.name, now, BASELINE, prefer=settings.traffic_from, detail=shadows)
+    # By an operator. In the code, 0 is also what an app has that sends its scores by itself.
+    turned_off = [path for path in paths if view.state.value("score_rate", path, now) == 0]
+    yield from quality.watched(watch(past, settings, alerts, now), settings, turned_off, fired, now)
+    yield from quality.shadow_drops(past, settings, fired, now)
+    yield from quality.failing_fallbacks(past, view.chain.primary, settings.alerts.min_bad, fired, now)
+
+
+def _traffic(view: ServiceView, fired: Fired) -> Iterator[Verdict | None]:
+    settings, now = view.settings.alerts, view.now
+    past = history.read(view.session, view.name, now, _TRAFFIC_REACH, prefer=view.settings.traffic_from)
+    tallies = [step.tally for step in past.steps]
+    for objective in objectives(view).values():
+        shares = Shares(past.steps, counts(objective, tallies, past.origin, view.settings), now)
+        yield burn_rate.burning(objective, shares, settings, fired)
+        if objective.path is not None:
+            yield traffic.fallback_share(objective.path, shares, past, settings, fired, now)
+    yield traffic.service_silent(past, view.reporters, settings, fired, now)
+    if view.number("budget_ms") is None:
+        limited = [path for path in view.chain.paths if view.number("deadline_ms", path) is not None]
+        yield from traffic.no_deadline(past, limited, fired, now)
+    yield from fleet.breakers_open(view.breakers, view.chain, past, settings, fired, now)
+    yield from fleet.overrides(view.state.overrides(now), view.chain.paths, settings, now)
+    yield _instances_behind(view)
+
+
+def _instances_behind(view: ServiceView) -> Verdict | None:
+    live = [instance for instance in view.instances if instance.is_live(view.now)]
+    in_force = view.state.stacks(view.now)
+    lagging = {}
+    for instance in live if view.state.version else ():
+        refused = [each for each in instance.report.refused if (each.name, each.target) in in_force]
+        if not runs_version(view, instance, view.state.version):
+            lagging[instance.name] = f"runs version {instance.report.config_version}"
+        elif refused:
+            lagging[instance.name] = f"refuses {refused[0].name} ({refused[0].why})"
+    return fleet.instances_behind(lagging, len(live), view.state.version)

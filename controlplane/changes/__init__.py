@@ -1,0 +1,1 @@
+"""A change's life: its request, checks, prediction, delivery to instances, and automatic rollback."""

@@ -1,0 +1,82 @@
+"""Watches guarded changes, and takes back those that do harm. All that it knows is in the store."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+
+from controlplane.auth import SERVER
+from controlplane.changes.requests import Undo
+from controlplane.changes.submit import submit
+from controlplane.errors import Refused
+from controlplane.plane import ControlPlane
+from insights.impact.before_after import ENOUGH_REQUESTS
+from insights.impact.regression import harm
+from model import formats
+from queries.changes import samples
+from queries.service import ServiceView
+from store.changes import guards
+from store.changes.changelog import Change
+from store.changes.guards import GuardState, GuardStatus
+
+# How long records of the watch may still be on their way, such as those that instances kept while the server was down.
+GRACE = timedelta(seconds=30)
+
+_Verdict = tuple[GuardState, str]
+
+
+def watched(plane: ControlPlane) -> list[tuple[str, int]]:
+    with plane.store.read() as session:
+        return guards.watching(session)
+
+
+def check(plane: ControlPlane, service: str, version: int, watching_since: datetime) -> None:
+    """Looks once. `watching_since` is when this server took up the watch. It is safe to be stopped at any point."""
+    with plane.view(SERVER, service) as view:
+        change = view.state.change(version)
+        assert change is not None
+        assert change.guard is not None
+        verdict, found = _no_longer_in_force(view, change), None
+        ends = change.time + timedelta(seconds=change.guard.watch_s)
+        is_over = view.now >= max(ends, watching_since) + GRACE
+        if verdict is None:
+            after = samples.after(view, change, ends, later_too=True).tally
+            found = harm(samples.before(view, change).tally, after, change.guard, view.settings)
+            if is_over and not found:
+                state: GuardState = "passed" if after.requests >= ENOUGH_REQUESTS else "unproven"
+                seen = formats.counted(after.requests, "request")
+                verdict = (
+                    state,
+                    f"Its bounds held over {seen}." if state == "passed" else f"Only {seen} came, too few to tell.",
+                )
+    if found:
+        verdict = _take_back(plane, change, found, is_last_try=is_over)
+    if verdict:
+        with plane.store.write() as session:
+            guards.put(session, service, version, GuardStatus(*verdict, plane.clock()))
+
+
+def _no_longer_in_force(view: ServiceView, change: Change) -> _Verdict | None:
+    if undo := next((each for each in view.state.log if each.idempotency_key == _key(change)), None):
+        return _undid(undo)
+    standing = view.state.standing(change, view.now)
+    fate = "expired" if standing == "expired" else f"was {standing}"
+    return None if standing == "active" else ("ended", f"The change {fate} during the watch.")
+
+
+def _take_back(plane: ControlPlane, change: Change, found: str, *, is_last_try: bool) -> _Verdict | None:
+    undo = Undo(version=change.version, reason=f"Guard: {found}", idempotency_key=_key(change))
+    try:
+        return _undid(submit(plane, SERVER, change.service, undo))
+    except Refused as refusal:
+        # If it was replaced just now, the next look says so. An undo that leaves no path is for a person to force.
+        if refusal.code == "no_path_left" and is_last_try:
+            return "blocked", f"{formats.capitalized(found)}, but undoing the change would have left no path."
+        return None
+
+
+def _undid(undo: Change) -> _Verdict:
+    return "undid", f"It was undone by version {undo.version}, since {undo.reason.removeprefix('Guard: ')}."
+
+
+def _key(change: Change) -> str:
+    return f"guard-{change.fingerprint}"

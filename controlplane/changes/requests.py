@@ -1,0 +1,81 @@
+"""What an operator can ask for. These are the bodies of `POST changes`, and what the dashboard builds."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from model import limits
+
+_ONE_LINE = r"^[^\x00-\x1f\x7f]*$"
+Label = Annotated[str, StringConstraints(min_length=1, max_length=limits.NAME_LENGTH, pattern=_ONE_LINE)]
+Version = Annotated[int, Field(ge=0, le=2**31 - 1)]
+
+OVERRIDE_TTL_S = 3600.0
+
+
+class _Body(BaseModel):
+    # A misspelt `ttl_s` must not turn into a change that lasts for ever.
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+
+
+class Guard(_Body):
+    """The change undoes itself if, within `watch_s`, things get worse past a bound. A null bound is not watched."""
+
+    watch_s: Annotated[float, Field(ge=1, le=86_400)] = 900
+    failed_rise: Annotated[float, Field(ge=0, lt=1)] | None = Field(
+        default=0.02, description="How much the share of requests with no answer may rise: 0.02 is two points."
+    )
+    wait_rise: Annotated[float, Field(ge=0, le=100)] | None = Field(
+        default=0.25, description="How much the p95 wait may rise: 0.25 is a quarter."
+    )
+    score_drop: Annotated[float, Field(ge=0, le=100)] | None = Field(
+        default=0.05, description="How much worse any blended score may get: 0.05 is a twentieth of its mean."
+    )
+
+    @model_validator(mode="after")
+    def _watches_something(self) -> Self:
+        if self.failed_rise is None and self.wait_rise is None and self.score_drop is None:
+            raise ValueError("a guard needs at least one of failed_rise, wait_rise and score_drop")
+        return self
+
+
+class _Ask(_Body):
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+    expected_version: Version | None = None
+    idempotency_key: Label | None = None
+    force: bool = False
+    actor: Label | None = Field(default=None, description="Logged as the actor on a server with no sign-in.")
+
+
+class _Lasting(_Ask):
+    ttl_s: Annotated[float, Field(gt=0, le=10 * 365 * 86_400)] | None = None
+    guard: Guard | None = None
+
+
+class SetDeadline(_Lasting):
+    kind: Literal["deadline"] = "deadline"
+    path: Label
+    deadline_ms: float | None
+
+
+class SetBreaker(_Lasting):
+    kind: Literal["breaker"] = "breaker"
+    breaker: Label
+    state: Literal["open", "closed", "auto"]
+
+
+class SetSetting(_Lasting):
+    kind: Literal["setting"] = "setting"
+    name: Label
+    target: Annotated[str, StringConstraints(max_length=limits.NAME_LENGTH, pattern=_ONE_LINE)] = ""
+    value: float | str | None
+
+
+class Undo(_Ask):
+    kind: Literal["undo"] = "undo"
+    version: Version
+
+
+Ask = SetDeadline | SetBreaker | SetSetting | Undo

@@ -1,0 +1,147 @@
+"""Makes a change. The API, the CLI and the dashboard all come through `submit`."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from breakerboard._protocol.tunables import TUNABLES, Scope
+from controlplane.auth import Identity
+from controlplane.changes import safety_checks
+from controlplane.changes.prediction import Foresight, foresee
+from controlplane.changes.requests import OVERRIDE_TTL_S, Ask, SetBreaker, SetDeadline, SetSetting, Undo
+from controlplane.errors import Refused
+from controlplane.plane import ControlPlane
+from model.changes.config_state import ConfigState
+from model.changes.descriptions import describe_guard
+from queries.service import ServiceView
+from store import catalog
+from store.changes import changelog, guards
+from store.changes.changelog import Change, ChangeKind, GuardBounds
+from store.changes.guards import GuardStatus
+
+_KIND_OF: dict[str, ChangeKind] = {"deadline_ms": "deadline", "forced": "breaker"}
+
+
+class _Effect(NamedTuple):
+    kind: ChangeKind
+    name: str
+    target: str
+    value: float | str | None
+    expires_at: datetime | None
+
+
+def submit(plane: ControlPlane, who: Identity, service: str, ask: Ask) -> Change:
+    """Checks and logs a change in one transaction, then has it delivered. Raises `Refused` or `UnknownService`."""
+    who.require("change", service)
+    with plane.store.precedence.claimed():
+        return _make(plane, who, service, ask)
+
+
+def _make(plane: ControlPlane, who: Identity, service: str, ask: Ask) -> Change:
+    guard = None if isinstance(ask, Undo) or ask.guard is None else GuardBounds(**ask.guard.model_dump())
+    seen = _foresight(plane, service, ask, guard)
+    with plane.store.write() as session:
+        changelog.lock(session, service)
+        view = ServiceView(session, service, plane.settings(service), plane.clock())
+        if ask.idempotency_key is not None:
+            for earlier in view.state.log:
+                if earlier.idempotency_key == ask.idempotency_key:
+                    return earlier
+        effect = _undoing(view, ask) if isinstance(ask, Undo) else _setting(view, ask)
+        _check_version(view.state, ask.expected_version)
+        change = Change(
+            service=service,
+            version=view.state.version + 1,
+            fingerprint=secrets.token_hex(8),
+            undoes=ask.version if isinstance(ask, Undo) else None,
+            actor=who.name if who.signed_in else ask.actor or who.name,
+            reason=ask.reason,
+            time=view.now,
+            idempotency_key=ask.idempotency_key,
+            baseline_from=seen.baseline_from,
+            predicted=seen.predicted,
+            guard=guard,
+            **effect._asdict(),
+        )
+        warnings = [warning for vet in (safety_checks.vet, *plane.vetters) for warning in vet(view, change, ask.force)]
+        change = replace(change, warnings=(*warnings, *seen.warnings))
+        changelog.append(session, change)
+        if guard:
+            guards.put(session, service, change.version, GuardStatus("watching", describe_guard(guard), view.now))
+    state = ConfigState([*view.state.log, change])
+    for listener in plane.listeners:
+        listener(service, state)
+    return change
+
+
+def _foresight(plane: ControlPlane, service: str, ask: Ask, guard: GuardBounds | None) -> Foresight:
+    """Worked out before the write begins, so that ingest does not wait for it."""
+    with plane.store.read() as session:
+        view = ServiceView(session, service, plane.settings(service), plane.clock())
+        try:
+            effect = _undoing(view, ask) if isinstance(ask, Undo) else _setting(view, ask)
+        except Refused:  # the write decides: this may be the repeat of a change that has been made
+            return Foresight()
+        return foresee(view, effect.name, effect.target, effect.value, guard)
+
+
+def _check_version(state: ConfigState, expected: int | None) -> None:
+    if expected is not None and expected != state.version:
+        by = f", made by {state.log[-1].actor}" if state.log else ""
+        raise Refused("version_conflict", f"The config is at version {state.version}{by}, not {expected}. Look again")
+
+
+def _setting(view: ServiceView, ask: SetDeadline | SetBreaker | SetSetting) -> _Effect:
+    value: float | str | None
+    if isinstance(ask, SetDeadline):
+        name, target, value = "deadline_ms", ask.path, ask.deadline_ms
+    elif isinstance(ask, SetBreaker):
+        name, target, value = "forced", ask.breaker, None if ask.state == "auto" else ask.state
+    else:
+        name, target, value = ask.name, ask.target, ask.value
+    if name not in TUNABLES:
+        raise _unknown("setting", name, TUNABLES)
+    if value is not None and (problem := TUNABLES[name].problem(value)):
+        raise Refused("invalid", problem)
+    scope = TUNABLES[name].scope
+    if scope == "service" and target:
+        raise Refused("invalid", f"{name} belongs to the whole service, so it takes no target")
+    if scope != "service" and target not in (known := _known_targets(view, scope)):
+        raise _unknown(scope, target, known)
+    ttl_s = ask.ttl_s
+    if name == "forced":
+        # Auto ends an override; there is nothing in it that could run out.
+        ttl_s = None if value is None else ttl_s if "ttl_s" in ask.model_fields_set else OVERRIDE_TTL_S
+    expires_at = None if ttl_s is None else view.now + timedelta(seconds=ttl_s)
+    return _Effect(_KIND_OF.get(name, "setting"), name, target, value, expires_at)
+
+
+def _undoing(view: ServiceView, ask: Undo) -> _Effect:
+    change = view.change(ask.version)
+    standing = view.state.standing(change, view.now)
+    if standing != "active":
+        fate = "has expired" if standing == "expired" else f"has been {standing}"
+        raise Refused("superseded", f"Version {ask.version} {fate}, so there is nothing to undo")
+    restored = view.state.restored_by_undo(ask.version, view.now)
+    value, expires_at = (restored.value, restored.expires_at) if restored else (None, None)
+    return _Effect("undo", change.name, change.target, value, expires_at)
+
+
+def _known_targets(view: ServiceView, scope: Scope) -> list[str]:
+    known = [target for name, target in view.config if name in TUNABLES and TUNABLES[name].scope == scope]
+    if scope in ("path", "breaker"):
+        known += catalog.names(view.session, view.name, "path")
+    if scope in ("stage", "breaker"):
+        known += catalog.names(view.session, view.name, "stage")
+    if scope == "breaker":
+        known += catalog.names(view.session, view.name, "breaker")
+    return list(dict.fromkeys(known))
+
+
+def _unknown(what: str, name: str, known: Collection[str]) -> Refused:
+    return Refused("not_found", f"No {what} is named {name!r}. Known: {', '.join(known) or 'none yet'}")

@@ -1,0 +1,58 @@
+"""A prediction as tiles. Where the data gives only bounds, so do these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from dashboard.ui import markup, words
+from model.changes.forecasts import Estimate, Forecast
+from queries.whatif.deadline import WhatIf
+
+_MOST_SCORES = 2
+
+
+@dataclass(frozen=True, slots=True)
+class _Figure:
+    label: str
+    value: Estimate
+    spell: Callable[[float | None], str]
+
+    @property
+    def bounds(self) -> str:
+        low, high = self.value.low, self.value.high
+        if low is None:
+            return words.NO_DATA if high is None else f"at most {self.spell(high)}"
+        return (
+            f"at least {self.spell(low)}"
+            if high is None
+            else f"{self.spell(low).removesuffix(' ms')} to {self.spell(high)}"
+        )
+
+    @property
+    def text(self) -> str:
+        return self.bounds if self.value.estimate is None else self.spell(self.value.estimate)
+
+
+def tiles(title: str, then: Forecast | WhatIf, now: WhatIf | None = None) -> Markup:
+    def tile(key: tuple[str, str], figure: _Figure) -> Markup:
+        note = figure.bounds if figure.value.estimate is not None else "" if figure.value.low is None else "bounds only"
+        was = f"now {present[key].text}" if key in present else ""
+        return markup.tile(figure.label, figure.text, markup.line(note) + markup.line(was))
+
+    present = _figures(now) if now else {}
+    return markup.tag(
+        "div", "bb-what-if", markup.quiet(title), markup.tiles(tile(*each) for each in _figures(then).items())
+    )
+
+
+def _figures(of: Forecast | WhatIf) -> dict[tuple[str, str], _Figure]:
+    traffic = (
+        _Figure("Fall back", of.fallback_share, words.share),
+        _Figure("No answer", of.failed_share, words.share),
+        _Figure("p95 wait", of.total_ms_p95, words.ms),
+    )
+    scores = [_Figure(name, value, words.score) for name, value in of.scores.items()][:_MOST_SCORES]
+    return {("traffic", each.label): each for each in traffic} | {("score", each.label): each for each in scores}

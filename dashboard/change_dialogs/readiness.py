@@ -1,0 +1,53 @@
+"""Before Force open: where the traffic will go, and whether that path is ready for it."""
+
+from __future__ import annotations
+
+from markupsafe import Markup
+
+from dashboard.change_dialogs import forecast
+from dashboard.ui import colors, markup, words
+from dashboard.ui.markup import Tone
+from queries.service import ServiceView
+from queries.whatif.readiness import Proof, readiness
+
+_STANDINGS: dict[str, tuple[Tone, str]] = {
+    "ready": ("good", "Ready"),
+    "stale": ("warn", "Not tried lately"),
+    "untried": ("warn", "Untried"),
+    "failing": ("bad", "Failing"),
+    "empty": ("bad", "Empty"),
+    "open": ("quiet", "Passed over"),
+}
+_MOST_PATHS, _MOST_SCORES = 4, 2
+
+
+def of(view: ServiceView, breaker: str) -> Markup:
+    found = readiness(view, breaker)
+    parts: list[str] = []
+    if found.closes and found.closes != [breaker]:
+        parts.append(markup.line("That closes ", markup.name(words.some(found.closes, 8)), "."))
+    if found.goes_to:
+        parts.append(markup.line("The traffic goes to ", markup.strong(markup.name(found.goes_to)), "."))
+    parts += [markup.notice("warn", warning) for warning in found.warnings]
+    if found.paths:
+        rows = (_row(view, proof) for proof in found.paths[:_MOST_PATHS])
+        parts.append(markup.table(("Next in line", "Readiness", "Last answered", "p95", "Scores"), rows))
+    if found.predicted.failed_share.low is not None:
+        parts.append(forecast.tiles("Predicted", found.predicted))
+    return markup.join(parts)
+
+
+def _row(view: ServiceView, proof: Proof) -> list[str]:
+    shadows = f" ({proof.shadow_calls:,} shadow)" if proof.shadow_calls else ""
+    calls = f"answered {words.share(proof.answered_share)} of {proof.calls:,}{shadows}" if proof.calls else ""
+    scores = (
+        markup.line(markup.name(name), f" {words.score(seen.mean)}", markup.aside(words.counted(seen.count, "score")))
+        for name, seen in list(proof.scores.items())[:_MOST_SCORES]
+    )
+    return [
+        markup.swatch(colors.path_color(view.chain.paths, proof.path), proof.path),
+        markup.badge(*_STANDINGS[proof.standing]) + markup.aside(calls),
+        words.ago(proof.answered_at, view.now) if proof.answered_at else markup.quiet("not seen"),
+        markup.dimmed_if_missing(words.ms(proof.latency_ms.p95)),
+        markup.join(scores) or markup.quiet(words.NO_DATA),
+    ]

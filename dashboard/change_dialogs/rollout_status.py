@@ -1,0 +1,45 @@
+"""Whether a change has landed: "applied on n of m", naming those that have not applied it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from markupsafe import Markup
+
+from dashboard.ui import markup, words
+from dashboard.ui.markup import Tone
+from queries.changes.rollout import Rollout, rollout
+from queries.service import ServiceView
+from store.changes.changelog import Change
+
+_MOST_NAMED = 12
+_LAGGARDS = {"refused": "Refused by ", "pending": "Not yet on ", "unreachable": "Unreachable: "}
+
+
+def of(view: ServiceView, change: Change) -> Markup:
+    landed = rollout(view, change)
+    if not landed.total:
+        return markup.badge("quiet", "No instance is connected")
+    laggards: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    for each in landed.instances:
+        if each.status != "applied":
+            laggards[each.status, each.why].append(each.instance)
+    lines = (
+        markup.line(_LAGGARDS[status], markup.name(words.some(names, _MOST_NAMED)), f": {why}" if why else "")
+        for (status, why), names in laggards.items()
+    )
+    return markup.join([markup.badge(_tone(landed), f"Applied on {landed.applied:,} of {landed.total:,}"), *lines])
+
+
+def byline(view: ServiceView, change: Change) -> Markup:
+    """Who, when and why."""
+    runs_out = change.expires_at and change.expires_at > view.now and view.state.standing(change, view.now) == "active"
+    expiry = f", {words.left(change.expires_at, view.now)}" if runs_out else ""
+    when = f", {words.ago(change.time, view.now)}{expiry}: "
+    return markup.quiet("By ", markup.name(change.actor), when, markup.name(change.reason))
+
+
+def _tone(landed: Rollout) -> Tone:
+    if any(each.status == "refused" for each in landed.instances):
+        return "bad"
+    return "good" if landed.applied == landed.total else "warn"

@@ -1,0 +1,84 @@
+"""Changing a deadline or any other tunable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import streamlit as st
+from markupsafe import Markup
+
+from breakerboard._protocol.tunables import TUNABLES
+from controlplane.changes.requests import SetDeadline, SetSetting
+from dashboard import dialogs
+from dashboard.change_dialogs import rollout_status
+from dashboard.change_dialogs.confirm import Proposal, propose
+from dashboard.ui import markup
+from dashboard.visit import Visit
+from model.changes.descriptions import spell_value
+from queries.service import ServiceView, Setting
+
+
+def ask_deadline(
+    visit: Visit, view: ServiceView, path: str, deadline_ms: float | None, version: int, foresee: Callable[[], None]
+) -> NoReturn:
+    """A deadline of None returns to the code's value. `foresee` draws the prediction."""
+    setting = view.config.get(("deadline_ms", path))
+    standing = _standing(view, setting)
+    goal = "the code's value" if deadline_ms is None else spell_value("deadline_ms", deadline_ms)
+
+    def explain() -> None:
+        subject = markup.join(["The deadline of ", markup.strong(markup.name(path)), " on ", markup.name(view.name)])
+        markup.show(markup.line(subject, " becomes ", markup.strong(goal), "."), standing)
+        foresee()
+
+    build = partial(SetDeadline, path=path, deadline_ms=deadline_ms)
+    propose(visit, "Change the deadline", Proposal(view.name, version, build, explain, guardable=True))
+
+
+def ask(visit: Visit, view: ServiceView, setting: Setting) -> NoReturn:
+    tunable, standing = TUNABLES[setting.name], _standing(view, setting)
+
+    def explain() -> None:
+        owner = markup.join([markup.name(setting.target), " on "]) if setting.target else ""
+        markup.show(markup.line(markup.strong(tunable.label), " of ", owner, markup.name(view.name)), standing)
+
+    def value() -> dict[str, Any]:
+        label, live = f"New value ({tunable.unit})" if tunable.unit else "New value", setting.live_value
+        key = dialogs.key("typed-value")
+        chosen: float | str | None
+        if tunable.choices:
+            index = tunable.choices.index(live) if isinstance(live, str) and live in tunable.choices else None
+            chosen = st.selectbox(
+                label, tunable.choices, index, key=key, placeholder="As in the code", format_func=str.capitalize
+            )
+        else:
+            shown = None if isinstance(live, str) or live is None else float(live)
+            step = 0.05 if tunable.high <= 1 else 1.0
+            chosen = st.number_input(
+                label, value=shown, key=key, step=step, format="%.15g", placeholder="As in the code"
+            )
+        in_code = setting.change is not None and st.checkbox("Return to the code's value")
+        return {"value": None if in_code else chosen}
+
+    build = partial(SetSetting, name=setting.name, target=setting.target)
+    propose(
+        visit, "Change a setting", Proposal(view.name, view.state.version, build, explain, more=value, guardable=True)
+    )
+
+
+def values(setting: Setting | None) -> Markup:
+    """The live value beside the code's."""
+    if setting is None:
+        return markup.quiet("No instance has declared it")
+    if setting.live_value is None:
+        return markup.quiet("not set")
+    live = markup.strong(spell_value(setting.name, setting.live_value))
+    in_code = f"{spell_value(setting.name, setting.code_value)} in the code" if setting.declared else "not declared"
+    return markup.join([live, " live", markup.quiet(f" · {in_code}")])
+
+
+def _standing(view: ServiceView, setting: Setting | None) -> Markup:
+    by = markup.line(rollout_status.byline(view, setting.change)) if setting and setting.change else ""
+    return markup.line(values(setting)) + by

@@ -1,0 +1,33 @@
+"""Taking a change back."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NoReturn
+
+from controlplane.changes.requests import Undo
+from dashboard.change_dialogs.confirm import Proposal, propose
+from dashboard.ui import markup
+from dashboard.visit import Visit
+from model.changes.descriptions import describe, spell_value
+from queries.service import ServiceView
+from store.changes.changelog import Change
+
+
+def ask(visit: Visit, view: ServiceView, change: Change) -> NoReturn:
+    restored = view.state.restored_by_undo(change.version, view.now)
+    if restored and restored.value is not None:
+        goal = f"forced {restored.value}" if change.name == "forced" else spell_value(change.name, restored.value)
+    else:
+        goal = "Auto" if change.name == "forced" else "the code's value"
+
+    def explain() -> None:
+        markup.show(
+            markup.line(
+                f"Version {change.version} of ", markup.name(change.service), ": ", markup.strong(describe(change))
+            ),
+            markup.line("It goes back to ", markup.strong(goal), "."),
+        )
+
+    build = partial(Undo, version=change.version)
+    propose(visit, "Undo a change", Proposal(change.service, view.state.version, build, explain, duration=None))

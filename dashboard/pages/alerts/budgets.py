@@ -1,0 +1,67 @@
+"""Each objective, and how much of its error budget is left."""
+
+from __future__ import annotations
+
+from markupsafe import Markup
+
+from dashboard.ui import markup, words
+from dashboard.ui.markup import Tone
+from dashboard.visit import Visit
+from insights.slo.objectives import ErrorBudget
+from model.times import spell_duration
+from queries import alerts, objectives
+
+# Each costs a read of its whole period.
+_MOST_SERVICES = 6
+_HEADERS = ("Objective", "Service", "Target", "Reached", "Missed", "Budget left", "Burn rate, last hour")
+_LOW = 0.25
+
+_BAR = Markup(
+    '<span class="bb-{}" style="display:inline-block;width:6rem;height:.55rem;margin-right:.6rem;border-radius:.3rem;'
+    'background:linear-gradient(to right,var(--tone) {filled:.0%},var(--bb-border) {filled:.0%})"></span>'
+)
+
+
+def draw(visit: Visit) -> None:
+    plane, who = visit.context.plane, visit.who()
+    if visit.selection.service:
+        services = [visit.service]
+    else:
+        services = list(dict.fromkeys([*alerts.firing_by_service(plane, who), *plane.service_names(who)]))
+    rows = []
+    for service in services[:_MOST_SERVICES]:
+        with visit.view(service) as view:
+            read = objectives.error_budgets(view)
+        rows += [_row(service, budget, spell_duration(read.end - read.start)) for budget in read.budgets]
+    note = "At a burn rate of 1 a budget lasts exactly its period."
+    if len(services) > _MOST_SERVICES:
+        note += f" These are {_MOST_SERVICES} of {len(services):,} services; choose one above to see any other."
+    markup.show(
+        markup.heading("Error budgets"),
+        markup.table(_HEADERS, rows, numeric=(2, 3, 4, 6)),
+        markup.line(markup.quiet(note)),
+    )
+
+
+def _row(service: str, budget: ErrorBudget, period: str) -> tuple[str, ...]:
+    objective, good = budget.objective, budget.good_share
+    return (
+        markup.name(objective.description[0].upper() + objective.description[1:]),
+        markup.name(service),
+        markup.join((f"{100 * objective.target:g}%", markup.quiet(f" over {period}"))),
+        # Rounded down, so that a target that is just missed does not look met.
+        words.NO_DATA if good is None else f"{int(good * 10_000 + 1e-6) / 100:g}%",
+        "" if good is None else markup.join((f"{budget.bad:,}", markup.quiet(f" of {budget.requests:,}"))),
+        _left(budget.remaining),
+        words.NO_DATA if budget.burn_rate is None else f"{words.number(budget.burn_rate)}×",
+    )
+
+
+def _left(remaining: float | None) -> Markup:
+    if remaining is None:
+        return markup.badge("quiet", words.NO_DATA)
+    tone: Tone = "bad" if remaining <= 0 else "warn" if remaining < _LOW else "good"
+    spent = f"spent {words.number(1 - remaining)} times over" if remaining <= -0.5 else "spent"
+    return _BAR.format(tone, filled=max(0, remaining)) + markup.badge(
+        tone, words.share(remaining) if remaining > 0 else spent
+    )

@@ -1,0 +1,98 @@
+"""The alerts that are firing, and those that ended lately."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+import streamlit as st
+from markupsafe import Markup
+
+from dashboard.pages.alerts import silences
+from dashboard.ui import markup, words
+from dashboard.visit import Visit
+from model.times import Range, spell_duration
+from queries import alerts
+from queries.alerts import ShownAlert
+
+_MOST_SERVICES, _MOST_ALERTS, _MOST_ENDED = 15, 12, 30
+_RECENT = timedelta(days=7)
+_MARGIN = timedelta(minutes=10)
+
+
+def draw(visit: Visit) -> None:
+    chosen, who = visit.selection.service, visit.who()
+    if chosen:
+        with visit.view() as view:
+            by_service = {chosen: firing} if (firing := alerts.firing(view)) else {}
+    else:
+        by_service = alerts.firing_by_service(visit.context.plane, who)
+    count = sum(map(len, by_service.values()))
+    markup.show(markup.heading("Firing", markup.quiet(f" {count:,}") if count else ""))
+    if not by_service:
+        markup.show(
+            markup.notice("good", "No alert is firing", *((" on ", markup.name(chosen)) if chosen else ()), ".")
+        )
+    # The services that someone must see to come before those that are silenced.
+    services = sorted(by_service, key=lambda service: all(alert.silence for alert in by_service[service]))
+    for service in services[:_MOST_SERVICES]:
+        _service(visit, service, by_service[service], who.may("change", service))
+    if rest := services[_MOST_SERVICES:]:
+        links = (markup.link(visit.link("alerts", service=service), markup.name(service)) for service in rest)
+        markup.show("Also firing: ", markup.join(links, ", "))
+
+
+def draw_ended(visit: Visit) -> None:
+    now = visit.now()
+    ended = alerts.ended(visit.context.plane, visit.who(), Range.last(_RECENT, now), visit.selection.service)
+    rows = [
+        (
+            markup.link(_link(visit, alert), alert.title),
+            markup.name(alert.service),
+            visit.zone.moment(alert.since),
+            spell_duration((alert.ended_at or now) - alert.since),
+            markup.quiet(markup.name(alert.message)),
+        )
+        for alert in ended[:_MOST_ENDED]
+    ]
+    table = markup.table(("Alert", "Service", "Began", "Lasted", "Last seen as"), rows)
+    markup.show(
+        markup.heading("Ended in the last 7 days"),
+        table if rows else markup.quiet("None."),
+        markup.line(markup.quiet(f"These are the last {_MOST_ENDED} to end.")) if len(ended) > _MOST_ENDED else "",
+    )
+
+
+def _service(visit: Visit, service: str, firing: list[ShownAlert], may_silence: bool) -> None:
+    with st.container(border=True, gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            markup.show(markup.heading(markup.link(_link(visit, firing[0]), markup.name(service)), level=3))
+            if may_silence and st.button("Silence", key=f"silence-{service}"):
+                silences.ask(visit, service, firing)
+        shown = firing if visit.selection.service else firing[:_MOST_ALERTS]
+        more = markup.link(visit.link("alerts", service=service), f"and {len(firing) - len(shown):,} more")
+        markup.show(*(_notice(visit, alert) for alert in shown), more if len(shown) < len(firing) else "")
+
+
+def _notice(visit: Visit, alert: ShownAlert) -> Markup:
+    now = visit.now()
+    facts = [
+        alert.severity.capitalize(),
+        f"since {visit.zone.moment(alert.since)} ({spell_duration(now - alert.since)})",
+    ]
+    if alert.silence:
+        facts.append(markup.join(("silenced by ", markup.name(alert.silence.actor))))
+        facts.append(words.left(alert.silence.expires_at, now))
+    return markup.notice(
+        "quiet" if alert.silence else "bad" if alert.severity == "critical" else "warn",
+        markup.line(
+            markup.link(_link(visit, alert), markup.strong(alert.title)), " ", markup.quiet(markup.join(facts, ", "))
+        ),
+        markup.line(markup.name(alert.message)),
+    )
+
+
+def _link(visit: Visit, alert: ShownAlert) -> str:
+    page = alert.page.removeprefix("/")
+    if alert.ended_at:
+        return visit.link(page, service=alert.service, range_=Range(alert.since - _MARGIN, alert.ended_at + _MARGIN))
+    return alerts.live_link(alert, visit.now())

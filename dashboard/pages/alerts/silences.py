@@ -1,0 +1,105 @@
+"""The silences in force, and the dialog that starts one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import streamlit as st
+
+from controlplane.alerting import silencing
+from controlplane.errors import Refused
+from dashboard import dialogs
+from dashboard.ui import markup, words
+from dashboard.visit import Visit
+from insights.alerts.rule_catalog import KINDS
+from model.alerts import Rule, Silence
+from model.errors import LimitReached
+from model.times import parse_duration
+from queries import alerts
+from queries.alerts import ShownAlert
+
+_DURATIONS = ("30m", "1h", "4h", "12h", "1d", "7d")
+_MOST_SHOWN = 30
+
+
+def draw(visit: Visit) -> None:
+    plane, who, service = visit.context.plane, visit.who(), visit.selection.service
+    in_force = alerts.silences_in_force(plane, who, service)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        markup.show(markup.heading("Silences"))
+        if who.may("change", service) and st.button("New silence"):
+            ask(visit, service)
+    if not in_force:
+        markup.show(markup.quiet("None is in force. A silenced alert still shows here, but notifies nobody."))
+    for silence in in_force[:_MOST_SHOWN]:
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            markup.show(_notice(visit, silence))
+            if who.may("change", silence.service) and st.button(
+                "End", key=f"end-silence-{silence.service}-{silence.id}"
+            ):
+                silencing.end(plane, visit.who(), silence.service, silence.id)
+                st.rerun()
+    if len(in_force) > _MOST_SHOWN:
+        markup.show(markup.quiet(f"{len(in_force) - _MOST_SHOWN:,} more expire later."))
+
+
+def ask(visit: Visit, service: str | None, firing: Sequence[ShownAlert] = ()) -> NoReturn:
+    """With `firing` it offers those alerts, and otherwise every rule."""
+    scopes: dict[str, tuple[Rule | None, str | None]] = {_scope(None, None): (None, None)}
+    choices = [(alert.rule, alert.path) for alert in firing] or [(rule, None) for rule in KINDS]
+    scopes |= {_scope(*choice): choice for choice in choices}
+
+    def dialog() -> None:
+        if service:
+            markup.show("Alerts of ", markup.strong(markup.name(service)), " will still show, but notify nobody.")
+        with st.form(dialogs.key("silence"), border=False):
+            chosen = service or st.selectbox("Service to silence", visit.context.plane.service_names(visit.who()))
+            scope = st.selectbox("Alerts", list(scopes))
+            with st.container(horizontal=True):
+                reason = st.text_input("Reason", max_chars=2000, placeholder="For whoever comes after you")
+                lasting = st.selectbox("For", _DURATIONS, 1, accept_new_options=True, width=170)
+            trouble = st.container()
+            with st.container(horizontal=True):
+                confirmed = st.form_submit_button("Confirm", type="primary")
+                if st.form_submit_button("Cancel"):
+                    dialogs.close()
+        if confirmed:
+            try:
+                _start(visit, chosen, *scopes[scope], reason, lasting)
+            except (Refused, LimitReached, ValueError) as problem:
+                with trouble:
+                    markup.show(markup.notice("bad", str(problem)))
+            else:
+                dialogs.close()
+
+    dialogs.show("Silence alerts", dialog)
+
+
+def _start(visit: Visit, service: str, rule: Rule | None, path: str | None, reason: str, lasting: str) -> None:
+    if not reason.strip():
+        raise ValueError("Give a reason. It is shown beside the silence.")
+    ttl_s = parse_duration(lasting).total_seconds()
+    if not 1 <= ttl_s <= silencing.LONGEST_TTL_S:
+        raise ValueError("A silence lasts from 1 s to 90 d.")
+    asked = silencing.AskedSilence(reason=reason, ttl_s=ttl_s, rule=rule, path=path)
+    silencing.start(visit.context.plane, visit.who(), service, asked)
+
+
+def _scope(rule: Rule | None, path: str | None) -> str:
+    return (KINDS[rule].title if rule else "Every alert") + (f" ({path})" if path else "")
+
+
+def _notice(visit: Visit, silence: Silence) -> str:
+    return markup.notice(
+        "quiet",
+        markup.strong(markup.name(_scope(silence.rule, silence.path))),
+        " on ",
+        markup.name(silence.service),
+        ", ",
+        markup.strong(words.left(silence.expires_at, visit.now())),
+        ". By ",
+        markup.name(silence.actor),
+        ": ",
+        markup.name(silence.reason),
+    )

@@ -1,0 +1,66 @@
+"""What an empty store shows: how to connect an app."""
+
+from __future__ import annotations
+
+import json
+
+import streamlit as st
+
+from dashboard.ui import markup
+from dashboard.visit import Visit
+
+_INSTALL = "pip install ./sdk        # in a checkout of Breakerboard, into your app's environment"
+_SDK = """\
+import breakerboard as bb
+
+rag = bb.Service(
+    "rag-api",
+    paths=[
+        bb.Path("primary", lambda query: f"A reranked answer to {{query}}", deadline_ms=800),
+        bb.Path("fallback_hybrid", lambda query: f"A plain answer to {{query}}", deadline_ms=600),
+    ],
+    url={url},
+)
+answer = rag.call("What is a circuit breaker?")
+print(answer.path, answer.value)"""
+_CURL = """\
+curl {url}/api/v1/requests {auth}\\
+  --json '[{{"service": "rag-api", "path": "primary", "latency_ms": 640}}]'"""
+_IMPORT = "breakerboard import requests.csv --service rag-api --url {url}"
+_POLL = """\
+# breakerboard.toml, in the folder where the server starts
+[[health]]
+service = "rag-api"
+name = "api"
+url = "http://127.0.0.1:9000/health"
+
+[[prometheus]]
+service = "gateway"
+url = "http://127.0.0.1:9090"
+preset = "resilience4j"    # or envoy, litellm, vllm"""
+
+
+def draw(visit: Visit) -> None:
+    url, needs_token = visit.context.url, visit.context.gate.needs_sign_in
+    with st.container(horizontal_alignment="center"), st.container(width=820):
+        st.title("Connect your first service", anchor=False)
+        markup.show("Nothing has reported yet. This page gives way to the charts once the first record arrives.")
+        if needs_token:
+            st.markdown("Make a token with `breakerboard token create NAME --role app`, and set `BREAKERBOARD_TOKEN`.")
+        sdk, http, file, poll = st.tabs(["Python", "Any language", "A file", "Health URL or Prometheus"])
+        with sdk:
+            st.markdown("The SDK runs your paths in order, reports each request, and follows your changes.")
+            st.code(_INSTALL, "bash", wrap_lines=True)
+            st.code(_SDK.format(url=json.dumps(url)), "python", wrap_lines=True)
+        with http:
+            st.markdown("Send one record for each request. Three fields are enough.")
+            auth = '-H "Authorization: Bearer $BREAKERBOARD_TOKEN" ' if needs_token else ""
+            st.code(_CURL.format(url=url, auth=auth), "bash", wrap_lines=True)
+        with file:
+            st.markdown("Import a log in CSV, JSON or JSON Lines.")
+            st.code(_IMPORT.format(url=url), "bash", wrap_lines=True)
+            markup.show("Or upload it on the ", markup.link("/sources", "Sources"), " page.")
+        with poll:
+            st.markdown("The server can watch a service with no change to its code.")
+            st.code(_POLL, "toml", wrap_lines=True)
+        st.caption("To look around first, `breakerboard demo --port 8502` runs a simulated service.")

@@ -1,0 +1,118 @@
+"""The Overview: each service in a row, worst first."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import streamlit as st
+from markupsafe import Markup
+
+from dashboard.ui import badges, colors, markup, words
+from dashboard.ui.show_more import Growing
+from dashboard.visit import Visit
+from insights.traffic.status import WORST_FIRST
+from queries import overview
+from queries.overview import Row
+
+_PAGE_ROWS = 40
+_SEARCH_FROM = 8
+_ALL, _NO_ENVIRONMENT = "All environments", "No environment"
+_HEADERS = (
+    "Service",
+    "Status now",
+    "Requests",
+    "Fell back",
+    "Off the primary",
+    "No answer",
+    "p95 wait",
+    "Open breakers",
+    "",
+)
+
+
+def draw(visit: Visit) -> None:
+    names = visit.context.plane.service_names(visit.who())
+    with st.container():
+        text, environment = _filters(names) if len(names) >= _SEARCH_FROM or "find" in st.query_params else ("", _ALL)
+
+    def table() -> None:
+        plane, who, range_ = visit.context.plane, visit.who(), visit.range()
+        rows = [
+            row
+            for row in overview.rows(plane, who, range_)
+            if text.casefold() in row.service.casefold() and environment in (_ALL, row.environment or _NO_ENVIRONMENT)
+        ]
+        if not rows:
+            return markup.show(markup.notice("quiet", "No service fits the filter."))
+        listed = Growing("overview-rows", rows, _PAGE_ROWS)
+        shown = listed.shown
+        lines = overview.sparklines(plane, who, shown, range_)
+        cells = (_cells(visit, row, lines.get(row.service, ())) for row in shown)
+        markup.show(_counts(rows), markup.table(_HEADERS, cells, numeric=(2, 3, 5, 6)))
+        listed.offer_more()
+        return None
+
+    # Hundreds of services are worth a slower beat, since the API shares this process.
+    visit.live(table, every_s=visit.refresh_s and max(visit.refresh_s, len(names) / 20))
+
+
+def _filters(names: Sequence[str]) -> tuple[str, str]:
+    environments = sorted({overview.environment_of(name) or _NO_ENVIRONMENT for name in names})
+    with st.container(horizontal=True, gap="xsmall"):
+        text = st.text_input(
+            "Find a service",
+            key="find",
+            placeholder="Find a service",
+            label_visibility="collapsed",
+            live=True,
+            bind="query-params",
+            width=250,
+        )
+        if len(environments) < 2:
+            return text.strip(), _ALL
+        options = [_ALL, *environments]
+        chosen = st.selectbox(
+            "Environment", options, key="env", label_visibility="collapsed", bind="query-params", width=200
+        )
+    return text.strip(), chosen
+
+
+def _counts(rows: Sequence[Row]) -> Markup:
+    counts = Counter(row.standing for row in rows)
+    shown = (badges.status(standing, f": {counts[standing]:,}") for standing in WORST_FIRST if counts[standing])
+    return markup.line(markup.join([markup.strong(words.counted(len(rows), "service")), *shown], " "))
+
+
+def _cells(visit: Visit, row: Row, line: Sequence[float | None]) -> list[str]:
+    alerts = list(dict.fromkeys(alert.title for alert in row.alerts))
+    breakers = (
+        [markup.badge("warn", markup.name(words.some(row.forced_open, 2)), ", forced")] if row.forced_open else []
+    )
+    breakers += [markup.badge("bad", markup.name(words.some(row.open_breakers, 2)))] if row.open_breakers else []
+    return [
+        markup.link(visit.link("service", service=row.service), markup.strong(markup.name(row.service))),
+        badges.status(row.standing) + markup.aside(words.some(alerts, 1)),
+        markup.dimmed_if_missing(words.rate(row.per_second)),
+        markup.dimmed_if_missing(words.share(row.fallback_share)),
+        _sparkline(line),
+        markup.dimmed_if_missing(words.share(row.failed_share)),
+        markup.dimmed_if_missing(words.ms(row.p95_ms)),
+        markup.join(breakers, " "),
+        markup.link(visit.link("controls", service=row.service), "Controls"),
+    ]
+
+
+def _sparkline(shares: Sequence[float | None]) -> str:
+    """From 0 to 100% in every row, so that rows compare. A step with no data has no baseline either."""
+    known = [share for share in shares if share is not None]
+    if not known:
+        return ""
+    tops = [100 if share is None else 94 * (1 - share) for share in shares]
+    corners = (f"{100 * (at + edge) / len(tops):.1f}% {top:.0f}%" for at, top in enumerate(tops) for edge in (0, 1))
+    return Markup(
+        '<div class="bb-spark" role="img" aria-label="{0}" title="{0}">'
+        '<div style="background:{1};clip-path:polygon(0 100%,{2},100% 100%)"></div></div>'
+    ).format(
+        f"At most {words.share(max(known))}, lately {words.share(known[-1])}", colors.PALETTE[1], ",".join(corners)
+    )

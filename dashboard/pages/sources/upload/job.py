@@ -1,0 +1,46 @@
+"""One import, on a thread of its own: a click or a refresh on the page must not cut it short."""
+
+from __future__ import annotations
+
+import io
+import logging
+import threading
+
+from collectors.files.errors import BadFile
+from collectors.files.importer import Phase, Target, import_file
+from collectors.files.options import Options
+from collectors.files.report import Report
+from model.errors import StoreUnavailable
+
+_GO_ON = "Import the file again to go on; what is stored already is not added twice"
+
+
+class Job:
+    """Once it is done, it has a report or a problem."""
+
+    def __init__(self, name: str, content: bytes, options: Options, target: Target | None) -> None:
+        self.is_dry = target is None
+        self.phase: Phase = "Reading"
+        self.share = 0.0
+        self.report: Report | None = None
+        self.problem = ""
+        self._thread = threading.Thread(None, self._run, "import", (name, content, options, target), daemon=True)
+        self._thread.start()
+
+    @property
+    def is_done(self) -> bool:
+        return not self._thread.is_alive()
+
+    def _run(self, name: str, content: bytes, options: Options, target: Target | None) -> None:
+        try:
+            self.report = import_file(io.BytesIO(content), name, options, target, self._note)
+        except BadFile as problem:
+            self.problem = str(problem)
+        except StoreUnavailable as error:
+            self.problem = f"the store cannot be reached ({error}). {_GO_ON}"
+        except Exception:
+            logging.getLogger("breakerboard").exception("an uploaded file could not be imported")
+            self.problem = f"the import failed, and the server's log has the cause. {_GO_ON}"
+
+    def _note(self, phase: Phase, share: float) -> None:
+        self.phase, self.share = phase, share

@@ -1,0 +1,70 @@
+"""Alerts on an error budget that burns too fast.
+
+Each pair of windows has a long one, which shows that enough of the budget is gone, and a short one, which shows
+that it is still going. The idea, and the factors 14.4, 6 and 3, are from the SRE Workbook's "Alerting on SLOs".
+"""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from insights.alerts.rule_results import Finding, Fired, Undecided, Verdict, is_firing, percent
+from insights.slo.bad_requests import Shares
+from insights.slo.objectives import Objective
+from model.alerts import AlertKey, Severity
+from model.config.services import AlertSettings
+from model.times import spell_duration
+
+
+class Windows(NamedTuple):
+    long: timedelta
+    short: timedelta
+    factor: float
+    severity: Severity
+
+
+WINDOWS = (
+    Windows(timedelta(minutes=5), timedelta(minutes=1), 20, "critical"),
+    Windows(timedelta(hours=1), timedelta(minutes=5), 14.4, "critical"),
+    Windows(timedelta(hours=6), timedelta(minutes=30), 6, "critical"),
+    Windows(timedelta(hours=24), timedelta(hours=2), 3, "warning"),
+)
+_NOW = timedelta(minutes=2)
+# A firing alert lasts until the share is this far under its threshold, so that one near it does not flap.
+_HOLD = 0.75
+
+
+def threshold(target: float, factor: float) -> float:
+    """The share of bad requests that fires.
+
+    The factor multiplies the odds, not the share. For 99.9% that is all but the same, and for 90% it gives 62%
+    where 14.4 times the share would be 144%, which could never be reached.
+    """
+    odds = factor * (1 - target) / target
+    return odds / (1 + odds)
+
+
+def burning(objective: Objective, shares: Shares, settings: AlertSettings, fired: Fired) -> Verdict | None:
+    key = AlertKey(objective.name, objective.path)
+    if not shares.last(_NOW).requests:
+        return Undecided(key)
+    now = shares.last(_NOW, settings.min_requests)
+    lasting: Verdict | None = None
+    for windows in WINDOWS:
+        limit = threshold(objective.target, windows.factor)
+        long, short = shares.last(windows.long), shares.last(windows.short, settings.min_requests)
+        is_enough = long.requests >= settings.min_requests and long.bad >= settings.min_bad
+        if is_enough and long.is_surely_over(limit) and short.reaches(limit) and now.reaches(limit):
+            share, allowed = long.bad / long.requests, 1 - objective.target
+            message = (
+                f"{percent(share)} of requests in the last {spell_duration(windows.long)} were not "
+                f"{objective.description} ({long.bad:,.0f} of {long.requests:,.0f}). The objective of "
+                f"{percent(objective.target)} allows {percent(allowed)}, so its error budget burns "
+                f"{share / allowed:,.0f} times too fast."
+            )
+            return Finding(key, message, shares.onset(limit), severity=windows.severity)
+        # A busy service shows within minutes that the trouble is over, long before its short window forgets.
+        if is_firing(fired, key) and short.reaches(_HOLD * limit) and not now.is_surely_under(limit / 2):
+            lasting = Undecided(key)
+    return lasting

@@ -1,0 +1,1 @@
+"""What went wrong, since when, and its root cause."""

@@ -1,0 +1,88 @@
+"""The spells of calm and of trouble in a timeline. Trouble is losing more requests than the objectives allow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from insights.stats import change_points
+from model.config.services import ServiceSettings
+from model.rollups.tally import Metric, Tally
+from model.times import Range
+from store.rollups.ranges import Timeline
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    range: Range
+    steps: slice
+    requests: float
+    fell_back: float
+    failed: float
+    # The primary's commonest cause, an open breaker aside, since that only follows from another.
+    cause: str | None
+    # Whether the timeline begins in the middle of it.
+    began_earlier: bool
+
+    def is_failing(self, settings: ServiceSettings) -> bool:
+        return self._exceeds(self.failed, settings.objectives.answered, settings)
+
+    def is_off_primary(self, settings: ServiceSettings) -> bool:
+        return self._exceeds(self.fell_back + self.failed, settings.objectives.on_primary, settings)
+
+    def is_troubled(self, settings: ServiceSettings) -> bool:
+        return self.is_failing(settings) or self.is_off_primary(settings)
+
+    def _exceeds(self, bad: float, target: float, settings: ServiceSettings) -> bool:
+        return bad >= settings.alerts.min_bad and bad > (1 - target) * self.requests + 1e-6
+
+
+def episodes(timeline: Timeline, primary: str | None, settings: ServiceSettings) -> list[Episode]:
+    """Oldest first, from the first traffic on. Trouble that swells and ebbs for one cause is one episode."""
+    counts = change_points.endings(timeline.tallies, primary)
+    busy = counts.sum(axis=1).nonzero()[0]
+    if not len(busy):
+        return []
+    found: list[Episode] = []
+    for steps in change_points.stretches(counts):
+        first, total = max(steps.start, int(busy[0])), counts[steps].sum(axis=0)
+        episode = Episode(
+            range=Range(timeline.times[first], timeline.times[steps.stop - 1] + timeline.step),
+            steps=slice(first, steps.stop),
+            requests=float(total.sum()),
+            fell_back=float(total[change_points.FAILED + 1 :].sum()),
+            failed=float(total[change_points.FAILED]),
+            cause=_commonest_cause(Tally.joined(timeline.tallies[steps]), primary),
+            # With sparse traffic the first steps may be empty by chance.
+            began_earlier=not found and first <= 3 * (len(counts) - first) / len(busy) - 3,
+        )
+        if found and _continues(found[-1], episode, settings):
+            episode = _joined(found.pop(), episode)
+        found.append(episode)
+    return found
+
+
+def _commonest_cause(tally: Tally, primary: str | None) -> str | None:
+    counts: dict[str, float] = {}
+    for cell in tally.cells(Metric.MISS, primary):
+        counts[cell.label] = counts.get(cell.label, 0) + cell.count
+    counts.pop("skipped", None)
+    is_open = counts.pop("breaker_open", 0) > sum(counts.values())
+    # Behind an open breaker only probes are seen, and a few of them are no ground for telling two episodes apart.
+    return None if is_open and sum(counts.values()) < 5 else max(counts, key=lambda cause: counts[cause], default=None)
+
+
+def _continues(earlier: Episode, later: Episode, settings: ServiceSettings) -> bool:
+    same_cause = earlier.cause == later.cause or None in (earlier.cause, later.cause)
+    return same_cause and earlier.is_off_primary(settings) and later.is_off_primary(settings)
+
+
+def _joined(earlier: Episode, later: Episode) -> Episode:
+    return replace(
+        earlier,
+        range=Range(earlier.range.start, later.range.end),
+        steps=slice(earlier.steps.start, later.steps.stop),
+        requests=earlier.requests + later.requests,
+        fell_back=earlier.fell_back + later.fell_back,
+        failed=earlier.failed + later.failed,
+        cause=earlier.cause or later.cause,
+    )

@@ -1,0 +1,198 @@
+"""Why a path gives no answer, and what fits that cause. There is one small rule for each cause."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from breakerboard._protocol.tunables import TUNABLES
+from insights.diagnosis.findings import Kind
+from insights.fleet.chain import Chain
+from insights.traffic.summary import FAULTS
+from model import formats
+from model.rollups.tally import Cell, Metric, Tally
+from store.changes.changelog import Change
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    """The traffic of the trouble, with its detail, and the changes that were in force at its end."""
+
+    tally: Tally
+    chain: Chain
+    changes: Sequence[Change] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Blame:
+    kind: Kind
+    cause: str
+    advice: str
+    stage: str | None = None
+
+
+def blame(scene: Scene, path: str, cause: str | None = None) -> Blame:
+    """By the path's commonest cause, unless one is given."""
+    causes = _counts(scene.tally.cells(Metric.MISS, path), "label")
+    causes.pop("skipped", None)
+    cause = cause or _commonest(causes)
+    if cause is None:
+        return Blame(
+            "unexplained",
+            f"The records do not say what became of {path}.",
+            "Send earlier_attempts with each record to see the cause.",
+        )
+    if cause in _RULES:
+        return _RULES[cause](scene, path)
+    return Blame("unexplained", f'{path} gives no answer, with the cause "{cause}".', "Look at the requests behind it.")
+
+
+def _deadline(scene: Scene, path: str) -> Blame:
+    stage = _stage(scene, path, "deadline")
+    cut_ms = scene.tally.stat(Metric.MISS, path, "deadline").histogram.quantiles(0.5)
+    # Two figures are how deadlines are chosen, and hide a timer's lateness and the histogram's rounding.
+    deadline = f"{formats.millis(float(f'{cut_ms[0]:.2g}'))} deadline" if cut_ms and cut_ms[0] else "deadline"
+    set_ms = next((each.value for each in scene.changes if (each.name, each.target) == ("deadline_ms", path)), None)
+    if cut_ms and isinstance(set_ms, int | float) and not math.isclose(set_ms, cut_ms[0], rel_tol=0.1):
+        deadline = f"deadline, which is now {formats.millis(set_ms)}"
+    cause = f"The {stage} stage takes {path} past its {deadline}" if stage else f"{path} runs past its {deadline}"
+    finished = scene.tally.stat(Metric.LATE, path, "")
+    if finished.count >= 5 and (needs_ms := finished.histogram.quantiles(0.5)):
+        cause += f"; calls left to finish take about {formats.millis(float(f'{needs_ms[0]:.2g}'))}"
+    if stage and "rank" in stage.lower():
+        return Blame("deadline", f"{cause}.", f"Add capacity to {stage}, or shrink the rerank pool.", stage)
+    return Blame("deadline", f"{cause}.", f"Add capacity to {stage or path}, or give it less work per request.", stage)
+
+
+def _error(scene: Scene, path: str) -> Blame:
+    stage = _stage(scene, path, "error")
+    error = _commonest(_counts(scene.tally.cells(Metric.MISS, path, "error"), "detail"))
+    subject = f"The {stage} stage of {path}" if stage else path
+    if error and re.search(r"\b429\b|rate.?limit|TooManyRequests", error, re.IGNORECASE):
+        return Blame(
+            "provider_limit",
+            f"{subject} is refused by its provider ({error}).",
+            "Lower the service's requests or tokens per minute to fit the provider's quota, or have the quota raised. "
+            f"Forcing {stage or path} open stops the calls meanwhile.",
+            stage,
+        )
+    if error and re.search(r"\b40[13]\b", error):
+        advice = "Check the key and its permissions; no deadline or retry will help."
+    else:
+        advice = f"Check what {stage or path} depends on. Forcing it open spares users the wait meanwhile."
+    return Blame("errors", f"{subject} fails with {error or 'errors'}.", advice, stage)
+
+
+def _empty(scene: Scene, path: str) -> Blame:
+    if "cache" in path.lower():
+        advice = "Fix the cache: refill it, or check its oldest allowed answer and its similarity threshold."
+    else:
+        advice = "Check that its index is loaded, and that no filter leaves everything out."
+    return Blame("empty", f"{path} comes back empty.", advice)
+
+
+def _breaker_open(scene: Scene, path: str) -> Blame:
+    """An open breaker is an effect. The calls that still get through, on any path with that stage, show the cause."""
+    stage = _stage(scene, path, "breaker_open")
+    sharing = [path, *(other for other, stages in scene.chain.stages.items() if stage in stages)]
+    is_open = f"The breaker of {stage or path} is open"
+    for witness in sharing:
+        counts = {cause: scene.tally.count(Metric.MISS, witness, cause) for cause in FAULTS}
+        if stage:
+            counts = _counts(scene.tally.cells(Metric.STAGE_MISS, witness, stage), "detail")
+        if fault := _commonest({cause: count for cause, count in counts.items() if cause in FAULTS}):
+            found = _RULES[fault](scene, witness)
+            return replace(found, cause=f"{found.cause} {is_open}.", stage=stage or found.stage)
+    return Blame("breaker_open", f"{is_open}.", "It sends probes after its cooldown, and closes if they answer.", stage)
+
+
+def _forced_open(scene: Scene, path: str) -> Blame:
+    stage = _stage(scene, path, "forced_open")
+    forced = (each for each in scene.changes if (each.name, each.value) == ("forced", "open"))
+    held = (each for each in forced if each.target in scene.chain.breakers_of(path))
+    if override := next(held, None):
+        cause = f'{override.actor} forced {override.target} open: "{override.reason[:200]}".'
+        stage = None if override.target == path else override.target
+    else:
+        cause = f"{stage or path} was forced open."
+    return Blame("forced_open", cause, "Return it to Auto once the reason has passed.", stage)
+
+
+def _rate_limited(scene: Scene, path: str) -> Blame:
+    name = _commonest(_counts(scene.tally.cells(Metric.MISS, path, "rate_limited"), "detail"))
+    limit = f"limit on {TUNABLES[name].label.lower()}" if name in TUNABLES else f"limit {name}" if name else "limit"
+    return Blame(
+        "rate_limit",
+        f"The service's own {limit} refuses them.",
+        "Find the caller that is using it up, or raise the limit if the provider's quota has room.",
+    )
+
+
+def _shed(scene: Scene, path: str) -> Blame:
+    levels = _counts(scene.tally.cells(Metric.LEVEL), "label")
+    reached = [level for level in ("high", "critical") if levels.get(level)]
+    cause = f"Load is {' and at times '.join(reached) or 'high'}, so requests are sent past {path}"
+    if queued := _counts(scene.tally.cells(Metric.MISS, path, "shed"), "detail").get("queued"):
+        cause += f"; {formats.counted(queued, 'request')} went to the app's queue"
+    advice = "Add capacity, or lower the request limit."
+    if "critical" in reached:
+        advice += " Pinning the level at high answers everyone, if the fallback can take the load."
+    return Blame("high_load", f"{cause}.", advice)
+
+
+def _saturated(scene: Scene, path: str) -> Blame:
+    stage = _stage(scene, path, "saturated")
+    return Blame(
+        "saturated",
+        f"Every thread of {stage or path} is taken, most likely by calls that hang.",
+        "Give its client a timeout, so that calls which are cut off end, or add instances.",
+        stage,
+    )
+
+
+def _budget(scene: Scene, path: str) -> Blame:
+    return Blame(
+        "budget",
+        f"{path} is cut short by the request's budget, or by the caller's own deadline.",
+        "Raise the budget, or shorten the deadlines of the paths before it.",
+    )
+
+
+_RULES: dict[str, Callable[[Scene, str], Blame]] = {
+    "deadline": _deadline,
+    "error": _error,
+    "empty": _empty,
+    "breaker_open": _breaker_open,
+    "forced_open": _forced_open,
+    "rate_limited": _rate_limited,
+    "shed": _shed,
+    "saturated": _saturated,
+    "budget": _budget,
+}
+
+
+def _stage(scene: Scene, path: str, cause: str) -> str | None:
+    """The stage that accounts for most of the path's attempts with this cause."""
+    cells = [cell for cell in scene.tally.cells(Metric.STAGE_MISS, path) if cell.detail == cause]
+    counts = _counts(cells, "label")
+    stage = _commonest(counts)
+    if stage is None or counts[stage] < scene.tally.count(Metric.MISS, path, cause) / 2:
+        return None
+    if cause != "deadline":
+        return stage
+    # The stage that is running at the deadline may only have come after a slow one.
+    spent = {name: stat.mean or 0 for name, stat in scene.tally.split(Metric.STAGE, "label", path).items()}
+    return _commonest(spent) or stage
+
+
+def _counts(cells: Sequence[Cell], by: str) -> dict[str, float]:
+    counts: dict[str, float] = {}
+    for cell in cells:
+        counts[getattr(cell, by)] = counts.get(getattr(cell, by), 0) + cell.count
+    return counts
+
+
+def _commonest(counts: Mapping[str, float]) -> str | None:
+    return max((name for name in counts if counts[name] > 0), key=lambda name: counts[name], default=None)

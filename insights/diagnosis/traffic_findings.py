@@ -1,0 +1,165 @@
+"""Findings about traffic: what happened, why, and what it costs users."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from insights.diagnosis.episodes import Episode
+from insights.diagnosis.findings import Finding, Severity
+from insights.diagnosis.root_cause import Scene, blame
+from insights.stats import means
+from insights.traffic import summary
+from model import formats
+from model.changes.forecasts import Estimate
+from model.config.services import ServiceSettings
+from model.rollups.tally import Metric, Stat, Tally
+
+# The share with no answer from which trouble is critical.
+_CRITICAL = 0.05
+
+
+def trouble(episode: Episode, scene: Scene, earlier: Tally, settings: ServiceSettings) -> Finding:
+    """`earlier` holds the primary's scores and speed from before, for when it answers nothing now."""
+    tally, primary = scene.tally, scene.chain.primary
+    if primary is not None and episode.is_off_primary(settings):
+        path, found = primary, blame(scene, primary)
+    else:
+        # The primary loses no more than it may, so what is new is that nothing catches the rest.
+        ends: dict[tuple[str, str], float] = {}
+        for cell in tally.cells(Metric.FAILED):
+            ends[cell.path, cell.label] = ends.get((cell.path, cell.label), 0) + cell.count
+        path, cause = max(ends, key=lambda end: ends[end], default=(primary or "", ""))
+        found = blame(scene, path, cause)
+    is_critical = episode.is_failing(settings) and episode.failed >= _CRITICAL * episode.requests
+    return Finding(
+        kind=found.kind,
+        severity="critical" if is_critical else "warning",
+        headline=_losses(episode, settings),
+        since=None if episode.began_earlier else episode.range.start,
+        cause=found.cause,
+        cost=_cost(tally, earlier, primary, settings) if _fell_back_much(episode, settings) else "",
+        advice=found.advice,
+        path=path,
+        stage=found.stage,
+    )
+
+
+def with_better_deadline(finding: Finding, deadline_ms: float, fallback_share: float, p95: Estimate) -> Finding:
+    advice = f"At {formats.millis(deadline_ms)} about {formats.percent(fallback_share)} would fall back"
+    if p95.estimate is not None:
+        advice += f", with a p95 wait of {formats.millis(float(f'{p95.estimate:.3g}'))}"
+    return replace(finding, advice=f"{advice}. {finding.advice}", deadline_ms=deadline_ms)
+
+
+def with_new_deadline(finding: Finding, deadline_ms: float, fallback_share: float) -> Finding:
+    """For the time between the cure and the first figures that show it."""
+    advice = f"With the change to {formats.millis(deadline_ms)}, about {formats.percent(fallback_share)}"
+    return replace(finding, advice=f"{advice} should fall back from here on. {finding.advice}")
+
+
+def with_no_better_deadline(finding: Finding, *, is_known: bool) -> Finding:
+    advice = "A longer deadline would help little, or make users wait too long."
+    if not is_known:
+        advice = (
+            "Let some cut-off calls finish (the setting finish_rate) to learn whether a longer deadline would help."
+        )
+    return replace(finding, advice=f"{finding.advice} {advice}")
+
+
+def calm(episode: Episode, tally: Tally, primary: str | None, settings: ServiceSettings) -> Finding:
+    """For an episode that is not troubled, which may only be for want of requests."""
+    requests, objectives = formats.counted(episode.requests, "request"), settings.objectives
+    lost = episode.fell_back + episode.failed
+    is_few = episode.requests < 5 * settings.alerts.min_requests
+    if is_few and (episode.failed or lost > (1 - objectives.on_primary) * episode.requests + 1e-6):
+        cause = f"Of {requests}, {episode.fell_back:,.0f} fell back and {episode.failed:,.0f} got no answer."
+        return Finding(kind="too_few", severity="unknown", headline="Too few requests to judge", cause=cause)
+    if primary is None:
+        cause = f"{formats.percent(1 - episode.failed / episode.requests)} of {requests} got an answer"
+    else:
+        share = min(1, tally.count(Metric.ANSWERED, primary) / (tally.requests or 1))
+        cause = f"{primary} answered {formats.percent(share)} of the last {requests}"
+    if (p95 := summary.wait(tally).p95) is not None:
+        cause += f", and the p95 wait is {formats.millis(p95)}"
+    blends = [f"{name} is {formats.score(blend.mean)}" for name, blend in summary.blended_scores(tally).items()]
+    cost = f"{formats.capitalized(formats.listed(blends[:3]))}." if blends else ""
+    return Finding(kind="well", severity="ok", headline="All is well", cause=f"{cause}.", cost=cost)
+
+
+def slow_answers(tally: Tally, settings: ServiceSettings, budget_ms: float | None) -> Finding | None:
+    wait_ms, waits = settings.objectives.wait_ms or budget_ms, tally.stat(Metric.WAIT)
+    if wait_ms is None or not waits.histogram.blob:
+        return None
+    late = waits.count - waits.histogram.count_up_to(wait_ms)
+    if late < settings.alerts.min_bad or late <= (1 - settings.objectives.in_time) * tally.requests:
+        return None
+    by_path = tally.split(Metric.WAIT, "path")
+    path = max(by_path, key=lambda each: by_path[each].count - by_path[each].histogram.count_up_to(wait_ms))
+    return Finding(
+        kind="slow_answers",
+        severity="warning",
+        headline=f"{formats.percent(late / tally.requests)} of requests waited over {formats.millis(wait_ms)}",
+        cause=f"Most were answered by {path}, whose p95 is {formats.millis(summary.latency(tally, path).p95 or 0)}.",
+        advice="Preview a shorter deadline, or add capacity.",
+        path=path,
+    )
+
+
+def failing_backends(scene: Scene, settings: ServiceSettings) -> list[Finding]:
+    """For counters of calls, which do not show what became of a request."""
+    found = []
+    for path, misses in scene.tally.split(Metric.MISS, "path").items():
+        share = misses.count / (misses.count + scene.tally.count(Metric.ANSWERED, path))
+        if misses.count >= settings.alerts.min_bad and share > 1 - settings.objectives.on_primary:
+            why = blame(scene, path)
+            severity: Severity = "critical" if share >= 0.5 else "warning"
+            headline = f"{formats.percent(share)} of the calls to {path} got no answer"
+            found.append(
+                Finding(
+                    kind=why.kind, severity=severity, headline=headline, cause=why.cause, advice=why.advice, path=path
+                )
+            )
+    return found
+
+
+def _fell_back_much(episode: Episode, settings: ServiceSettings) -> bool:
+    return episode.fell_back > (1 - settings.objectives.on_primary) * episode.requests or not episode.is_failing(
+        settings
+    )
+
+
+def _losses(episode: Episode, settings: ServiceSettings) -> str:
+    fell_back, failed = (formats.percent(count / episode.requests) for count in (episode.fell_back, episode.failed))
+    if not episode.is_failing(settings):
+        return formats.capitalized(f"{fell_back} of requests fell back")
+    return f"{failed} of requests got no answer" + (f" and {fell_back} fell back" * _fell_back_much(episode, settings))
+
+
+def _cost(tally: Tally, earlier: Tally, primary: str | None, settings: ServiceSettings) -> str:
+    takers = {path: stat.count for path, stat in tally.split(Metric.ANSWERED, "path").items() if path != primary}
+    if primary is None or not takers:
+        return ""
+    taker = max(takers, key=lambda path: takers[path])
+    gaps = []
+    for name, own in sorted(tally.split(Metric.SCORE, "label", taker).items()):
+        usual = _usual(tally, earlier, Metric.SCORE, primary, name)
+        if own.mean is not None and usual.mean is not None:
+            verdict = means.compare(own, usual, lower_is_better=settings.score(name).lower_is_better)
+            gap = f"{name} is {formats.score(own.mean)} on {taker} against {formats.score(usual.mean)}"
+            gaps.append((verdict != "worse", gap + (", on few scores" if verdict == "too_few" else "")))
+    sentences = [f"{formats.capitalized(gap)}." for _, gap in sorted(gaps)[:2]]
+    waits = tally.stat(Metric.WAIT, taker), _usual(tally, earlier, Metric.WAIT, primary)
+    own_ms, usual_ms = (next(iter(stat.histogram.quantiles(0.5) or ()), None) for stat in waits)
+    if own_ms and usual_ms and own_ms > 1.1 * usual_ms:
+        own_wait, usual_wait = (formats.millis(float(f"{ms:.2g}")) for ms in (own_ms, usual_ms))
+        sentences.append(f"Those users wait about {own_wait} against {usual_wait}.")
+    if not gaps:
+        sentences.append(f"No scores show how the answers of {taker} compare.")
+    return " ".join(sentences)
+
+
+def _usual(tally: Tally, earlier: Tally, metric: Metric, path: str, label: str | None = None) -> Stat:
+    now = tally.stat(metric, path, label)
+    return (
+        now if now.count >= means.ENOUGH_SCORES else max(now, earlier.stat(metric, path, label), key=lambda s: s.count)
+    )

@@ -1,0 +1,34 @@
+"""A service's paths, in order, as far as they are known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from model.reports import Report
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    paths: tuple[str, ...]
+    primary: str | None
+    # The stages that each path needs.
+    stages: dict[str, tuple[str, ...]]
+    # False if no instance has declared the order, and the paths are only those that records have named.
+    declared: bool
+
+    @classmethod
+    def of(cls, reports: Sequence[Report], named_paths: Sequence[str], primary_path: str | None) -> Chain:
+        """`reports` come newest instance first. In a deploy the new code's order leads, and old paths stay."""
+        stages: dict[str, tuple[str, ...]] = {}
+        for path in (path for report in reports for path in report.paths):
+            stages[path.name] = tuple(dict.fromkeys((*stages.get(path.name, ()), *path.stages)))
+        if stages:
+            return cls(tuple(stages), next(iter(stages)), stages, declared=True)
+        primary = primary_path or ("primary" if "primary" in named_paths else None)
+        paths = tuple(dict.fromkeys([primary, *named_paths] if primary else named_paths))
+        return cls(paths, primary, dict.fromkeys(paths, ()), declared=False)
+
+    def breakers_of(self, path: str) -> tuple[str, ...]:
+        """The breakers of which any one, if open, keeps requests off this path."""
+        return (path, *self.stages.get(path, ()))

@@ -1,0 +1,157 @@
+"""Holds the traffic after a change against the traffic before it, and against what was predicted."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from insights.stats import proportions
+from insights.stats.means import ENOUGH_SCORES, Verdict
+from insights.traffic import summary
+from model import formats
+from model.changes.forecasts import Estimate, Forecast
+from model.config.services import ServiceSettings
+from model.rollups.histogram import Histogram
+from model.rollups.tally import Metric, Tally
+
+Unit = Literal["share", "ms", "score"]
+Result = Literal["helped", "harmed", "mixed", "no_effect", "too_few"]
+_Compared = tuple[float | None, float | None, Verdict]
+
+ENOUGH_REQUESTS = 20
+# What is too small to call better or worse, however sure: a share's points, and a part of a wait or a score.
+_LEAST_SHARE, _LEAST_WAIT, _LEAST_SCORE = 0.005, 0.05, 0.005
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """One figure. `name` is `fallback_share`, `failed_share`, `total_ms_p95`, or that of a score."""
+
+    name: str
+    label: str
+    unit: Unit
+    before: float | None
+    predicted: Estimate | None
+    after: float | None
+    # After against before, at 95% confidence.
+    verdict: Verdict
+
+    def spelled(self, value: float | None) -> str:
+        return "no data" if value is None else _SPELL[self.unit](value)
+
+    @property
+    def spelled_prediction(self) -> str:
+        estimate = self.predicted or Estimate()
+        if estimate.low is None:
+            return "none"
+        low, high = self.spelled(estimate.low), self.spelled(estimate.high)
+        bounds = f"at least {low}" if estimate.high is None else f"{low} to {high}"
+        return bounds if estimate.estimate is None else f"{self.spelled(estimate.estimate)} ({bounds})"
+
+
+_SPELL = {"share": formats.percent, "ms": formats.millis, "score": formats.score}
+
+
+@dataclass(frozen=True, slots=True)
+class Blend:
+    mean: float
+    count: float
+    standard_error: float
+
+
+def blend(tally: Tally, name: str) -> Blend | None:
+    """What users got of one score, as in the summary."""
+    if (blended := summary.blended_scores(tally).get(name)) is None:
+        return None
+    stats = {path: s for path, s in tally.split(Metric.SCORE, "path", label=name).items() if s.count > 0}
+    weights = {path: tally.count(Metric.ANSWERED, path) or stat.count for path, stat in stats.items()}
+    pooled = tally.stat(Metric.SCORE, label=name).variance or 0
+    variance = 0.0
+    for path, stat in stats.items():
+        # A few scores that happen to agree do not show that the next will.
+        spread = (stat.variance or 0) if stat.count >= ENOUGH_SCORES else max(stat.variance or 0, pooled)
+        variance += (weights[path] / sum(weights.values())) ** 2 * spread / stat.count
+    return Blend(blended.mean, blended.count, math.sqrt(variance))
+
+
+def measures(
+    before: Tally, after: Tally, predicted: Forecast | None, primary: str | None, settings: ServiceSettings
+) -> list[Measure]:
+    def row(name: str, label: str, unit: Unit, compared: _Compared) -> Measure:
+        expected = None
+        if predicted:
+            expected = predicted.scores.get(name) if unit == "score" else getattr(predicted, name)
+        return Measure(name, label, unit, compared[0], expected, compared[1], compared[2])
+
+    found = []
+    if primary is not None:
+        counts = [t.count(Metric.ANSWERED) - t.count(Metric.ANSWERED, primary) for t in (before, after)]
+        found.append(row("fallback_share", "Fallback share", "share", _share(before, after, counts)))
+    failed = [tally.count(Metric.FAILED) for tally in (before, after)]
+    found.append(row("failed_share", "Share with no answer", "share", _share(before, after, failed)))
+    found.append(row("total_ms_p95", "p95 wait", "ms", _p95(before, after)))
+    for name in sorted({cell.label for tally in (before, after) for cell in tally.cells(Metric.SCORE)}):
+        scores = _score(blend(before, name), blend(after, name), settings.score(name).lower_is_better)
+        found.append(row(name, name, "score", scores))
+    return found
+
+
+def result(found: list[Measure]) -> tuple[Result, str]:
+    """With a sentence that says it."""
+    if all(measure.verdict == "too_few" for measure in found):
+        return "too_few", "There are too few requests on one side of it to tell."
+    if not (moved := [measure for measure in found if measure.verdict in ("better", "worse")]):
+        return "no_effect", "Nothing has clearly changed."
+    moves = formats.listed([_move(measure) for measure in moved])
+    verdicts = {measure.verdict for measure in moved}
+    if len(verdicts) > 1:
+        return "mixed", f"It cut both ways: {moves}."
+    return ("helped", f"It helped: {moves}.") if verdicts == {"better"} else ("harmed", f"Things got worse: {moves}.")
+
+
+def _move(measure: Measure) -> str:
+    subject = measure.label if measure.unit == "score" else f"the {measure.label.lower()}"
+    return f"{subject} went from {measure.spelled(measure.before)} to {measure.spelled(measure.after)}"
+
+
+def _share(before: Tally, after: Tally, counts: list[float]) -> _Compared:
+    one, other = (count / t.requests if t.requests else None for count, t in zip(counts, (before, after), strict=True))
+    if one is None or other is None or min(before.requests, after.requests) < ENOUGH_REQUESTS:
+        return one, other, "too_few"
+    low, high = proportions.difference(other, after.requests, one, before.requests)
+    return (
+        one,
+        other,
+        "unclear" if low <= 0 <= high or abs(other - one) < _LEAST_SHARE else _lower_is_better(one, other),
+    )
+
+
+def _p95(before: Tally, after: Tally) -> _Compared:
+    sides = []
+    for tally in (before, after):
+        waits = Histogram(tally.stat(Metric.WAIT).histogram.blob + tally.stat(Metric.FAILED).histogram.blob)
+        sides.append(waits.quantiles(*proportions.wilson(0.95, tally.requests)))
+    one, other = summary.wait(before).p95, summary.wait(after).p95
+    if (
+        not (sides[0] and sides[1])
+        or one is None
+        or other is None
+        or min(before.requests, after.requests) < ENOUGH_REQUESTS
+    ):
+        return one, other, "too_few"
+    overlap = sides[0][0] <= sides[1][1] and sides[1][0] <= sides[0][1]
+    return one, other, "unclear" if overlap or abs(other - one) < _LEAST_WAIT * one else _lower_is_better(one, other)
+
+
+def _score(before: Blend | None, after: Blend | None, lower_is_better: bool) -> _Compared:
+    if before is None or after is None or min(before.count, after.count) < ENOUGH_SCORES:
+        return before.mean if before else None, after.mean if after else None, "too_few"
+    margin = proportions.Z_95 * math.hypot(before.standard_error, after.standard_error)
+    if abs(after.mean - before.mean) <= max(margin, _LEAST_SCORE * abs(before.mean)):
+        return before.mean, after.mean, "unclear"
+    return before.mean, after.mean, "better" if (after.mean < before.mean) == lower_is_better else "worse"
+
+
+def _lower_is_better(before: float, after: float) -> Verdict:
+    return "better" if after < before else "worse"

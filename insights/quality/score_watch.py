@@ -1,0 +1,223 @@
+"""The quality watch: each score on each path, and whether it has fallen, passed a floor or stopped coming."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+import numpy as np
+
+from insights.stats import means
+from insights.stats.drift_test import Fall, ScoreSeries
+from insights.traffic.summary import BlendedScore, PathScore, Summary
+from model.alerts import Alert, AlertKey
+from model.config.services import ScoreSettings, ServiceSettings
+from model.rollups.tally import Cell, Metric
+from model.times import from_ms, to_ms
+from store.rollups.history import History
+
+# How far back a path's baseline reaches. A fall that has lasted this long is the baseline.
+BASELINE = timedelta(days=7)
+# Scores older than this start no alert: they were imported, or the path has long been idle.
+_STALE = timedelta(days=2)
+# How many scores must have been due. At the usual rate, none of them would come once in e**25 times.
+_MISSED_SCORES = 25
+
+Standing = Literal["steady", "dropped", "under_floor", "stopped", "learning"]
+
+
+@dataclass(frozen=True, slots=True)
+class Watch:
+    """One score on one path as of now, whatever range is being looked at."""
+
+    # "learning" until there are enough scores for both a baseline and a comparison.
+    standing: Standing
+    # The time of the newest scored request, to the end of its rollup bucket.
+    scored_at: datetime
+    # A fall from the path's own baseline, and a fall past its floor.
+    drop: Fall | None = None
+    under_floor: Fall | None = None
+    # If the scores have stopped, how many answers have gone without one.
+    unscored: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PathQuality:
+    """The figures are of the range, and None where it has no score."""
+
+    # The path's share of all requests.
+    share: float | None
+    mean: float | None
+    count: int
+    coverage: float | None
+    low: float | None
+    high: float | None
+    # Its mean less the primary's. None for the primary itself, as is `versus_primary`.
+    gap: float | None
+    versus_primary: means.Verdict | None
+    floor: float | None
+    # Seconds since the newest scored request. None, like `watch`, with no score in the last seven days.
+    age_s: float | None
+    watch: Watch | None
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreQuality:
+    lower_is_better: bool
+    floor: float | None
+    # What users got: the paths' means weighted by their traffic. None if the range has no score.
+    blend: BlendedScore | None
+    # The share of the range's answers that came from paths with no score, and so are not in the blend.
+    unscored_share: float | None
+    # In the chain's order. It leaves out the paths that have no such score, in the range or lately.
+    paths: dict[str, PathQuality]
+
+
+@dataclass(frozen=True, slots=True)
+class Quality:
+    start: datetime
+    end: datetime
+    primary: str | None
+    scores: dict[str, ScoreQuality]
+
+
+# By score and path.
+Watches = Mapping[tuple[str, str], Watch]
+
+
+def watch(history: History, settings: ServiceSettings, alerts: Sequence[Alert], now: datetime) -> Watches:
+    """`alerts` are the service's, oldest first. While one fires, its scores are held to what they fell from."""
+    newest = {alert.key: alert for alert in alerts if alert.fired_at is not None}
+    watches = {}
+    for (name, path), series in score_series(history, Metric.SCORE, settings).items():
+        score = settings.score(name)
+        scored_at = min(now, from_ms(int(series.ends_ms[-1])))
+        drop = falling(series, score.min_drop, newest.get(AlertKey("quality_drop", path, name)), now)
+        under = _under(series, score.floor_of(path), newest.get(AlertKey("quality_floor", path, name)), now)
+        unscored = _unscored(series, history, path, now - score.late_by)
+        standing: Standing = "steady" if series.counts.sum() >= 2 * means.ENOUGH_SCORES else "learning"
+        standing = "dropped" if drop else "under_floor" if under else "stopped" if unscored else standing
+        watches[name, path] = Watch(standing, scored_at, drop, under, unscored)
+    return watches
+
+
+def assess(summary: Summary, watches: Watches, settings: ServiceSettings, now: datetime) -> Quality:
+    answered = sum(path.answered for path in summary.paths.values())
+    scores = {}
+    for name in sorted({*summary.scores, *(name for name, _ in watches)}):
+        score = settings.score(name)
+        in_range = {path: each.scores[name] for path, each in summary.paths.items() if name in each.scores}
+        primary = in_range.get(summary.primary or "")
+        paths = {
+            path: _path(summary, path, in_range.get(path), primary, watches.get((name, path)), score, now)
+            for path in dict.fromkeys([*summary.paths, *(path for _, path in watches)])
+            if path in in_range or (name, path) in watches
+        }
+        unscored = sum(each.answered for path, each in summary.paths.items() if path not in in_range)
+        scores[name] = ScoreQuality(
+            score.lower_is_better,
+            score.floor,
+            summary.scores.get(name),
+            unscored / answered if answered else None,
+            paths,
+        )
+    return Quality(summary.start, summary.end, summary.primary, scores)
+
+
+def _path(
+    summary: Summary,
+    path: str,
+    own: PathScore | None,
+    primary: PathScore | None,
+    watched: Watch | None,
+    score: ScoreSettings,
+    now: datetime,
+) -> PathQuality:
+    traffic = summary.paths.get(path)
+    is_primary = path == summary.primary
+    return PathQuality(
+        share=traffic.share if traffic else None,
+        mean=own.mean if own else None,
+        count=own.count if own else 0,
+        coverage=own.coverage if own else 0 if traffic and traffic.answered else None,
+        low=own.low if own else None,
+        high=own.high if own else None,
+        gap=own.mean - primary.mean if own and primary and not is_primary else None,
+        versus_primary=None if is_primary else own.versus_primary if own else "too_few",
+        floor=score.floor_of(path),
+        age_s=(now - watched.scored_at).total_seconds() if watched else None,
+        watch=watched,
+    )
+
+
+def score_series(history: History, metric: Metric, settings: ServiceSettings) -> dict[tuple[str, str], ScoreSeries]:
+    """By score and path."""
+    found: dict[tuple[str, str], list[tuple[int, int, Cell]]] = defaultdict(list)
+    for step in history.steps:
+        for cell in step.tally.cells(metric):
+            if cell.count > 0:
+                found[cell.label, cell.path].append((step.start_ms, step.end_ms, cell))
+    series = {}
+    for (name, path), steps in found.items():
+        starts_ms, ends_ms, cells = zip(*steps, strict=True)
+        lows, highs = zip(*map(_extremes, cells), strict=True)
+        series[name, path] = ScoreSeries(
+            starts_ms=np.array(starts_ms),
+            ends_ms=np.array(ends_ms),
+            counts=np.array([cell.count for cell in cells], float),
+            totals=np.array([cell.total for cell in cells], float),
+            squares=np.array([cell.squares for cell in cells], float),
+            low=min(lows),
+            high=max(highs),
+            lower_is_better=settings.score(name).lower_is_better,
+        )
+    return series
+
+
+def _extremes(cell: Cell) -> tuple[float, float]:
+    """Counters give none. Their squares are the widest that the scale allows, which gives its far end away."""
+    if cell.low is not None and cell.high is not None:
+        return cell.low, cell.high
+    ends = 0, cell.total / cell.count, cell.squares / cell.total if cell.total else 0
+    return min(ends), max(ends)
+
+
+def falling(series: ScoreSeries, min_drop: float | None, alert: Alert | None, now: datetime) -> Fall | None:
+    """`alert` is the last that fired on these scores. The fall that it was about is not found a second time."""
+    if alert and alert.is_firing and alert.baseline is not None:
+        is_over = now - alert.since > BASELINE or series.is_back(alert.since, alert.baseline, min_drop)
+        return None if is_over else series.since(alert.since, alert.baseline)
+    return series.drop(min_drop, alert.clear_since if alert else None) if _is_fresh(series, now) else None
+
+
+def _under(series: ScoreSeries, floor: float | None, alert: Alert | None, now: datetime) -> Fall | None:
+    if floor is None:
+        return None
+    if alert and alert.is_firing:
+        return None if series.is_above(alert.since, floor) else series.since(alert.since, floor)
+    return series.under(floor, alert.clear_since if alert else None) if _is_fresh(series, now) else None
+
+
+def _is_fresh(series: ScoreSeries, now: datetime) -> bool:
+    return int(series.ends_ms[-1]) >= to_ms(now - _STALE)
+
+
+def _unscored(series: ScoreSeries, history: History, path: str, due_by: datetime) -> int | None:
+    """Goes by the answers given, not by the clock, since a path that answers nothing has nothing to score."""
+    last_ms, due_ms = int(series.ends_ms[-1]), to_ms(due_by)
+    if last_ms >= due_ms or series.counts.sum() < means.ENOUGH_SCORES:
+        return None
+    # The last hundred scores or so give the rate, so that a lower `score_rate` is soon the usual one.
+    first = max(0, len(series.counts) - 1 - int(series.counts[::-1].cumsum().searchsorted(100)))
+    first_ms = int(series.starts_ms[first])
+    scored = unscored = 0.0
+    for step in history.steps:
+        if first_ms <= step.start_ms < last_ms:
+            scored += step.tally.count(Metric.ANSWERED, path)
+        elif step.start_ms >= last_ms and step.end_ms <= due_ms:
+            unscored += step.tally.count(Metric.ANSWERED, path)
+    coverage = min(1, series.counts[first:].sum() / scored) if scored else 0
+    return round(unscored) if unscored * coverage >= _MISSED_SCORES else None

@@ -1,0 +1,71 @@
+"""How many requests were bad in one respect, over any window that ends now."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import accumulate
+
+from model.times import from_ms, to_ms
+from store.rollups.history import Step
+
+_Z = 2.0
+_CALM_MS = 120_000
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    requests: float = 0
+    bad: float = 0
+
+    @property
+    def share(self) -> float | None:
+        return self.bad / self.requests if self.requests > 0 else None
+
+    def reaches(self, share: float) -> bool:
+        return self.requests > 0 and self.bad >= share * self.requests
+
+    def is_surely_over(self, share: float) -> bool:
+        return self.bad - share * self.requests > self._noise(share)
+
+    def is_surely_under(self, share: float) -> bool:
+        return share * self.requests - self.bad > self._noise(share)
+
+    def _noise(self, share: float) -> float:
+        return _Z * math.sqrt(self.requests * share * (1 - share))
+
+
+class Shares:
+    def __init__(self, steps: Sequence[Step], counts: Sequence[Count], now: datetime) -> None:
+        self._steps = steps
+        self._now = now
+        self._ends_ms = [step.end_ms for step in steps]
+        # From each step to the end, and then nothing.
+        self._requests = [*accumulate((count.requests for count in reversed(counts)), initial=0.0)][::-1]
+        self._bad = [*accumulate((count.bad for count in reversed(counts)), initial=0.0)][::-1]
+
+    def last(self, window: timedelta, at_least: float = 0) -> Count:
+        """The window is widened to whole steps, and on a quiet service until it holds `at_least` requests."""
+        first = self._first_in(window)
+        while first > 0 and self._requests[first] < at_least:
+            first -= 1
+        return Count(self._requests[first], self._bad[first])
+
+    def onset(self, share: float) -> datetime:
+        """When the bad requests began to exceed `share`. An earlier spell, with a calm one between, is not this one."""
+        first = len(self._steps) - 1
+        for index in reversed(range(first)):
+            between = Count(self._requests[index] - self._requests[first], self._bad[index] - self._bad[first])
+            if between.reaches(share):
+                first = index
+            elif self._steps[first].start_ms - self._steps[index].start_ms >= _CALM_MS and between.is_surely_under(
+                share
+            ):
+                break
+        return from_ms(self._steps[first].start_ms)
+
+    def _first_in(self, window: timedelta) -> int:
+        return bisect_right(self._ends_ms, to_ms(self._now - window))

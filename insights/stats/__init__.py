@@ -1,0 +1,1 @@
+"""Statistics: confidence intervals, percentiles, change points, and the test for drifting scores."""

@@ -1,0 +1,164 @@
+"""Whether a path's scores have really fallen, when they are looked at every few seconds and may be heavily skewed.
+
+A t-test fails at this twice over. Looked at often enough, a 5% test always fires. And where nearly every score is 5
+and a few are 1, three bad ones in a row are far likelier than the normal curve says. So evidence is measured by
+Hoeffding's bound for values with a known variance and a worst case ("Probability Inequalities for Sums of Bounded
+Random Variables", 1963, theorem 3). It treats the scores as the most lopsided that they could be, a coin that
+now and then gives the worst score, and it needs only the sums that the rollups hold. Chance alone gives evidence
+of E about once in e**E independent looks, or less.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insights.stats.means import ENOUGH_SCORES
+from model.cached import cached_property
+from model.times import from_ms, to_ms
+
+Numbers = NDArray[np.float64]
+
+# benchmarks/quality_alerts.py measures what these give.
+_TO_FIRE = 14.0
+_TO_RECOVER = 8.0
+_MIN_DROP = 0.03
+# The fewest scores that a fall or a recovery is made of. A baseline needs `ENOUGH_SCORES`.
+_FEWEST = 10
+_TINY = 1e-12
+
+
+@dataclass(frozen=True, slots=True)
+class Fall:
+    """The scores since `since`, which are worse than `reference`: the mean before then, or a floor."""
+
+    since: datetime
+    mean: float
+    count: int
+    reference: float
+
+
+@dataclass(frozen=True)
+class ScoreSeries:
+    """One score on one path, as sums over the steps of time that hold any, oldest first."""
+
+    starts_ms: NDArray[np.int64]
+    ends_ms: NDArray[np.int64]
+    counts: Numbers
+    totals: Numbers
+    squares: Numbers
+    low: float
+    high: float
+    lower_is_better: bool = False
+
+    def drop(self, min_drop: float | None = None, not_before: datetime | None = None) -> Fall | None:
+        """A fall from the path's own earlier scores that still lasts. It may begin at any step from `not_before`."""
+        counts, totals = self._from_each_step
+        splits = np.flatnonzero(self._may_begin(not_before) & (counts[0] - counts >= ENOUGH_SCORES))
+        before = (totals[0] - totals[splits]) / (counts[0] - counts[splits])
+        evidence = self._evidence(0, splits)
+        # At great volume any drift is certain, so the fall must also be large enough to matter.
+        evidence[before - totals[splits] / counts[splits] < self._min_drop(min_drop)] = 0
+        if not len(splits) or evidence.max() < _TO_FIRE:
+            return None
+        fall = self._fall(splits[evidence.argmax()], self._sign * before[evidence.argmax()])
+        return None if self.is_back(fall.since, fall.reference, min_drop) else fall
+
+    def under(self, floor: float, not_before: datetime | None = None) -> Fall | None:
+        """Scores that are on the wrong side of a floor, and still are."""
+        counts, totals = self._from_each_step
+        splits = np.flatnonzero(self._may_begin(not_before) & (counts >= ENOUGH_SCORES))
+        level = self._sign * floor
+        if not len(splits) or level <= self._worst:
+            return None
+        means = totals[splits] / counts[splits]
+        variances = np.maximum(self._variances[splits], self._variances[0])
+        evidence = counts[splits] * self._divergence(means, level, variances) * (means < level - _TINY * self._size)
+        if evidence.max() < _TO_FIRE:
+            return None
+        fall = self._fall(splits[evidence.argmax()], floor)
+        return None if self.is_above(fall.since, floor) else fall
+
+    def is_back(self, since: datetime, baseline: float, min_drop: float | None = None) -> bool:
+        """Whether the scores have returned to the baseline that they fell from at `since`."""
+        return self._has_risen(since, self._sign * baseline - self._min_drop(min_drop) / 2)
+
+    def is_above(self, since: datetime, floor: float) -> bool:
+        """Whether the scores have kept a floor again, after passing it at `since`."""
+        return self._has_risen(since, self._sign * floor)
+
+    def since(self, instant: datetime, reference: float) -> Fall | None:
+        """The scores from then on, whatever they are like."""
+        if self.ends_ms[-1] <= to_ms(instant):
+            return None
+        return self._fall(min(self._step_from(instant), len(self.counts) - 1), reference)
+
+    def _has_risen(self, since: datetime, level: float) -> bool:
+        """A lucky run reaches the level too, so the newest scores must also be surely better than those before."""
+        counts, totals = self._from_each_step
+        first = self._step_from(since)
+        splits = np.arange(first, len(counts))
+        splits = splits[(counts[splits] >= _FEWEST) & (totals[splits] >= level * counts[splits])]
+        if not len(splits):
+            return False
+        return bool(splits[0] == first or self._evidence(first, splits).max() >= _TO_RECOVER)
+
+    def _evidence(self, first: int, splits: NDArray[np.intp]) -> Numbers:
+        """For each split, that the scores from `first` up to it and those from it on have different means."""
+        counts, totals = self._from_each_step
+        pooled = totals[first] / counts[first], self._variances[first]
+        later, earlier = counts[splits], counts[first] - counts[splits]
+        from_later = later * self._divergence(totals[splits] / later, *pooled)
+        from_earlier = earlier * self._divergence((totals[first] - totals[splits]) / earlier, *pooled)
+        return np.asarray(from_later + from_earlier)
+
+    def _divergence(self, means: Numbers, expected: float, variance: Numbers | float) -> Numbers:
+        """The evidence in each score, if they come to `means` where `expected` was due."""
+        room = max(expected - self._worst, _TINY * self._size)
+        spread = variance + room**2
+        due = np.clip(variance / spread, _TINY, 1 - _TINY)
+        seen = np.clip(due + (expected - means) * room / spread, _TINY, 1 - _TINY)
+        divergence: Numbers = seen * np.log(seen / due) + (1 - seen) * np.log((1 - seen) / (1 - due))
+        return divergence
+
+    def _may_begin(self, not_before: datetime | None) -> NDArray[np.bool_]:
+        enough = self._from_each_step[0] >= _FEWEST
+        return enough if not_before is None else enough & (self.starts_ms >= to_ms(not_before))
+
+    def _step_from(self, instant: datetime) -> int:
+        """Steps widen with age, so the one that holds the instant may have come to hold good scores from before."""
+        return int(self.starts_ms.searchsorted(to_ms(instant)))
+
+    def _fall(self, first: int, reference: float) -> Fall:
+        counts, totals = self._from_each_step
+        mean = self._sign * totals[first] / counts[first]
+        return Fall(from_ms(int(self.starts_ms[first])), float(mean), round(counts[first]), float(reference))
+
+    def _min_drop(self, chosen: float | None) -> float:
+        return chosen or _MIN_DROP * self._size
+
+    @cached_property
+    def _from_each_step(self) -> tuple[Numbers, Numbers]:
+        """Counts and totals from each step to the end. Here and below, scores are turned so that more is better."""
+        return self.counts[::-1].cumsum()[::-1], self._sign * self.totals[::-1].cumsum()[::-1]
+
+    @cached_property
+    def _variances(self) -> Numbers:
+        counts, totals = self._from_each_step
+        return np.asarray(self.squares[::-1].cumsum()[::-1] / counts - (totals / counts) ** 2).clip(0)
+
+    @cached_property
+    def _size(self) -> float:
+        counts, totals = self._from_each_step
+        return float(max(self.high - self.low, abs(totals[0] / counts[0]), _TINY))
+
+    @property
+    def _sign(self) -> int:
+        return -1 if self.lower_is_better else 1
+
+    @property
+    def _worst(self) -> float:
+        return -self.high if self.lower_is_better else self.low

@@ -1,0 +1,50 @@
+"""One word for how a service is doing now, to sort many services by."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Literal, get_args
+
+from insights.alerts.rule_catalog import KINDS
+from insights.fleet.health import Status
+from model.alerts import Rule
+from model.config.services import ServiceSettings
+from model.records import Origin
+from model.rollups.tally import Metric
+from store.rollups.ranges import Totals
+
+Standing = Literal["failing", "silent", "degraded", "stale", "healthy", "no_data"]
+WORST_FIRST: tuple[Standing, ...] = get_args(Standing)
+
+
+def standing(
+    lately: Totals,
+    primary: str | None,
+    settings: ServiceSettings,
+    *,
+    health: Status,
+    has_open_breaker: bool,
+    firing: Collection[Rule],
+) -> Standing:
+    """`lately` is the last few minutes. With no traffic and no fresh health check, a service is never healthy."""
+    tally, objectives = lately.tally, settings.objectives
+    requests, failed = tally.requests, tally.count(Metric.FAILED)
+
+    def misses(bad: float, target: float) -> bool:
+        return bad > (1 - target) * requests and (bad >= settings.alerts.min_bad or bad > requests / 2)
+
+    # A failed call to one backend may well have been answered by the next.
+    are_requests = lately.origin is not Origin.ATTEMPT_COUNTERS
+    if "answered" in firing or health == "down" or (are_requests and misses(failed, objectives.answered)):
+        return "failing"
+    if "service_silent" in firing:
+        return "silent"
+    off_primary = failed
+    if primary is not None and are_requests:
+        off_primary = requests - tally.count(Metric.ANSWERED, primary) - tally.count(Metric.MISS, primary, "skipped")
+    is_alerting = any(KINDS[rule].family != "upkeep" for rule in firing)
+    if is_alerting or has_open_breaker or health == "degraded" or misses(off_primary, objectives.on_primary):
+        return "degraded"
+    if health == "stale":
+        return "stale"
+    return "healthy" if requests or health == "healthy" else "no_data"

@@ -1,0 +1,169 @@
+"""What a span of traffic comes to: shares, waits and scores, overall and by path."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from insights.fleet.chain import Chain
+from insights.stats import means, percentiles
+from insights.stats.percentiles import Percentiles
+from model.config.services import ServiceSettings
+from model.records import Origin
+from model.rollups.tally import Metric, Stat, Tally
+from store.rollups.ranges import Totals
+
+# The causes of attempts that were made and went wrong. With the others the path was passed over, or cut short for
+# a reason that is not its own.
+FAULTS = ("deadline", "error", "empty")
+
+
+@dataclass(frozen=True, slots=True)
+class PathScore:
+    mean: float
+    count: int
+    # The share of the path's answers that were scored.
+    coverage: float | None
+    low: float | None
+    high: float | None
+    # None for the primary itself.
+    versus_primary: means.Verdict | None
+
+
+@dataclass(frozen=True, slots=True)
+class BlendedScore:
+    """What users got: each path's mean, weighted by its traffic. Paths with no score are left out."""
+
+    mean: float
+    count: int
+    coverage: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class PathSummary:
+    answered: int
+    share: float | None
+    causes: dict[str, int]
+    # Attempts with no answer, by error type and status code.
+    errors: dict[str, int]
+    # Of the attempts that were made, the share that the deadline cut off. The percentiles do not include these.
+    cut_off_share: float | None
+    latency_ms: Percentiles
+    total_ms: Percentiles
+    scores: dict[str, PathScore]
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    start: datetime
+    end: datetime
+    source: str | None
+    estimated: bool
+    requests: int
+    failed: int
+    primary: str | None
+    primary_share: float | None
+    fallback_share: float | None
+    failed_share: float | None
+    total_ms: Percentiles
+    scores: dict[str, BlendedScore]
+    paths: dict[str, PathSummary]
+
+
+def summarize(totals: Totals, chain: Chain, settings: ServiceSettings) -> Summary:
+    tally = totals.tally
+    requests, failed = tally.requests, tally.count(Metric.FAILED)
+    has_shares = requests > 0 and totals.origin is not Origin.ATTEMPT_COUNTERS
+    seen = [cell.path for metric in (Metric.ANSWERED, Metric.MISS, Metric.SCORE) for cell in tally.cells(metric)]
+    paths = {
+        path: _path(tally, path, requests if has_shares else 0, chain.primary, settings)
+        for path in dict.fromkeys((*chain.paths, *seen))
+    }
+    primary_share = fallback_share = None
+    if has_shares and chain.primary is not None:
+        by_primary = tally.count(Metric.ANSWERED, chain.primary)
+        primary_share, fallback_share = by_primary / requests, max(0, requests - failed - by_primary) / requests
+    return Summary(
+        start=totals.range.start,
+        end=totals.range.end,
+        source=None if totals.origin is None else totals.origin.label,
+        estimated=totals.origin in (Origin.PROMETHEUS, Origin.ATTEMPT_COUNTERS),
+        requests=round(requests),
+        failed=round(failed),
+        primary=chain.primary,
+        primary_share=primary_share,
+        fallback_share=fallback_share,
+        failed_share=failed / requests if has_shares else None,
+        total_ms=wait(tally) if has_shares else Percentiles(),
+        scores=blended_scores(tally),
+        paths=paths,
+    )
+
+
+def wait(tally: Tally) -> Percentiles:
+    """What callers waited, over all requests, answered or not."""
+    return _latency(tally, None, Metric.WAIT, Metric.FAILED)
+
+
+def latency(tally: Tally, path: str) -> Percentiles:
+    """How long a path took over the requests that it answered."""
+    return _latency(tally, path, Metric.ANSWERED)
+
+
+def cut_off_share(tally: Tally, path: str) -> float | None:
+    made = tally.count(Metric.ANSWERED, path) + sum(tally.count(Metric.MISS, path, cause) for cause in FAULTS)
+    return tally.count(Metric.MISS, path, "deadline") / made if made else None
+
+
+def blended_scores(tally: Tally) -> dict[str, BlendedScore]:
+    answered = tally.count(Metric.ANSWERED)
+    blends = {}
+    for name in sorted({cell.label for cell in tally.cells(Metric.SCORE)}):
+        by_path = {path: s for path, s in tally.split(Metric.SCORE, "path", label=name).items() if s.count > 0}
+        weights = {path: tally.count(Metric.ANSWERED, path) for path in by_path}
+        if not any(weights.values()):
+            weights = {path: scores.count for path, scores in by_path.items()}
+        if by_path:
+            mean = sum(weights[path] * s.total / s.count for path, s in by_path.items()) / sum(weights.values())
+            count = sum(scores.count for scores in by_path.values())
+            blends[name] = BlendedScore(mean, round(count), _coverage(count, answered))
+    return blends
+
+
+def _path(tally: Tally, path: str, requests: float, primary: str | None, settings: ServiceSettings) -> PathSummary:
+    answered = tally.count(Metric.ANSWERED, path)
+    scores = {}
+    for name, stat in sorted(tally.split(Metric.SCORE, "label", path).items()):
+        if stat.mean is None:
+            continue
+        reference = Stat() if primary is None else tally.stat(Metric.SCORE, primary, name)
+        verdict = means.compare(stat, reference, lower_is_better=settings.score(name).lower_is_better)
+        low, high = means.interval(stat) or (None, None)
+        coverage = _coverage(stat.count, answered)
+        scores[name] = PathScore(
+            stat.mean, round(stat.count), coverage, low, high, None if path == primary else verdict
+        )
+    return PathSummary(
+        answered=round(answered),
+        share=answered / requests if requests else None,
+        causes=_counts(tally.split(Metric.MISS, "label", path)),
+        errors=_counts(tally.split(Metric.MISS, "detail", path)),
+        cut_off_share=cut_off_share(tally, path),
+        latency_ms=latency(tally, path),
+        total_ms=_latency(tally, path, Metric.WAIT) if requests else Percentiles(),
+        scores=scores,
+    )
+
+
+def _latency(tally: Tally, path: str | None, *metrics: Metric) -> Percentiles:
+    if coarse := tally.split(Metric.COARSE_LATENCY, "label", path):
+        return percentiles.estimated(coarse)
+    return percentiles.measured(*(tally.stat(metric, path).histogram for metric in metrics))
+
+
+def _counts(stats: dict[str, Stat]) -> dict[str, int]:
+    return {name: round(s.count) for name, s in sorted(stats.items(), key=lambda item: -item[1].count) if name}
+
+
+def _coverage(scored: float, answered: float) -> float | None:
+    return min(1, scored / answered) if answered else None

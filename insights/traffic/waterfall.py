@@ -1,0 +1,39 @@
+"""Lays one request's attempts and stages out along the time that its caller waited."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from model.records import Attempt, Record, Stage
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """An attempt. Its start, and that of each stage, counts from the start of the request."""
+
+    attempt: Attempt
+    start_ms: float
+    stages: tuple[tuple[Stage, float], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Waterfall:
+    turns: tuple[Turn, ...]
+    length_ms: float
+    # What the caller waited beyond the attempts, such as in a queue.
+    elsewhere_ms: float
+
+
+def waterfall(record: Record) -> Waterfall:
+    """A record has no start for its attempts, so each follows the one before. So does a stage that has none."""
+    turns, start_ms, end_ms = [], 0.0, record.total_ms or 0.0
+    for attempt in record.attempts:
+        stages, next_ms = [], start_ms
+        for stage in attempt.stages:
+            at_ms = next_ms if stage.start_ms is None else start_ms + stage.start_ms
+            stages.append((stage, at_ms))
+            next_ms = at_ms + stage.latency_ms
+            end_ms = max(end_ms, next_ms)
+        turns.append(Turn(attempt, start_ms, tuple(stages)))
+        start_ms += attempt.latency_ms
+    return Waterfall(tuple(turns), max(end_ms, start_ms), max(0.0, (record.total_ms or 0) - start_ms))

@@ -1,0 +1,1 @@
+"""Predicts what another deadline, or a breaker forced open, would do."""

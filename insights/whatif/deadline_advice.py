@@ -1,0 +1,151 @@
+"""Which deadlines to weigh, which of them to recommend, and what to warn of at each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from breakerboard._protocol.tunables import TUNABLES
+from insights.traffic.summary import latency
+from insights.whatif.inputs import UNNAMED
+from insights.whatif.predictor import Model, Prediction
+from insights.whatif.simulation import Run
+from model import formats
+from model.config.services import ObjectiveSettings
+from model.rollups.tally import Metric
+
+_POINTS = 40
+# Shares of all requests: what is not worth a longer deadline, and what is not worth a change at all.
+_AS_GOOD = 0.01
+_WORTH_A_CHANGE = 0.02
+_MORE_FAILURES = 0.005
+
+
+@dataclass(frozen=True, slots=True)
+class Recommendation:
+    deadline_ms: float
+    # False if no deadline keeps the objectives, and this one only comes closest.
+    meets_objectives: bool
+    why: str
+
+
+def deadlines_to_weigh(model: Model) -> list[float]:
+    """Round numbers, from where most calls would be cut off to where none is known to be."""
+    evidence, path = model.evidence, model.subject
+    if path is None or not model.calls:
+        return []
+    live_ms = evidence.of(path).deadline_ms
+    seen = [(Metric.ANSWERED, None), (Metric.LATE, ""), (Metric.MISS, "deadline")]
+    ends = [
+        ms
+        for metric, label in seen
+        for ms in evidence.tally.stat(metric, path, label).histogram.quantiles(0.1, 0.995) or ()
+    ]
+    ends += [live_ms] if live_ms else []
+    if not ends:
+        return []
+    limits = TUNABLES["deadline_ms"]
+    low, high = np.clip((min(ends) * 0.8, max(ends) * 1.5), limits.low, limits.high)
+    return sorted({float(f"{ms:.2g}") for ms in np.geomspace(low, high, _POINTS)} | ({live_ms} if live_ms else set()))
+
+
+def recommend(model: Model, curve: Mapping[float, Prediction], objectives: ObjectiveSettings) -> Recommendation | None:
+    """Of the deadlines that keep the wait in bounds, the shortest that leaves the path about as much as any does.
+
+    Only deadlines with an estimate are considered.
+    """
+    path = model.subject
+    runs = {ms: each.run for ms, each in curve.items() if each.run and each.forecast.failed_share.estimate is not None}
+    if path is None or not runs or model.calls < 20:
+        return None
+    live_ms = model.evidence.of(path).deadline_ms
+    runs = {ms: run for ms, run in runs.items() if not _starved(model, ms)} or runs
+    stated_ms = objectives.wait_ms or model.evidence.budget_ms
+    wait_ms = stated_ms or _tolerated_ms(model, path)
+    fewest_failed = min(run.failed for run in runs.values())
+    runs = {ms: run for ms, run in runs.items() if run.failed <= fewest_failed + _MORE_FAILURES}
+    late = {ms: float((run.waits_ms > wait_ms).mean()) for ms, run in runs.items()}
+    allowed = max(1 - objectives.in_time, min(late.values())) + 1e-9
+    kept = {ms: run.answered[path] for ms, run in runs.items() if late[ms] <= allowed}
+    most = max(kept.values())
+    chosen = min(ms for ms, share in kept.items() if share >= most - _AS_GOOD)
+    if live_ms in kept and kept[live_ms] >= most - _WORTH_A_CHANGE:
+        chosen = live_ms
+    on_primary = runs[chosen].answered.get(model.evidence.chain.primary or path, 0)
+    in_time = late[chosen] <= 1 - objectives.in_time + 1e-9
+    why = f"At {formats.millis(chosen)}, {path} answers about {formats.percent(kept[chosen])} of requests"
+    if stated_ms:
+        why += f", and {formats.percent(1 - late[chosen])} end within the objective's {formats.millis(stated_ms)}"
+    why += "."
+    if curve[max(curve)].forecast.failed_share.estimate is None and chosen == max(runs):
+        why += " Longer deadlines could not be weighed."
+    elif not stated_ms and max(run.answered[path] for run in runs.values()) > most + _WORTH_A_CHANGE:
+        why += " Any longer, and users would wait over a quarter more than they do now for a fallback."
+    return Recommendation(chosen, in_time and on_primary >= objectives.on_primary, why)
+
+
+def _tolerated_ms(model: Model, path: str) -> float:
+    """With no objective for the wait: a little more than a request waits today when it is cut off and falls back."""
+    evidence = model.evidence
+    cut_ms = evidence.of(path).deadline_ms or evidence.tally.stat(Metric.MISS, path, "deadline").mean
+    later = (latency(evidence.tally, other).p95 for other in evidence.paths[evidence.paths.index(path) + 1 :])
+    return np.inf if cut_ms is None else 1.25 * (cut_ms + next(filter(None, later), 0))
+
+
+def warnings(model: Model, deadline_ms: float, prediction: Prediction) -> list[str]:
+    evidence, path = model.evidence, model.subject
+    assert path is not None
+    found = [warning] if (warning := _starved(model, deadline_ms)) else []
+    if evidence.of(path).forced_open:
+        found.append(f"{path} is forced open, so no deadline matters until it is back in Auto.")
+    if prediction.run is None:
+        if evidence.tally.requests and not model.modelled:
+            return [*found, "This service's traffic comes from counters. A prediction needs records or traces."]
+        return [*found, f"{path} has had no calls in this range, so there is nothing to predict from."]
+    if evidence.chain.primary is None:
+        found.append("No path is known to be the primary; name it with primary_path in the config file.")
+    if prediction.forecast.failed_share.estimate is None:
+        found.append(
+            f"Nothing shows whether the {formats.percent(prediction.unknown_share)} of requests that were cut off "
+            f"would make it in {formats.millis(deadline_ms)}, so there are only bounds. "
+            "Let a sample of them finish (the setting finish_rate)."
+        )
+    if prediction.breaker_open_share >= 0.02:
+        found.append(
+            f"So many calls would miss that the breaker of {path} would trip, "
+            f"and turn away about {formats.percent(prediction.breaker_open_share)} of requests untried."
+        )
+    return found + _unproven(model, prediction.run)
+
+
+def _starved(model: Model, deadline_ms: float) -> str | None:
+    """Whether the next path still has time to answer, when every path before it runs to its deadline."""
+    evidence, paths = model.evidence, model.evidence.paths
+    if evidence.budget_ms is None or model.subject not in paths[:-1]:
+        return None
+    position = paths.index(model.subject)
+    following, budget = paths[position + 1], formats.millis(evidence.budget_ms)
+    left_ms = evidence.budget_ms - deadline_ms - sum(evidence.of(path).deadline_ms or 0 for path in paths[:position])
+    if left_ms <= 0:
+        return f"This leaves {following} none of the {budget} budget, so a call that is cut off gets no answer."
+    needs_ms = latency(evidence.tally, following).p95 or latency(evidence.earlier, following).p95
+    if needs_ms and left_ms < needs_ms:
+        return (
+            f"This leaves {following} {formats.millis(left_ms)} of the {budget} budget, "
+            f"and its p95 is {formats.millis(needs_ms)}."
+        )
+    return None
+
+
+def _unproven(model: Model, run: Run) -> list[str]:
+    assert model.modelled is not None
+    unproven = (leg.path for leg in model.modelled.replay.legs if leg.attempts is None)
+    return [
+        "No record names a fallback. One is taken to answer, and how fast is unknown."
+        if path == UNNAMED
+        else f"{path} has had no calls lately. It is taken to answer, and how fast is unknown."
+        for path in unproven
+        if run.answered[path] >= 0.01
+    ]

@@ -1,0 +1,154 @@
+"""Turns a span of traffic and the live config into the legs that a replay walks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from insights.fleet.chain import Chain
+from insights.traffic.correlated_errors import shared_errors
+from insights.whatif import attempt_samples
+from insights.whatif.attempt_samples import Attempts, End
+from insights.whatif.breaker_model import Trip
+from insights.whatif.simulation import Leg, Replay
+from model.rollups.tally import Metric, Tally
+
+# Stands for whatever the app falls back to, when no record has named it. No real path has an empty name.
+UNNAMED = ""
+ENOUGH_CALLS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class PathConfig:
+    """As far as it is known. A sender of plain records declares none of it."""
+
+    deadline_ms: float | None = None
+    # Every deadline that it had while the evidence was gathered.
+    deadlines_ms: tuple[float, ...] = ()
+    has_stage_deadlines: bool = False
+    # None if its breaker is unknown, or forced closed.
+    trip: Trip | None = None
+    forced_open: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    tally: Tally
+    chain: Chain
+    config: Mapping[str, PathConfig] = field(default_factory=dict)
+    budget_ms: float | None = None
+    # A longer span, for the fallbacks that were idle in `tally`.
+    earlier: Tally = field(default_factory=Tally)
+    # By metric and path, some exact latencies of answers, which place values inside a crowded histogram bucket.
+    exact_ms: Mapping[tuple[Metric, str], Sequence[float]] = field(default_factory=dict)
+
+    def of(self, path: str) -> PathConfig:
+        return self.config.get(path) or PathConfig()
+
+    @property
+    def paths(self) -> list[str]:
+        """In order. Where none is declared, a path that is reached more often comes earlier."""
+        if self.chain.declared:
+            return list(self.chain.paths)
+        return sorted(self.chain.paths, key=lambda path: (path != self.chain.primary, -reached(self.tally, path)))
+
+    def tripping(self, path: str) -> Trip | None:
+        """The breaker, if a deadline decides when it trips. Where faults do, it is taken to go on as it has."""
+        faults = self.tally.count(Metric.MISS, path, "error") + self.tally.count(Metric.MISS, path, "empty")
+        by_faults = self.tally.count(Metric.MISS, path, "breaker_open") > 0 and (
+            faults >= self.tally.count(Metric.MISS, path, "deadline")
+        )
+        return None if by_faults else self.of(path).trip
+
+
+@dataclass(frozen=True, slots=True)
+class Modelled:
+    replay: Replay
+    # By path, the calls that its leg rests on.
+    calls: dict[str, float]
+    # Of the path in question: how many calls were cut off, and how many others show what became of such calls.
+    cut_off: float
+    witnesses: float
+
+
+def reached(tally: Tally, path: str) -> float:
+    return tally.count(Metric.ANSWERED, path) + tally.count(Metric.MISS, path)
+
+
+def calls_made(sample: Attempts) -> float:
+    return sample.count(End.ANSWER, End.FAULT, End.CUT)
+
+
+def modelled(evidence: Evidence, subject: str | None) -> Modelled:
+    """`subject` is the path whose deadline is in question, if there is one."""
+    tally, paths = evidence.tally, evidence.paths
+    overhead_ms, untold_ms = _unaccounted(tally, paths[0])
+    legs, calls, cut_off, witnesses = [], {}, 0.0, 0.0
+    arriving = tally.requests
+    shared = shared_errors(tally, paths)
+    faults_before = 0.0
+    for path in paths:
+        sample = _sample(evidence, path, path == subject, shared[path])
+        calls[path] = calls_made(sample)
+        if path == subject:
+            cut_off = sample.count(End.CUT)
+            finished = attempt_samples.aside(tally, Metric.LATE, path, evidence.exact_ms.get((Metric.LATE, path), ()))
+            sample, witnesses = attempt_samples.uncut(sample, finished)
+        if (untold := arriving - reached(tally, path)) >= 0.5 and (path == paths[0] or calls[path]):
+            is_first = path == paths[0]
+            passed_by = Attempts.of([untold_ms / untold * is_first], [untold], End.UNTOLD if is_first else End.SKIPPED)
+            sample = Attempts.joined([sample, passed_by])
+        arriving -= tally.count(Metric.ANSWERED, path) + tally.count(Metric.FAILED, path)
+        faults, fatal = (sum(tally.count(m, path, c) for c in ("error", "empty")) for m in (Metric.MISS, Metric.FAILED))
+        legs.append(
+            Leg(
+                path,
+                sample if sample.count() else None,
+                evidence.of(path).deadline_ms,
+                gives_up=fatal / faults if faults else 0,
+                inherits=shared[path] / faults_before if faults_before else 0,
+                inherited_ms=tally.stat(Metric.MISS, path, "error").mean or 0,
+            )
+        )
+        faults_before = faults
+    if not evidence.chain.declared and len(paths) == 1 and not tally.count(Metric.FAILED, paths[0], "deadline"):
+        legs.append(Leg(UNNAMED, None))
+    return Modelled(Replay(legs, evidence.budget_ms, overhead_ms), calls, cut_off, witnesses)
+
+
+def _sample(evidence: Evidence, path: str, is_subject: bool, shared: float) -> Attempts:
+    config = evidence.of(path)
+    # An override is not how the path behaves, and the trips that a deadline causes are worked out afresh.
+    ignored = ("forced_open", "breaker_open") if is_subject and evidence.tripping(path) else ("forced_open",)
+    sample = attempt_samples.observed(
+        evidence.tally,
+        path,
+        deadlines_ms=config.deadlines_ms,
+        has_stage_deadlines=config.has_stage_deadlines,
+        ignored_causes=ignored,
+        ignored_errors=shared,
+        exact_ms=evidence.exact_ms.get((Metric.ANSWERED, path), ()),
+    )
+    if path == evidence.chain.primary or sample.count() >= 4 * ENOUGH_CALLS:
+        return sample
+    sample = Attempts.joined([sample, attempt_samples.aside(evidence.tally, Metric.SHADOW, path)])
+    if sample.count() >= ENOUGH_CALLS or not evidence.earlier:
+        return sample
+    earlier = attempt_samples.observed(
+        evidence.earlier,
+        path,
+        ignored_causes=("forced_open", "breaker_open", "shed"),
+        ignored_errors=shared_errors(evidence.earlier, evidence.paths)[path],
+    )
+    return Attempts.joined([earlier, attempt_samples.aside(evidence.earlier, Metric.SHADOW, path)])
+
+
+def _unaccounted(tally: Tally, first: str) -> tuple[float, float]:
+    """The wait that no attempt explains: what each request has of it, and the sum of the rest."""
+    answers = tally.stat(Metric.ANSWERED, first)
+    each_ms = max(0, (tally.stat(Metric.WAIT, first).mean or 0) - (answers.mean or 0))
+    waited_ms, tried_ms = (
+        sum(cell.total for metric in metrics for cell in tally.cells(metric))
+        for metrics in ((Metric.WAIT, Metric.FAILED), (Metric.ANSWERED, Metric.MISS))
+    )
+    return each_ms, max(0, waited_ms - tried_ms - each_ms * tally.requests)

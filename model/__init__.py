@@ -1,0 +1,1 @@
+"""The types that all of the server shares, and how figures are written. Nothing here does I/O."""

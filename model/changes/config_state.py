@@ -1,0 +1,88 @@
+"""A service's config, as the fold of its changes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from store.changes.changelog import Change
+
+Key = tuple[str, str]  # a setting's name and its target
+Standing = Literal["active", "expired", "undone", "replaced"]
+
+
+class ConfigState:
+    """Each setting has a stack of changes, newest first. Its value is that of the first that has not expired."""
+
+    def __init__(self, log: Sequence[Change]) -> None:
+        """`log` is the service's whole log, oldest first."""
+        self.log = list(log)
+        self._stacks: dict[Key, tuple[Change, ...]] = {}
+        self._before: dict[int, tuple[Change, ...]] = {}
+        self._newest: dict[Key, Change] = {}
+        self._undone: set[int] = set()
+        for change in self.log:
+            self._apply(change)
+
+    def _apply(self, change: Change) -> None:
+        key = change.name, change.target
+        stack = self._before[change.version] = self._stacks.get(key, ())
+        self._newest[key] = change
+        if change.undoes is not None:
+            self._stacks[key] = self._before[change.undoes]
+            self._undone.add(change.undoes)
+            self._undone -= {restored.version for restored in self._stacks[key]}
+        elif change.kind == "breaker" or change.expires_at is None:
+            self._stacks[key] = (change,)
+        else:
+            self._stacks[key] = (change, *(older for older in stack if not older.has_expired(change.time)))
+
+    @property
+    def version(self) -> int:
+        return self.log[-1].version if self.log else 0
+
+    @property
+    def fingerprint(self) -> str:
+        return self.fingerprint_at(self.version) or ""
+
+    def fingerprint_at(self, version: int) -> str | None:
+        change = self.change(version)
+        return change.fingerprint if change else "0" if version == 0 else None
+
+    def change(self, version: int) -> Change | None:
+        return self.log[version - 1] if 1 <= version <= len(self.log) else None
+
+    def stacks(self, now: datetime) -> dict[Key, list[Change]]:
+        """For each changed setting, the change in force and those that follow as it expires."""
+        unexpired = {key: [c for c in stack if not c.has_expired(now)] for key, stack in self._stacks.items()}
+        return {key: stack for key, stack in unexpired.items() if any(change.value is not None for change in stack)}
+
+    def in_force(self, name: str, target: str, now: datetime) -> Change | None:
+        return next((change for change in self._stacks.get((name, target), ()) if not change.has_expired(now)), None)
+
+    def value(self, name: str, target: str, now: datetime) -> float | str | None:
+        """None where the app's code decides."""
+        change = self.in_force(name, target, now)
+        return change.value if change else None
+
+    def overrides(self, now: datetime) -> list[Change]:
+        return [stack[0] for (name, _), stack in self.stacks(now).items() if name == "forced"]
+
+    def standing(self, change: Change, now: datetime) -> Standing:
+        """Only an active change can be undone."""
+        if change.version in self._undone:
+            return "undone"
+        if change.undoes is not None:
+            return "active" if self._newest[change.name, change.target].version == change.version else "replaced"
+        if self.in_force(change.name, change.target, now) == change:
+            return "active"
+        return "expired" if change.has_expired(now) else "replaced"
+
+    def restored_by_undo(self, version: int, now: datetime) -> Change | None:
+        """The change that would be in force again."""
+        return next((change for change in self._before[version] if not change.has_expired(now)), None)
+
+    def at(self, instant: datetime) -> ConfigState:
+        """The state that had been reached by then."""
+        return ConfigState([change for change in self.log if change.time <= instant])

@@ -1,0 +1,144 @@
+"""What the config file may say about a service, `[services.NAME]`, and about notifications, `[[notify]]`."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, field_validator, model_validator
+
+from model.alerts import Rule, Severity
+from model.times import parse_duration
+
+# The section that holds for every service, as far as the service's own says nothing else.
+EVERY_SERVICE = "*"
+
+
+def _share(value: object) -> object:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        try:
+            value = round(float(value.strip()[:-1]) / 100, 12)
+        except ValueError:
+            value = None
+    if not isinstance(value, float) or not 0 < value < 1:
+        raise ValueError('must be a share above 0 and below 1, written like 0.95 or "95%"')
+    return value
+
+
+def _duration(value: object) -> timedelta:
+    return value if isinstance(value, timedelta) else parse_duration(str(value))
+
+
+Share = Annotated[float, BeforeValidator(_share)]
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+
+
+class Section(BaseModel):
+    """A part of the config file. An unknown key is an error, so that a typo cannot pass unseen."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ScoreSettings(Section):
+    lower_is_better: bool = False
+    # The worst mean that is acceptable.
+    floor: float | None = None
+    # For the alert on a path that is known to do worse. The objective still goes by `floor`.
+    path_floors: dict[str, float] = {}
+    # The smallest fall from a path's baseline that is worth an alert. By default 3% of the score's size.
+    min_drop: float | None = Field(default=None, gt=0)
+    # How long after its request a score may still come.
+    late_by: Duration = timedelta(minutes=15)
+
+    def floor_of(self, path: str) -> float | None:
+        return self.path_floors.get(path, self.floor)
+
+
+class ObjectiveSettings(Section):
+    """Each target is the share of requests that must be good, over `period`."""
+
+    answered: Share = 0.99
+    on_primary: Share = 0.9
+    # Answered within `wait_ms`, which is the service's budget unless it is set here. With neither it does not apply.
+    in_time: Share = 0.95
+    wait_ms: float | None = Field(default=None, gt=0)
+    # Answered by a path whose mean scores keep their floors. It applies once a score has a floor.
+    above_floor: Share = 0.9
+    period: Duration = timedelta(days=30)
+
+    @field_validator("period")
+    @classmethod
+    def _within_reason(cls, period: timedelta) -> timedelta:
+        if not timedelta(days=1) <= period <= timedelta(days=92):
+            raise ValueError("must be from 1d to 92d")
+        return period
+
+
+class AlertSettings(Section):
+    off: frozenset[Rule] = frozenset()
+    # No share is judged on fewer requests than this, nor found too high on fewer bad ones than `min_bad`.
+    min_requests: int = Field(default=20, ge=1)
+    min_bad: int = Field(default=5, ge=1)
+    # The share of requests that the primary may leave to the fallbacks, or unanswered.
+    fallback_share: Share = 0.2
+    silent_after: Duration = timedelta(minutes=5)
+    override_left_after: Duration = timedelta(hours=4)
+
+    @field_validator("silent_after")
+    @classmethod
+    def _within_reason(cls, silent_after: timedelta) -> timedelta:
+        if not timedelta(seconds=30) <= silent_after <= timedelta(hours=12):
+            raise ValueError("must be from 30s to 12h")
+        return silent_after
+
+
+class ServiceSettings(Section):
+    # Only for senders that declare no chain.
+    primary_path: str | None = None
+    traffic_from: Literal["records", "otlp", "prometheus"] | None = None
+    trace_url: str | None = Field(default=None, pattern=r"^https?://.*\{trace_id\}")
+    scores: dict[str, ScoreSettings] = {}
+    objectives: ObjectiveSettings = ObjectiveSettings()
+    alerts: AlertSettings = AlertSettings()
+
+    def score(self, name: str) -> ScoreSettings:
+        return self.scores.get(name, _PLAIN_SCORE)
+
+
+_PLAIN_SCORE = ScoreSettings()
+
+
+class NotifySettings(Section):
+    """One receiver of notifications. Its URL holds a secret, so only its name is ever shown."""
+
+    name: str | None = Field(default=None, pattern=r"^[\w.-]{1,60}$")
+    url: SecretStr | None = None
+    # The environment variable that holds the URL.
+    url_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    # Names or patterns, such as "*@staging".
+    services: tuple[str, ...] = ("*",)
+    min_severity: Severity = "warning"
+
+    @model_validator(mode="after")
+    def _has_one_url(self) -> Self:
+        if (self.url is None) == (self.url_env is None):
+            raise ValueError("give either url or url_env")
+        return self
+
+
+class AlertingSettings(Section):
+    """Its fields are top-level keys of the config file."""
+
+    services: dict[str, ServiceSettings] = {}
+    notify: list[NotifySettings] = []
+
+    @field_validator("services", mode="before")
+    @classmethod
+    def _inherit(cls, services: Any) -> Any:
+        if not isinstance(services, dict) or EVERY_SERVICE not in services:
+            return services
+        return {name: _laid_over(services[EVERY_SERVICE], own) for name, own in services.items()}
+
+
+def _laid_over(shared: Any, own: Any) -> Any:
+    if isinstance(shared, dict) and isinstance(own, dict):
+        return shared | {key: _laid_over(shared.get(key), value) for key, value in own.items()}
+    return own

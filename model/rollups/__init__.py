@@ -1,0 +1,1 @@
+"""What rollups hold: counts and latency histograms for each bucket of time."""

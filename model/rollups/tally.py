@@ -1,0 +1,143 @@
+"""What a rollup holds: for each metric, path, label and detail, a count with its sums and perhaps a histogram."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from model.rollups.histogram import Histogram
+
+
+class Metric(IntEnum):
+    """The numbers are part of the store's format. Those from 20 up are kept apart, and read only when asked for."""
+
+    # Requests that a path answered, with that attempt's latency. From counters there is no histogram.
+    ANSWERED = 1
+    # The same requests, with what the caller waited.
+    WAIT = 2
+    # Requests with no answer, with what the caller waited. Path and label are the last attempt's path and cause.
+    FAILED = 3
+    # Attempts with no answer, with the time they took. The label is the cause, and the detail the error.
+    MISS = 4
+    # The label is the score's name.
+    SCORE = 5
+    # Latency known only as a count in an outside system's bucket. The label is "LOW_MS:HIGH_MS"; the top may be inf.
+    COARSE_LATENCY = 6
+
+    # Stages that really ran, however they ended, with their latency. The label is the stage.
+    STAGE = 20
+    # Stages that failed or were skipped. The label is the stage, and the detail the cause.
+    STAGE_MISS = 21
+    # Tries that were followed by another. The detail is the error.
+    RETRY = 22
+    # Attempts that used tokens; `total` is how many.
+    TOKENS = 23
+    FIRST_CHUNK = 24
+    # Requests by load level, which is the label.
+    LEVEL = 25
+    # Cut-off calls left to finish, and shadow calls, with their latency. The label is the cause, "" for an answer.
+    LATE = 26
+    SHADOW = 27
+    SHADOW_SCORE = 28
+    # Health check results, with their latency. The label is the check, and the detail its status.
+    CHECK = 29
+
+    @property
+    def is_detail(self) -> bool:
+        return self >= Metric.STAGE
+
+
+class Cell(Struct, array_like=True, gc=False):
+    """The stored form of one series in one time bucket. New fields go at the end, with a default."""
+
+    metric: int
+    path: str
+    label: str
+    detail: str
+    count: float
+    total: float = 0
+    squares: float = 0
+    low: float | None = None
+    high: float | None = None
+    histogram: bytes = b""
+
+
+@dataclass(frozen=True, slots=True)
+class Stat:
+    """Cells added up. A replaced score leaves the sums exact, but may leave `low` and `high` wider than they are."""
+
+    count: float = 0
+    total: float = 0
+    squares: float = 0
+    low: float | None = None
+    high: float | None = None
+    histogram: Histogram = Histogram()  # noqa: RUF009 - immutable
+
+    @classmethod
+    def of(cls, cells: Iterable[Cell]) -> Stat:
+        count = total = squares = 0.0
+        ends: list[float] = []
+        blobs = []
+        for cell in cells:
+            count += cell.count
+            total += cell.total
+            squares += cell.squares
+            blobs.append(cell.histogram)
+            if cell.low is not None and cell.high is not None:
+                ends += cell.low, cell.high
+        return cls(count, total, squares, min(ends, default=None), max(ends, default=None), Histogram(b"".join(blobs)))
+
+    @property
+    def mean(self) -> float | None:
+        return self.total / self.count if self.count > 0 else None
+
+    @property
+    def variance(self) -> float | None:
+        """The sample variance."""
+        return max(0, self.squares - self.total**2 / self.count) / (self.count - 1) if self.count > 1 else None
+
+
+class Tally:
+    """The cells of some span of time. A filter that is left out matches everything."""
+
+    def __init__(self, cells: Iterable[Cell] = ()) -> None:
+        self._cells: dict[int, list[Cell]] = defaultdict(list)
+        for cell in cells:
+            self._cells[cell.metric].append(cell)
+
+    @classmethod
+    def joined(cls, tallies: Iterable[Tally]) -> Tally:
+        return cls(cell for tally in tallies for cells in tally._cells.values() for cell in cells)
+
+    def __bool__(self) -> bool:
+        return bool(self._cells)
+
+    def cells(self, metric: Metric, path: str | None = None, label: str | None = None) -> list[Cell]:
+        return [
+            cell
+            for cell in self._cells.get(metric, ())
+            if (path is None or cell.path == path) and (label is None or cell.label == label)
+        ]
+
+    def stat(self, metric: Metric, path: str | None = None, label: str | None = None) -> Stat:
+        return Stat.of(self.cells(metric, path, label))
+
+    def count(self, metric: Metric, path: str | None = None, label: str | None = None) -> float:
+        return sum(cell.count for cell in self.cells(metric, path, label))
+
+    def split(
+        self, metric: Metric, by: Literal["path", "label", "detail"], path: str | None = None, label: str | None = None
+    ) -> dict[str, Stat]:
+        groups: dict[str, list[Cell]] = defaultdict(list)
+        for cell in self.cells(metric, path, label):
+            groups[getattr(cell, by)].append(cell)
+        return {name: Stat.of(cells) for name, cells in groups.items()}
+
+    @property
+    def requests(self) -> float:
+        return self.count(Metric.ANSWERED) + self.count(Metric.FAILED)

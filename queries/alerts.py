@@ -1,0 +1,111 @@
+"""The alerts as the leader last judged them. Reading them runs no rule, so it is quick for any number of services."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from controlplane.auth import Identity
+from controlplane.plane import ControlPlane
+from insights.alerts import notifications
+from insights.alerts.rule_catalog import KINDS, most_pressing_first
+from model.alerts import Alert, Rule, Severity, Silence
+from model.times import Range
+from queries.service import ServiceView
+from store.alerts import alert_log, outbox, silences
+from store.alerts.outbox import Notification
+
+_NOTIFICATIONS_READ = 200
+
+
+@dataclass(frozen=True, slots=True)
+class ShownAlert:
+    service: str
+    rule: Rule
+    path: str | None
+    # The score or breaker that it is about.
+    subject: str | None
+    severity: Severity
+    # The rule in a few words, such as "Fallback share is high".
+    title: str
+    # Plain text that may hold users' names, so escape it.
+    message: str
+    since: datetime
+    ended_at: datetime | None
+    # The page that shows most about it, such as "/service".
+    page: str
+    # The silence that keeps it from notifying.
+    silence: Silence | None
+
+
+def firing(view: ServiceView) -> list[ShownAlert]:
+    """One service's, most pressing first, silenced or not."""
+    alerts = alert_log.of_service(view.session, view.name, view.now)
+    return _firing(alerts, silences.in_force(view.session, view.now, view.name))
+
+
+def firing_by_service(plane: ControlPlane, who: Identity) -> dict[str, list[ShownAlert]]:
+    """For each service that `who` may see and that has any, most pressing first. Two queries in all."""
+    who.require("read")
+    with plane.store.read() as session:
+        alerts = [alert for alert in alert_log.unended(session) if who.covers(alert.service)]
+        in_force = silences.in_force(session, plane.clock())
+    by_service: dict[str, list[ShownAlert]] = {}
+    for shown in _firing(alerts, in_force):
+        by_service.setdefault(shown.service, []).append(shown)
+    return by_service
+
+
+def ended(plane: ControlPlane, who: Identity, range_: Range, service: str | None = None) -> list[ShownAlert]:
+    """Those that fired in the range and have ended, the last to end first."""
+    who.require("read", service)
+    with plane.store.read() as session:
+        return [_shown(alert, ()) for alert in alert_log.ended(session, range_, service) if who.covers(alert.service)]
+
+
+def silences_in_force(plane: ControlPlane, who: Identity, service: str | None = None) -> list[Silence]:
+    """The first to expire first."""
+    who.require("read", service)
+    with plane.store.read() as session:
+        return [each for each in silences.in_force(session, plane.clock(), service) if who.covers(each.service)]
+
+
+def latest_notifications(plane: ControlPlane, who: Identity, service: str | None = None) -> list[Notification]:
+    """The latest, sent or not, newest first."""
+    who.require("read", service)
+    with plane.store.read() as session:
+        return [each for each in outbox.newest(session, _NOTIFICATIONS_READ, service) if who.covers(each.service)]
+
+
+def failing_receivers(plane: ControlPlane, who: Identity) -> list[Notification]:
+    """For each receiver whose notifications are failing, the newest that waits to be tried again."""
+    who.require("read")
+    with plane.store.read() as session:
+        failed = [each for each in outbox.waiting(session) if each.error and who.covers(each.service)]
+    return list({each.receiver: each for each in failed}.values())
+
+
+def live_link(alert: ShownAlert, now: datetime) -> str:
+    """The URL, from its first slash, of the page that shows a firing alert from before it began."""
+    return notifications.live_link(alert.page, alert.service, alert.since, now)
+
+
+def _firing(alerts: Iterable[Alert], in_force: Sequence[Silence]) -> list[ShownAlert]:
+    return [_shown(alert, in_force) for alert in most_pressing_first(each for each in alerts if each.is_firing)]
+
+
+def _shown(alert: Alert, in_force: Sequence[Silence]) -> ShownAlert:
+    return ShownAlert(
+        service=alert.service,
+        rule=alert.rule,
+        path=alert.path,
+        subject=alert.subject,
+        severity=alert.severity,
+        title=KINDS[alert.rule].title,
+        message=alert.message,
+        since=alert.since,
+        ended_at=alert.ended_at,
+        page=KINDS[alert.rule].page,
+        silence=next((each for each in reversed(in_force) if each.covers(alert)), None),
+    )

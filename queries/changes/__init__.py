@@ -1,0 +1,1 @@
+"""Reads about changes: their rollout, their impact, and the overrides in force."""

@@ -1,0 +1,66 @@
+"""Did it help? A change's before, predicted and after, and where its guard stands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from insights.impact import before_after
+from insights.impact.before_after import Measure, Result
+from queries.changes import samples
+from queries.service import ServiceView
+from store.changes import guards
+from store.changes.changelog import Change
+from store.changes.guards import GuardStatus
+
+__all__ = ["GuardStatus", "Measure", "Outcome", "Span", "guard_statuses", "outcome"]
+
+_LEAST_AFTER = timedelta(minutes=15)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    start: datetime
+    end: datetime
+    requests: int
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    version: int
+    result: Result
+    # The result as a sentence, in plain text.
+    summary: str
+    before: Span
+    after: Span
+    # Whether each request was put on its side by the config version that it ran under, and not only by its time.
+    by_version: bool
+    # A row for each figure. `spelled(value)` and `spelled_prediction` give its cells as text.
+    measures: list[Measure]
+    # None if the change is not guarded.
+    guard: GuardStatus | None
+
+
+def outcome(view: ServiceView, change: Change) -> Outcome:
+    """It reads up to a few thousand raw rows, so ask for the changes on show, not for a whole log."""
+    before = samples.before(view, change)
+    following = view.state.change(change.version + 1)
+    end = change.time + max(_LEAST_AFTER, before.range.length)
+    after = samples.after(view, change, min(end, following.time) if following else end)
+    measures = before_after.measures(before.tally, after.tally, change.predicted, view.chain.primary, view.settings)
+    result, summary = before_after.result(measures)
+    return Outcome(
+        version=change.version,
+        result=result,
+        summary=summary,
+        before=Span(before.range.start, before.range.end, round(before.tally.requests)),
+        after=Span(after.range.start, after.range.end, round(after.tally.requests)),
+        by_version=after.by_version,
+        measures=measures,
+        guard=guard_statuses(view).get(change.version) if change.guard else None,
+    )
+
+
+def guard_statuses(view: ServiceView) -> dict[int, GuardStatus]:
+    """Of every guarded change, by version. It is one small query."""
+    return guards.of_service(view.session, view.name)

@@ -1,0 +1,33 @@
+"""The overrides in force, across all services."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from controlplane.auth import Identity
+from controlplane.plane import ControlPlane
+from model.changes.config_state import ConfigState
+from store.changes import changelog
+from store.changes.changelog import Change
+from store.engine.database import Store
+
+
+def active_overrides(plane: ControlPlane, who: Identity) -> list[Change]:
+    """Newest first."""
+    who.require("read")
+    now = plane.clock()
+    held = (change for name, state in states(plane).items() if who.covers(name) for change in state.overrides(now))
+    return sorted(held, key=lambda change: change.time, reverse=True)
+
+
+def states(plane: ControlPlane) -> dict[str, ConfigState]:
+    """The config of each service that has changes. Every open page asks, so the logs are read only once they grow."""
+    with plane.store.read() as session:
+        watermark = changelog.watermark(session)
+    return _states(plane.store, watermark)
+
+
+@lru_cache(maxsize=1)
+def _states(store: Store, _watermark: object) -> dict[str, ConfigState]:
+    with store.read() as session:
+        return {name: ConfigState(log) for name, log in changelog.of_all_services(session).items()}

@@ -1,0 +1,79 @@
+"""The traffic on each side of a change, told apart by the config version that each record carries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from insights.impact.before_after import ENOUGH_REQUESTS
+from model.records import Origin, Record
+from model.rollups import tiers
+from model.rollups.tally import Tally
+from model.times import Range, from_ms, to_ms
+from queries.service import ServiceView
+from store.changes.changelog import Change
+from store.engine import key_values
+from store.requests import search
+from store.rollups.delta import RollupDelta
+
+# Up to this many requests are read one by one. More come from the rollups, which know no versions.
+_RAW_ROWS = 2000
+_PEEK = 100
+_MOSTLY = 0.95
+_USUAL_BASELINE = timedelta(minutes=15)
+# Requests that began under one version end a little into the next, and instances' clocks are not quite the server's.
+_STRAGGLE = timedelta(seconds=2)
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    range: Range
+    tally: Tally
+    # False if the records carry no version, or are gone, and only their time tells the sides apart.
+    by_version: bool
+
+
+def before(view: ServiceView, change: Change) -> Side:
+    """The version before it, as far back as traffic went the same way. If that had next to none, earlier ones too."""
+    start = change.baseline_from or change.time - _USUAL_BASELINE
+    previous = view.state.change(change.version - 1)
+    if previous and previous.time > start:
+        side = _side(view, Range(previous.time, change.time), lambda version: version == previous.version)
+        if side.tally.requests >= ENOUGH_REQUESTS:
+            return side
+    return _side(view, Range(start, change.time), lambda version: version < change.version)
+
+
+def after(view: ServiceView, change: Change, end: datetime, *, later_too: bool = False) -> Side:
+    """Its own version up to `end`, and with `later_too` the versions after it."""
+    range_ = Range(change.time, min(end, view.now, change.expires_at or end))
+    return _side(view, range_, lambda version: version == change.version or (later_too and version > change.version))
+
+
+def _side(view: ServiceView, range_: Range, is_wanted: Callable[[int], bool]) -> Side:
+    tier = tiers.finest_at(to_ms(range_.start), key_values.horizons(view.session))
+    start_ms = tiers.ceil_to(to_ms(range_.start), tier)
+    end = range_.end if range_.end >= view.now else from_ms(tiers.floor_to(to_ms(range_.end), tier))
+    inner = view.totals(Range(from_ms(start_ms), end)) if from_ms(start_ms) < end else None
+    origin = view.raw_origin(range_)
+
+    def rows(within: Range, limit: int) -> list[Record]:
+        return search.find(view.session, view.name, within, search.Filter(origin=origin), limit=limit).records
+
+    if inner and (inner.tally.requests > _RAW_ROWS or inner.origin not in (Origin.RECORDS, Origin.OTLP, None)):
+        first = Range(inner.range.start, inner.range.start + timedelta(seconds=tier))
+        peeked = [each.config_version for part in (first, inner.range) for each in rows(part, _PEEK)]
+        versions = [version for version in peeked if version is not None]
+        if sum(map(is_wanted, versions)) >= _MOSTLY * len(versions):
+            return Side(range_, inner.tally, bool(versions))
+    records = rows(Range(range_.start - _STRAGGLE, range_.end + _STRAGGLE), 2 * _RAW_ROWS)
+    if inner and not records:
+        return Side(range_, inner.tally, by_version=False)
+    delta = RollupDelta(0, origin)
+    for record in records:
+        assert record.time is not None
+        version = record.config_version
+        if range_.start <= record.time < range_.end if version is None else is_wanted(version):
+            delta.add_record(0, record)
+    return Side(range_, delta.tally(), any(record.config_version is not None for record in records))

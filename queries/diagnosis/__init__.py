@@ -1,0 +1,1 @@
+"""Loads what a service's diagnosis needs, and ranks the findings."""

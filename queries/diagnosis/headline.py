@@ -1,0 +1,179 @@
+"""The headline diagnosis: what happened, since when, what it costs, and what to try."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from insights.diagnosis import traffic_findings as rules
+from insights.diagnosis.episodes import Episode, episodes
+from insights.diagnosis.findings import WORST_FIRST, Diagnosis, Finding
+from insights.diagnosis.root_cause import Scene
+from model.records import Origin
+from model.rollups.tally import Tally
+from model.times import Range
+from queries.diagnosis.warning_signs import warning_signs
+from queries.service import ServiceView
+from queries.whatif import evidence
+from queries.whatif.deadline import deadline_preview
+from store.rollups import ranges
+from store.rollups.ranges import Timeline
+
+__all__ = ["Diagnosis", "Finding", "diagnosis", "troubles"]
+
+_RECENT = timedelta(minutes=20)
+_FURTHER = ((timedelta(hours=3), 180), (timedelta(days=3), 72))
+# A range that ends this close to now is taken to mean now.
+_LIVE = timedelta(seconds=60)
+_MOST_TROUBLES = 8
+
+
+def diagnosis(view: ServiceView, range_: Range) -> Diagnosis:
+    """For a range up to now, how things stand now, however long the range. For one in the past, its worst trouble.
+
+    Show `main.title(zone, view.now)` as the headline, with `main.details` under it.
+    """
+    if range_.end < view.now - _LIVE:
+        past = sorted(troubles(view, range_), key=lambda finding: WORST_FIRST.index(finding.severity))
+        return Diagnosis(past[0], tuple(past[1:])) if past else Diagnosis(_untroubled(view, range_))
+    recent = view.timeline(Range.last(_RECENT, view.now), points=120, detail=True)
+    traffic, tally = _traffic(view, recent)
+    signs = [sign for sign in warning_signs(view, recent, tally) if not _explained(sign, traffic[0])]
+    # Trouble with the traffic is what users feel, so among equals it leads.
+    main, *others = sorted((*traffic, *signs), key=lambda finding: WORST_FIRST.index(finding.severity))
+    others = [finding for finding in others if finding.kind != "well"]
+    over = [replace(finding, severity="ok", advice="") for finding in _latest_over(view, range_, traffic[0])]
+    return Diagnosis(main, (*others, *over))
+
+
+def troubles(view: ServiceView, range_: Range) -> list[Finding]:
+    """The spells of trouble in a range, the one that lost most requests first. Each has its `since` and `until`."""
+    found = sorted(_troubled(view, range_), key=lambda episode: -(episode.fell_back + 10 * episode.failed))
+    return [_past(view, episode) for episode in found[:_MOST_TROUBLES]]
+
+
+def _troubled(view: ServiceView, range_: Range) -> list[Episode]:
+    timeline = view.timeline(range_)
+    if timeline.origin is Origin.ATTEMPT_COUNTERS:
+        return []
+    return [each for each in episodes(timeline, view.chain.primary, view.settings) if each.is_troubled(view.settings)]
+
+
+def _past(view: ServiceView, episode: Episode) -> Finding:
+    finding = _trouble(view, episode, view.totals(episode.range, detail=True).tally)
+    return replace(
+        finding, since=episode.range.start, until=episode.range.end if episode.range.end < view.now else None
+    )
+
+
+def _latest_over(view: ServiceView, range_: Range, current: Finding) -> Iterator[Finding]:
+    before = current.since if current.severity in ("critical", "warning") else view.now
+    if before and (over := [each for each in _troubled(view, range_) if each.range.end <= before]):
+        yield _past(view, over[-1])
+
+
+def _trouble(view: ServiceView, episode: Episode, tally: Tally) -> Finding:
+    end = min(episode.range.end, view.now)
+    scene = Scene(tally, view.chain, [stack[0] for stack in view.state.at(end).stacks(end).values()])
+    earlier = view.totals(Range.last(evidence.EARLIER, episode.range.start)).tally
+    return rules.trouble(episode, scene, earlier, view.settings)
+
+
+def _traffic(view: ServiceView, recent: Timeline) -> tuple[list[Finding], Tally]:
+    """At least one finding, and the traffic that it is about."""
+    found = episodes(recent, view.chain.primary, view.settings)
+    quiet_since = next(
+        (at + recent.step for at, t in zip(recent.times[::-1], recent.tallies[::-1], strict=True) if t.requests), None
+    )
+    if not found:
+        quiet_since = ranges.last_traffic(view.session, view.name)
+        if quiet_since is None or quiet_since > view.now:
+            return [_NO_DATA], Tally()
+    if quiet_since and view.now - quiet_since >= min(view.settings.alerts.silent_after, _RECENT):
+        return [_silence(view, quiet_since)], Tally()
+    if not found:
+        return [_NO_DATA], Tally()
+    episode = found[-1]
+    tally = Tally.joined(recent.tallies[episode.steps])
+    if recent.origin is Origin.ATTEMPT_COUNTERS:
+        return rules.failing_backends(Scene(tally, view.chain), view.settings) or [_CALLS_ANSWER], tally
+    if not episode.is_troubled(view.settings):
+        return [rules.calm(episode, tally, view.chain.primary, view.settings)], tally
+    finding = _trouble(view, episode, tally)
+    if finding.kind == "deadline" and finding.path == view.chain.primary:
+        finding = _with_deadline_advice(view, finding, episode)
+    return [_traced_back(view, finding, episode) if episode.began_earlier else finding], tally
+
+
+def _traced_back(view: ServiceView, finding: Finding, episode: Episode) -> Finding:
+    for window, points in _FURTHER:
+        timeline = view.timeline(Range.last(window, view.now), points=points)
+        found = [
+            each
+            for each in episodes(timeline, view.chain.primary, view.settings)
+            if each.range.start <= episode.range.start
+        ]
+        if not found or not found[-1].is_troubled(view.settings):
+            return replace(finding, since=episode.range.start)
+        if not found[-1].began_earlier:
+            return replace(finding, since=found[-1].range.start)
+    return finding
+
+
+def _with_deadline_advice(view: ServiceView, finding: Finding, episode: Episode) -> Finding:
+    assert finding.path is not None
+    preview = deadline_preview(view, finding.path, episode.range)
+    if not preview.curve:
+        return finding
+    is_known, best = preview.curve[-1].fallback_share.estimate is not None, preview.recommended
+    if best is None:
+        return finding if is_known else rules.with_no_better_deadline(finding, is_known=False)
+    then = preview.at(best.deadline_ms)
+    share = then.fallback_share.estimate
+    # The trouble may span several deadlines, so its share need not be the one that the live deadline gives.
+    live_share = preview.at(preview.live_ms).fallback_share.estimate if preview.live_ms else None
+    if share is None or share >= 0.75 * max(episode.fell_back / episode.requests, live_share or 0):
+        return rules.with_no_better_deadline(finding, is_known=is_known)
+    if best.deadline_ms != preview.live_ms:
+        return rules.with_better_deadline(finding, best.deadline_ms, share, then.total_ms_p95)
+    change = view.state.in_force("deadline_ms", finding.path, view.now)
+    is_new = change is not None and change.time >= episode.range.start
+    return rules.with_new_deadline(finding, best.deadline_ms, share) if is_new else finding
+
+
+def _untroubled(view: ServiceView, range_: Range) -> Finding:
+    totals = view.totals(range_, detail=True)
+    if not totals.tally.requests:
+        return Finding(kind="no_data", severity="unknown", headline="No requests in this range")
+    if totals.origin is Origin.ATTEMPT_COUNTERS:
+        return next(iter(rules.failing_backends(Scene(totals.tally, view.chain), view.settings)), _CALLS_ANSWER)
+    whole = Timeline(totals.range, totals.origin, totals.range.length, [totals.range.start], [totals.tally])
+    [episode] = episodes(whole, view.chain.primary, view.settings)
+    if episode.is_troubled(view.settings):
+        return _past(view, episode)
+    finding = rules.calm(episode, totals.tally, view.chain.primary, view.settings)
+    return replace(finding, headline="No trouble with the traffic in this range") if finding.kind == "well" else finding
+
+
+def _silence(view: ServiceView, since: datetime) -> Finding:
+    cause = "Its instances still report, so check what sends it traffic."
+    if not any(each.is_live(view.now) for each in view.instances):
+        cause = "No instance is reporting. Check that the app runs, and can reach this server."
+    return Finding(kind="silent", severity="unknown", headline="No requests", since=since, cause=cause)
+
+
+def _explained(sign: Finding, traffic: Finding) -> bool:
+    """Whether the trouble with the traffic already says it."""
+    if traffic.severity not in ("critical", "warning") or sign.kind in ("quality", "slow_answers"):
+        return False
+    return (sign.stage or sign.path) in {traffic.path, traffic.stage} - {None}
+
+
+_NO_DATA = Finding(kind="no_data", severity="unknown", headline="No requests have been recorded yet")
+_CALLS_ANSWER = Finding(
+    kind="well",
+    severity="ok",
+    headline="Calls to the backends are answered",
+    cause="These counters do not show what became of each request.",
+)

@@ -1,0 +1,98 @@
+"""The findings that the shares do not show: poor quality, a dead fallback, slow answers, breakers and checks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from controlplane.changes import safety_checks
+from insights.diagnosis import traffic_findings as rules
+from insights.diagnosis.dead_fallback import dry_spell
+from insights.diagnosis.findings import Finding
+from insights.diagnosis.root_cause import Scene, blame
+from model import formats
+from model.rollups.tally import Metric, Tally
+from queries.quality import watches
+from queries.service import ServiceView
+from store.rollups.ranges import Timeline
+
+
+def warning_signs(view: ServiceView, recent: Timeline, current: Tally) -> Iterator[Finding]:
+    """`recent` has its detail. `current` is the traffic since it last changed its ways."""
+    yield from _poor_quality(view, current)
+    dead = list(_dead_fallbacks(view, recent))
+    yield from dead
+    if slow := rules.slow_answers(current, view.settings, view.number("budget_ms")):
+        yield slow
+    yield from (finding for finding in _open_breakers(view) if all(finding.path != each.path for each in dead))
+    yield from _failed_checks(view)
+
+
+def _poor_quality(view: ServiceView, current: Tally) -> Iterator[Finding]:
+    for (name, path), watch in watches(view).items():
+        if (fall := watch.drop or watch.under_floor) is None:
+            continue
+        mean, reference, subject = formats.score(fall.mean), formats.score(fall.reference), formats.capitalized(name)
+        against = f"It was {reference} before" if watch.drop else f"Its floor is {reference}"
+        share = current.count(Metric.ANSWERED, path) / current.requests if current.requests else None
+        advice = "Look at what changed then: a release, an index, a prompt or a model."
+        later = view.chain.paths[view.chain.paths.index(path) + 1 :] if path in view.chain.paths else ()
+        if taker := next((other for other in safety_checks.open_paths(view, {}) if other in later), None):
+            advice += f" Forcing {path} open would send its requests to {taker}."
+        yield Finding(
+            kind="quality",
+            severity="warning",
+            headline=f"{subject} on {path} has averaged {mean}",
+            since=fall.since,
+            cause=f"{against}; over {formats.counted(fall.count, 'score')}, that is more than chance.",
+            cost=""
+            if share is None
+            else f"It answers {formats.percent(share)} of requests, with no error to show for it.",
+            advice=advice,
+            path=path,
+        )
+
+
+def _dead_fallbacks(view: ServiceView, recent: Timeline) -> Iterator[Finding]:
+    for path in view.chain.paths[1:] if view.chain.primary else ():
+        if spell := dry_spell(recent, view.chain.paths, path):
+            why = blame(Scene(Tally.joined(recent.tallies), view.chain), path, spell.cause)
+            yield Finding(
+                kind=why.kind,
+                severity="warning",
+                headline=f"{path} has answered none of {spell.calls:,} calls",
+                since=spell.since,
+                cause=why.cause,
+                cost="Requests that need it must go further down the chain, or get no answer.",
+                advice=why.advice,
+                path=path,
+                stage=why.stage,
+            )
+
+
+def _open_breakers(view: ServiceView) -> Iterator[Finding]:
+    live = [breaker for breaker in view.breakers if breaker.live]
+    for name in dict.fromkeys(breaker.name for breaker in live if breaker.state == "open" and breaker.forced is None):
+        states = [breaker.state for breaker in live if breaker.name == name]
+        instances = formats.counted(len(states), "instance")
+        yield Finding(
+            kind="breaker_open",
+            severity="warning",
+            headline=f"The breaker of {name} is open on {states.count('open')} of {instances}",
+            advice="It sends probes after its cooldown, and closes if they answer.",
+            path=name if name in view.chain.paths else None,
+            stage=None if name in view.chain.paths else name,
+        )
+
+
+def _failed_checks(view: ServiceView) -> Iterator[Finding]:
+    down = [check for check in view.health.checks if check.status == "down"]
+    # A source's overall result only repeats its components.
+    components = [check for check in down if check.name != check.source]
+    for name, check in {check.name: check for check in components or down}.items():
+        yield Finding(
+            kind="unhealthy",
+            severity="critical" if view.health.status == "down" else "warning",
+            headline=f"The health check {name} is down",
+            cause=f"It reports: {check.error}" if check.error else "",
+            stage=name,
+        )

@@ -1,0 +1,83 @@
+"""What happened to a service over a range, to mark on its charts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Literal
+
+from model.changes.descriptions import describe
+from model.times import Range
+from queries.service import ServiceView
+from store import catalog
+from store.fleet import state_periods
+
+# A breaker that probes and opens again is one outage, not many.
+_SAME_OUTAGE = timedelta(seconds=15)
+_MOST = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    kind: Literal["change", "deploy", "open", "forced"]
+    # Plain text that may hold users' names.
+    text: str
+    start: datetime
+    end: datetime | None = None
+
+
+def events(view: ServiceView, range_: Range) -> list[Event]:
+    """Of each kind, the newest that a chart has room for."""
+    changes = [
+        Event("change", f"{describe(change)}, by {change.actor}: {change.reason[:200]}", change.time)
+        for change in view.state.log
+        if range_.start <= change.time < range_.end
+    ]
+    # The first release is where the data begins, and no deploy.
+    releases = list(catalog.names(view.session, view.name, "release").items())[1:]
+    deploys = [Event("deploy", f"Release {name}", at) for name, at in releases if range_.start <= at < range_.end]
+    kinds = changes, deploys, _open_periods(view, range_), _overrides(view, range_)
+    return [event for found in kinds for event in found[-_MOST:]]
+
+
+def setting_over_time(view: ServiceView, name: str, target: str, times: Sequence[datetime]) -> list[float | None]:
+    """A numeric setting at each of these instants, in rising order. Where no change held, it is today's code's."""
+    setting = view.config.get((name, target))
+    in_code = setting.code_value if setting else None
+    coming = [change.time for change in view.state.log if (change.name, change.target) == (name, target)]
+    state, values = None, []
+    for instant in times:
+        if coming and coming[0] <= instant:
+            coming = [time for time in coming if time > instant]
+            state = view.state.at(instant)
+        changed = state.value(name, target, instant) if state else None
+        value = in_code if changed is None else changed
+        values.append(None if isinstance(value, str) else value)
+    return values
+
+
+def _open_periods(view: ServiceView, range_: Range) -> list[Event]:
+    merged: dict[str, list[Event]] = {}
+    for period in state_periods.find(view.session, view.name, "breaker", range_):
+        if period.state != "open":
+            continue
+        outages = merged.setdefault(period.name, [])
+        if outages and (end := outages[-1].end) and period.start <= end + max(_SAME_OUTAGE, range_.length / 300):
+            outages[-1] = replace(outages[-1], end=max(end, period.end))
+        else:
+            outages.append(Event("open", f"Breaker {period.name} open", period.start, period.end))
+    return sorted((event for outages in merged.values() for event in outages), key=lambda event: event.start)
+
+
+def _overrides(view: ServiceView, range_: Range) -> list[Event]:
+    found: list[Event] = []
+    replaced_at: dict[str, datetime] = {}
+    for change in reversed(view.state.log):
+        if change.name != "forced":
+            continue
+        end = min(replaced_at.get(change.target, view.now), change.expires_at or view.now)
+        replaced_at[change.target] = change.time
+        if change.value and change.time < range_.end and end > range_.start:
+            found.append(Event("forced", f"Breaker {change.target} forced {change.value}", change.time, end))
+    return found[::-1]

@@ -1,0 +1,127 @@
+"""Every service in one row, worst first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from controlplane.auth import Identity
+from controlplane.plane import ControlPlane
+from insights.traffic import summary
+from insights.traffic.series import Trends, Values
+from insights.traffic.status import WORST_FIRST, Standing, standing
+from model.records import Origin
+from model.rollups.tally import Metric
+from model.times import Range
+from queries.alerts import ShownAlert, firing_by_service
+from queries.changes.overrides import states
+from queries.service import ServiceView
+from store.fleet import latest_reports
+from store.rollups import ranges
+
+_LATELY = timedelta(minutes=5)
+_SPARK_POINTS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """The standing, alerts and breakers are as of now. The figures are of the range."""
+
+    service: str
+    standing: Standing
+    alerts: list[ShownAlert]
+    open_breakers: list[str]
+    forced_open: list[str]
+    primary: str | None
+    per_second: float | None
+    fallback_share: float | None
+    failed_share: float | None
+    p95_ms: float | None
+
+    @property
+    def environment(self) -> str:
+        return environment_of(self.service)
+
+
+def environment_of(service: str) -> str:
+    return service.rpartition("@")[2] if "@" in service else ""
+
+
+def rows(plane: ControlPlane, who: Identity, range_: Range) -> list[Row]:
+    names, now = plane.service_names(who), plane.clock()
+    alerts, configs = firing_by_service(plane, who), states(plane)
+    prefer = {name: plane.settings(name).traffic_from for name in names}
+    found = []
+    with plane.store.read() as session:
+        totals = ranges.totals_of_each(session, prefer, range_)
+        lately = ranges.totals_of_each(session, prefer, Range.last(_LATELY, now))
+        reporters = latest_reports.recent_reporters(session, now)
+        for name in names:
+            view = ServiceView(session, name, plane.settings(name), now)
+            if name in reporters:
+                view.reporters = reporters[name]
+            held = {each.target: each.value for each in configs[name].overrides(now)} if name in configs else {}
+            found.append(_row(view, totals[name], lately[name], alerts.get(name, []), held))
+    return sorted(found, key=_worst_first)
+
+
+def sparklines(plane: ControlPlane, who: Identity, shown: Sequence[Row], range_: Range) -> dict[str, Values]:
+    """The share of requests that the primary did not answer, over time. Ask only for the rows on the screen."""
+    lines = {}
+    with plane.store.read() as session:
+        for row in shown:
+            who.require("read", row.service)
+            if row.primary is not None and row.fallback_share is not None:
+                prefer = plane.settings(row.service).traffic_from
+                timeline = ranges.timeline(session, row.service, range_, points=_SPARK_POINTS, prefer=prefer)
+                lines[row.service] = Trends(timeline, plane.clock()).off_primary_share(row.primary)
+    return lines
+
+
+def per_second(requests: float, range_: Range, now: datetime) -> float | None:
+    seconds = (min(range_.end, now) - range_.start).total_seconds()
+    return requests / seconds if requests and seconds > 0 else None
+
+
+def _row(
+    view: ServiceView,
+    totals: ranges.Totals,
+    lately: ranges.Totals,
+    alerts: list[ShownAlert],
+    held: dict[str, float | str | None],
+) -> Row:
+    tally, primary = totals.tally, view.chain.primary
+    requests, failed = tally.requests, tally.count(Metric.FAILED)
+    has_shares = requests > 0 and totals.origin is not Origin.ATTEMPT_COUNTERS
+    forced = [name for name, value in held.items() if value == "open"]
+    tripped = list(
+        dict.fromkeys(each.name for each in view.breakers if each.live and each.blocks and each.name not in held)
+    )
+    return Row(
+        service=view.name,
+        standing=standing(
+            lately,
+            primary,
+            view.settings,
+            health=view.health.status,
+            has_open_breaker=bool(tripped or forced),
+            firing=[alert.rule for alert in alerts],
+        ),
+        alerts=alerts,
+        open_breakers=tripped,
+        forced_open=forced,
+        primary=primary,
+        per_second=per_second(requests, totals.range, view.now),
+        fallback_share=max(0, 1 - (failed + tally.count(Metric.ANSWERED, primary)) / requests)
+        if has_shares and primary
+        else None,
+        failed_share=failed / requests if has_shares else None,
+        p95_ms=summary.wait(tally).p95 if has_shares else None,
+    )
+
+
+def _worst_first(row: Row) -> tuple[int, float, str]:
+    # Coarse, so that rows do not trade places under the pointer at every refresh.
+    harm = 0 if row.standing == "healthy" else round(4 * (row.failed_share or 0) + (row.fallback_share or 0), 1)
+    return WORST_FIRST.index(row.standing), -harm, row.service.casefold()

@@ -1,0 +1,35 @@
+"""How good each path's answers are, and whether that has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from insights.quality.score_watch import BASELINE, Quality, Watches, assess, watch
+from insights.traffic.summary import Summary
+from model.alerts import Alert
+from model.times import Range
+from queries.service import ServiceView
+from store import catalog
+from store.alerts import alert_log
+from store.rollups import history
+
+
+def quality(view: ServiceView, range_: Range, summary: Summary | None = None) -> Quality:
+    """Each score by path over the range, with its blend, and each path's `watch` as of now.
+
+    Pass the range's `summary` if it is at hand, to save reading it again.
+    """
+    return assess(summary or view.summary(range_), watches(view), view.settings, view.now)
+
+
+def watches(view: ServiceView, alerts: Sequence[Alert] | None = None) -> Watches:
+    """By score and path: whether it has fallen from its baseline, passed its floor, or stopped coming.
+
+    It is worked out from the rollups, so it needs no alert to have fired. `alerts` are the service's, if at hand.
+    """
+    if not catalog.names(view.session, view.name, "score"):
+        return {}
+    if alerts is None:
+        alerts = alert_log.of_service(view.session, view.name, view.now - BASELINE)
+    past = history.read(view.session, view.name, view.now, BASELINE, prefer=view.settings.traffic_from)
+    return watch(past, view.settings, alerts, view.now)

@@ -1,0 +1,126 @@
+"""One service at one instant. Each part is loaded when first asked for, and once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlmodel import Session
+
+from controlplane.errors import Refused
+from insights.fleet import health
+from insights.fleet.chain import Chain
+from insights.fleet.controls import Controls
+from insights.traffic.summary import Summary, summarize
+from model.cached import cached_property
+from model.changes.config_state import ConfigState, Key
+from model.config.services import ServiceSettings
+from model.records import Origin
+from model.reports import Reporter
+from model.times import Range
+from store import catalog
+from store.changes import changelog
+from store.changes.changelog import Change
+from store.fleet import latest_reports
+from store.rollups import ranges
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    name: str
+    target: str
+    # By the newest instance that declares it. None if the code sets none, or no instance declares it.
+    code_value: float | str | None
+    live_value: float | str | None
+    # The change in force, if there is one.
+    change: Change | None
+    # Whether an instance says that it can apply this setting.
+    declared: bool
+
+
+class ServiceView:
+    def __init__(self, session: Session, name: str, settings: ServiceSettings, now: datetime) -> None:
+        catalog.service_id(session, name)
+        self.session = session
+        self.name = name
+        self.settings = settings
+        self.now = now
+
+    @cached_property
+    def reporters(self) -> list[Reporter]:
+        return latest_reports.reporters(self.session, self.name, self.now)
+
+    @cached_property
+    def instances(self) -> list[Reporter]:
+        """Those that changes must reach, newest first: SDK instances and control targets, live or lately silent."""
+        return [each for each in self.reporters if each.kind != "source" and each.is_present(self.now)]
+
+    @cached_property
+    def _declaring(self) -> list[Reporter]:
+        """Whose word counts on the chain and the code's values. With none running, the last to have run."""
+        controlled = [each for each in self.reporters if each.kind != "source"]
+        live = [each for each in controlled if each.is_live(self.now)]
+        if any(each.kind == "instance" for each in live):
+            return live
+        return [*sorted(controlled, key=lambda each: each.seen_at, reverse=True)[:1], *self.instances]
+
+    @cached_property
+    def chain(self) -> Chain:
+        named = list(catalog.names(self.session, self.name, "path"))
+        return Chain.of([each.report for each in self._declaring], named, self.settings.primary_path)
+
+    @cached_property
+    def controls(self) -> Controls:
+        """What to offer the operator: `controls.breaker(name).positions`, and `controls.takes_settings`."""
+        return Controls(self.reporters)
+
+    @cached_property
+    def state(self) -> ConfigState:
+        return ConfigState(changelog.of_service(self.session, self.name))
+
+    @cached_property
+    def config(self) -> dict[Key, Setting]:
+        """Every setting that is declared or changed, by name and target."""
+        in_code: dict[Key, float | str | None] = {}
+        for settings in dict.fromkeys(each.report.settings for each in self._declaring):
+            for setting in settings:
+                in_code.setdefault((setting.name, setting.target), setting.value)
+        config = {}
+        for key in (*in_code, *self.state.stacks(self.now)):
+            change = self.state.in_force(*key, self.now)
+            live = in_code.get(key) if change is None or change.value is None else change.value
+            config[key] = Setting(*key, in_code.get(key), live, change, key in in_code)
+        return config
+
+    def change(self, version: int) -> Change:
+        found = self.state.change(version)
+        if found is None:
+            raise Refused("not_found", f"There is no version {version}; the newest is {self.state.version}")
+        return found
+
+    def number(self, name: str, target: str = "") -> float | None:
+        """The live value of a numeric setting."""
+        setting = self.config.get((name, target))
+        return None if setting is None or isinstance(setting.live_value, str) else setting.live_value
+
+    @cached_property
+    def breakers(self) -> list[health.Breaker]:
+        return health.breakers(self.reporters, self.now)
+
+    @cached_property
+    def health(self) -> health.Health:
+        return health.health(self.reporters, self.now)
+
+    def totals(self, range_: Range, *, detail: bool = False) -> ranges.Totals:
+        return ranges.totals(self.session, self.name, range_, prefer=self.settings.traffic_from, detail=detail)
+
+    def timeline(self, range_: Range, *, points: int = 150, detail: bool = False) -> ranges.Timeline:
+        prefer = self.settings.traffic_from
+        return ranges.timeline(self.session, self.name, range_, points=points, prefer=prefer, detail=detail)
+
+    def summary(self, range_: Range) -> Summary:
+        return summarize(self.totals(range_), self.chain, self.settings)
+
+    def raw_origin(self, range_: Range) -> Origin:
+        """Whose raw rows stand behind the charts of this range. Counters have none, so then any records."""
+        return Origin.OTLP if self.totals(range_).origin is Origin.OTLP else Origin.RECORDS

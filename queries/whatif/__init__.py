@@ -1,0 +1,1 @@
+"""Loads what a prediction needs, for another deadline or for forcing a breaker open."""

@@ -1,0 +1,90 @@
+"""Gathers what a prediction rests on: how traffic is going now, and the live config."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+
+from insights.diagnosis.episodes import episodes
+from insights.whatif.breaker_model import Trip
+from insights.whatif.inputs import ENOUGH_CALLS, Evidence, PathConfig
+from model.records import Kind, Origin
+from model.rollups.tally import Metric, Tally
+from model.times import Range
+from queries.service import ServiceView
+from store.requests import search
+from store.rollups.ranges import Totals
+
+# Each window, with the points to cut it into. The first that holds enough traffic is used.
+_LOOK_BACK = ((timedelta(minutes=15), 90), (timedelta(hours=2), 120), (timedelta(hours=24), 144))
+_ENOUGH_REQUESTS = 300
+EARLIER = timedelta(hours=24)
+# A histogram bucket is 1.5% wide. Where it holds more of the answers than this, raw rows say where in it they lie.
+_CROWDED = 0.06
+_RAW_ROWS = 5000
+_KINDS: dict[Metric, Kind] = {Metric.ANSWERED: "request", Metric.LATE: "late"}
+
+
+def current_range(view: ServiceView, until: datetime | None = None) -> Range:
+    """The latest span in which traffic went as it does now. The calm before an incident says nothing about it."""
+    end = until or view.now
+    for window, points in _LOOK_BACK:
+        found = episodes(view.timeline(Range.last(window, end), points=points), view.chain.primary, view.settings)
+        if found and (len(found) > 1 or found[-1].requests >= _ENOUGH_REQUESTS):
+            break
+    start = found[-1].range.start if found else end - _LOOK_BACK[0][0]
+    return Range(min(start, end - timedelta(milliseconds=1)), end)
+
+
+def gather(view: ServiceView, totals: Totals, subject: str | None = None) -> Evidence:
+    """`totals` must have been read with `detail`. `subject` is the path whose deadline is in question."""
+    tally, range_ = totals.tally, Range(totals.range.start, min(totals.range.end, view.now))
+    is_idle = any(tally.count(Metric.ANSWERED, path) < 4 * ENOUGH_CALLS for path in view.chain.paths)
+    return Evidence(
+        tally=tally,
+        chain=view.chain,
+        config={path: _config(view, path, range_, tally) for path in view.chain.paths},
+        budget_ms=view.number("budget_ms"),
+        earlier=view.totals(Range.last(EARLIER, range_.end), detail=True).tally if is_idle else Tally(),
+        exact_ms={(metric, subject): _exact_ms(view, totals, metric, subject) for metric in _KINDS} if subject else {},
+    )
+
+
+def _config(view: ServiceView, path: str, range_: Range, tally: Tally) -> PathConfig:
+    forced = {name: view.state.value("forced", name, view.now) for name in view.chain.breakers_of(path)}
+    rate, cooldown_s, probes = (
+        view.number(name, path) for name in ("failure_rate", "recovery_timeout_s", "half_open_max_calls")
+    )
+    trip = None
+    if rate and cooldown_s and probes and forced[path] != "closed":
+        instances = max(1, sum(each.kind == "instance" and each.is_live(view.now) for each in view.instances))
+        calls = tally.count(Metric.ANSWERED, path) + tally.count(Metric.MISS, path)
+        trip = Trip(rate, cooldown_s, probes, calls / max(1, range_.length.total_seconds()) / instances)
+    return PathConfig(
+        deadline_ms=view.number("deadline_ms", path),
+        deadlines_ms=_deadlines_in(view, path, range_),
+        has_stage_deadlines=any(view.number("stage_deadline_ms", stage) for stage in view.chain.stages[path]),
+        trip=trip,
+        forced_open="open" in forced.values(),
+    )
+
+
+def _deadlines_in(view: ServiceView, path: str, range_: Range) -> tuple[float, ...]:
+    setting = view.config.get(("deadline_ms", path))
+    # What only a change asks for, and no instance says it applies, may not be what cut the calls off.
+    if setting is None or not setting.declared:
+        return ()
+    own = [change for change in view.state.log if (change.name, change.target) == ("deadline_ms", path)]
+    ends = [change.expires_at for change in own if change.expires_at and range_.start < change.expires_at < range_.end]
+    values = [view.state.at(at).value("deadline_ms", path, at) if own else None for at in (range_.start, *ends)]
+    values += [change.value for change in own if range_.start < change.time < range_.end]
+    return tuple({ms for value in values if isinstance(ms := value or setting.code_value, int | float)})
+
+
+def _exact_ms(view: ServiceView, totals: Totals, metric: Metric, path: str) -> list[float]:
+    _, counts = totals.tally.stat(metric, path, "").histogram.buckets()
+    if totals.origin not in (Origin.RECORDS, Origin.OTLP) or counts.max(initial=0) <= _CROWDED * counts.sum():
+        return []
+    # Asking the store for this path alone could walk the whole range.
+    only = search.Filter(kind=_KINDS[metric], origin=totals.origin)
+    page = search.find(view.session, view.name, totals.range, only, limit=_RAW_ROWS)
+    return [record.latency_ms for record in page.records if record.path == path and record.cause is None]

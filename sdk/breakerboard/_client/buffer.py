@@ -1,0 +1,132 @@
+"""The bounded buffer between requests and the sender."""
+
+from __future__ import annotations
+
+import os
+import socket
+import threading
+from collections import deque
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import astuple
+
+from breakerboard._answer import Attempt
+from breakerboard._client import own_records
+from breakerboard._client.own_records import OwnRecord, Record
+from breakerboard._concurrency.clock import SYSTEM
+from breakerboard._concurrency.fork import ForkAware
+from breakerboard._log import Warnings
+
+if TYPE_CHECKING:
+    from breakerboard._runtime.context import Call
+
+CAPACITY = 20_000
+BATCH = 1000
+
+Item = tuple[float | None, bytes]
+"""When it happened on the monotonic clock, unless it needs no time or has its own, and its JSON."""
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Outbox(ForkAware):
+    """Holds each item already encoded, so that a bad one is found alone and the app's objects are let go."""
+
+    def __init__(self, service: str, release: str | None, warnings: Warnings) -> None:
+        super().__init__()
+        self.service = service
+        self.release = release
+        self._warnings = warnings
+        self.open = False
+        """Whether anyone is sending. A service that runs alone, or was closed, keeps nothing."""
+
+    def renew(self) -> None:
+        """A child is a new instance, and leaves what was buffered to its parent."""
+        super().renew()
+        self.host = socket.gethostname()[:150]
+        self.instance = f"{self.host}-{os.getpid()}-{os.urandom(2).hex()}"
+        self.queues: dict[str, deque[Item]] = {"requests": deque(), "scores": deque()}
+        self.batch_ready = threading.Event()
+        self.dropped = self.failed_judgements = 0
+
+    def add_call(self, call: Call, total_ms: float) -> None:
+        if self.open:
+            *earlier, last = call.attempts
+            who = (self.service, self.instance, call.id, call.config_version, self.release, call.trace_id)
+            self._add("requests", Record(*astuple(last), *who, total_ms, call.level, earlier), SYSTEM.now())  # type: ignore[call-arg]
+
+    def add_aside(self, kind: str, id: str, call: Call, attempt: Attempt, cut_at_ms: float | None = None) -> None:
+        if self.open:
+            who = (self.service, self.instance, id, call.config_version, self.release, call.trace_id)
+            record = Record(*astuple(attempt), *who)  # type: ignore[call-arg]
+            record.kind, record.cut_at_ms = kind, cut_at_ms
+            self._add("requests", record, SYSTEM.now())
+
+    def add_own(self, fields: dict[str, Any]) -> None:
+        """Never raises. A bad score costs only itself, and any other bad value only its record."""
+        for name in fields.keys() - OwnRecord.__struct_fields__:
+            self._warnings.once(f"field {name}", f"record() ignores {name!r}, which is not a field of a record")
+            del fields[name]
+        try:
+            scores = fields.pop("scores", None) or {}
+            ours = {"service": self.service, "instance": self.instance, "release": self.release}
+            record = own_records.own_record(ours | fields)
+            record.scores = {each.name: each.value for each in self._checked(record.id, scores)}
+        except Exception as error:
+            self.drop(1, f"record() dropped a record: {error}")
+        else:
+            if self.open:
+                self._add("requests", record, None if record.time else SYSTEM.now())
+
+    def add_scores(self, request_id: str, scores: Mapping[str, Any]) -> bool:
+        """Whether every one was a score."""
+        checked = self._checked(request_id, scores)
+        for score in checked if self.open else ():
+            self._add("scores", score, None)
+        return len(checked) == len(scores)
+
+    @property
+    def has_batch(self) -> bool:
+        return any(len(queue) >= BATCH for queue in self.queues.values())
+
+    def take(self, route: str) -> list[Item]:
+        with self._lock:
+            queue = self.queues[route]
+            return [queue.popleft() for _ in range(min(len(queue), BATCH))]
+
+    def drop(self, count: int, why: str | None) -> None:
+        with self._lock:
+            self.dropped += count
+        if why:
+            self._warnings.once(why, why)
+
+    def count_failed_judgement(self) -> None:
+        with self._lock:
+            self.failed_judgements += 1
+
+    def _checked(self, request_id: str, scores: Mapping[str, Any]) -> list[own_records.Score]:
+        checked = []
+        for name, value in scores.items():
+            try:
+                if value is not None and value == value:  # None and NaN are how judges say "unscored".
+                    checked.append(own_records.score(self.service, request_id, name, value))
+            except Exception as error:
+                self.drop(1, f"the score {name!r:.60} was dropped: {error}")
+        return checked
+
+    def _add(self, route: str, item: object, at: float | None) -> None:
+        try:
+            encoded = _encode(item)
+        except (TypeError, ValueError, OverflowError) as error:
+            self.drop(1, f"a record could not be encoded: {type(error).__name__}")
+            return
+        with self._lock:
+            queue = self.queues[route]
+            queue.append((at, encoded))
+            if len(queue) == BATCH:
+                self.batch_ready.set()
+            elif len(queue) > CAPACITY:
+                queue.popleft()
+                self.dropped += 1

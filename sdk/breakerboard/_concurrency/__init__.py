@@ -1,0 +1,1 @@
+"""Threads, event loops, clocks and forks, which let one chain serve sync, async and streaming calls."""

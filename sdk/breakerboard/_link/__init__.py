@@ -1,1 +1,0 @@
-"""The SDK's side of the instance protocol. No request ever waits on anything here."""

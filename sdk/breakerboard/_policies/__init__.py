@@ -1,0 +1,1 @@
+"""The resilience policies, one to a module: circuit breaker, retry, rate limit, load shedding and cache."""

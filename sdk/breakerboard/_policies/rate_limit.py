@@ -1,0 +1,148 @@
+"""Limits on requests and tokens, for the whole fleet and for each key."""
+
+from __future__ import annotations
+
+import math
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from breakerboard import _validate as validate
+from breakerboard._concurrency.clock import Clock
+from breakerboard._concurrency.fork import ForkAware
+from breakerboard._policies.token_bucket import Bucket
+from breakerboard._settings import Settings
+
+MAX_KEYS = 100_000
+SPENDING_CAP = "tokens_per_hour"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Token buckets that refuse a request with `RateLimited` before any path runs. None is no limit; 0 refuses all.
+
+    The first three are for the whole fleet: each live instance takes an equal share. The `key_` ones apply to each
+    `key=` of a call, in each instance. A call's `tokens=` is taken up front as an estimate, and settled against what
+    its paths give to `report_tokens`.
+    """
+
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
+    tokens_per_hour: float | None = None
+    key_requests_per_minute: float | None = None
+    key_tokens_per_minute: float | None = None
+    key_tokens_per_hour: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            validate.setting("Limits", name, value, optional=True)
+
+
+class Refusal(NamedTuple):
+    wait_s: float
+    limit: str
+
+
+class Limiter(ForkAware):
+    def __init__(self, code: Limits, settings: Settings, clock: Clock) -> None:
+        super().__init__()
+        self._clock = clock
+        self._dials = [(name, settings.declare(name, "", value)) for name, value in asdict(code).items()]
+        self._fleet: dict[str, Bucket] = {}
+        self.keys: OrderedDict[Hashable, dict[str, Bucket]] = OrderedDict()
+        self.live_instances = 1
+
+    def renew(self) -> None:
+        super().renew()
+        self._joined = False
+
+    def describe(self) -> dict[str, object]:
+        """This part of the instance's report."""
+        with self._lock:
+            if (bucket := self._spending()) is None:
+                return {}
+            return {"hourly_tokens_left": max(bucket.level / bucket.size, 0)} if self._joined else {"joining": True}
+
+    def join(self, left: float | None) -> None:
+        """Start no fuller than the rest of the fleet, or each recycled worker would bring an hour's share to spend."""
+        with self._lock:
+            self._joined = True
+            if left is not None and (bucket := self._spending()):
+                bucket.level = min(bucket.level, left * bucket.size)
+
+    def reserve(self, key: Hashable, tokens: float, requests: int = 1) -> Reservation | Refusal | None:
+        """Take from every bucket that applies, or from none. None means that no limit is set."""
+        limits = [(name, dial.value) for name, dial in self._dials if dial.value is not None]
+        if not limits:
+            return None
+        now = self._clock.now()
+        with self._lock:
+            self._drop_idle_keys(now)
+            charges, longest = [], Refusal(0, "")
+            for name, limit in limits:
+                if bucket := self._bucket(name, limit, key, now):
+                    cost = tokens if "tokens" in name else requests
+                    # A limit under one request a minute is a slow rate, not a request that can never fit.
+                    wait_s = math.inf if cost > max(limit, 1) else bucket.wait_s(cost)
+                    longest = Refusal(wait_s, name) if wait_s > longest.wait_s else longest
+                    charges.append((name, bucket, cost))
+            if longest.wait_s:
+                return longest
+            for _, bucket, cost in charges:
+                bucket.take(cost)
+        return Reservation(self, [bucket for name, bucket, _ in charges if "tokens" in name], tokens)
+
+    def adjust(self, buckets: list[Bucket], tokens: float) -> None:
+        now = self._clock.now()
+        with self._lock:
+            for bucket in buckets:
+                bucket.refill(now)
+                if tokens > 0:
+                    bucket.take(tokens)
+                else:
+                    bucket.give_back(-tokens)
+
+    def _spending(self) -> Bucket | None:
+        limit = dict(self._dials)[SPENDING_CAP].value
+        return self._bucket(SPENDING_CAP, limit, None, self._clock.now()) if limit else None
+
+    def _bucket(self, name: str, limit: float, key: Hashable, now: float) -> Bucket | None:
+        if not name.startswith("key_"):
+            buckets, size = self._fleet, limit / self.live_instances
+        elif key is None:
+            return None
+        else:
+            buckets, size = self.keys.setdefault(key, {}), limit
+            self.keys.move_to_end(key)
+        if name not in buckets:
+            buckets[name] = Bucket(size, 3600 if name.endswith("hour") else 60, now)
+        bucket = buckets[name]
+        bucket.refill(now)
+        bucket.resize(size)
+        return bucket
+
+    def _drop_idle_keys(self, now: float) -> None:
+        """A key whose buckets are full again is the same as one never seen. A few a request outpaces new keys."""
+        for _ in range(min(len(self.keys), 8)):
+            oldest = next(iter(self.keys.values())).values()
+            if len(self.keys) < MAX_KEYS and not all(bucket.idle(now) for bucket in oldest):
+                return
+            self.keys.popitem(last=False)
+
+
+class Reservation:
+    """The tokens that one request has been charged so far."""
+
+    __slots__ = ("_buckets", "_charged", "_limiter")
+
+    def __init__(self, limiter: Limiter, buckets: list[Bucket], estimate: float) -> None:
+        self._limiter = limiter
+        self._buckets = buckets
+        self._charged = estimate
+
+    def settle(self, tokens: float) -> None:
+        """Make the charge `tokens` in all. A call that outlives its request may settle again."""
+        more, self._charged = tokens - self._charged, tokens
+        if more and self._buckets:
+            self._limiter.adjust(self._buckets, more)

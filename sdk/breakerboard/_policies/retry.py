@@ -1,0 +1,70 @@
+"""Whether a path is tried again after an error, and how much later."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from breakerboard import _validate as validate
+from breakerboard._concurrency.fork import ForkAware, chance
+from breakerboard._errors import is_transient, retry_after_s
+from breakerboard._settings import Settings
+
+RESERVE = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retry:
+    """Tries a path again after the errors that `on` names: exception types, or a test on the exception.
+
+    Wait number n, from 0, is drawn between half and all of `base_s * factor**n`, and is at most `cap_s`. A
+    `Retry-After` on the error's response replaces it. A wait that would pass the deadline is not slept: the request
+    goes to the fallback. Each attempt earns `budget` retries, of which 10 can be saved up, so that an outage adds
+    only that share to the load.
+    """
+
+    max_retries: int = 3
+    base_s: float = 1
+    factor: float = 2
+    cap_s: float = 60
+    budget: float = 0.2
+    on: validate.ErrorTest = is_transient
+
+    def __post_init__(self) -> None:
+        validate.setting("Retry", "max_retries", self.max_retries)
+        for name in ("base_s", "factor", "cap_s", "budget"):
+            validate.setting("Retry", f"retry_{name}", getattr(self, name), called=name)
+        validate.error_test("Retry", "on", self.on)
+
+
+class Retries(ForkAware):
+    """One path's live retry settings, and what it has spent of its budget."""
+
+    def __init__(self, path: str, code: Retry, settings: Settings) -> None:
+        super().__init__()
+        self._named = validate.error_test("Retry", "on", code.on)
+        self._max = settings.declare("max_retries", path, code.max_retries)
+        self._base_s = settings.declare("retry_base_s", path, code.base_s)
+        self._factor = settings.declare("retry_factor", path, code.factor)
+        self._cap_s = settings.declare("retry_cap_s", path, code.cap_s)
+        self._budget = settings.declare("retry_budget", path, code.budget)
+        self.spent = 0.0
+
+    def earn(self) -> None:
+        with self._lock:
+            self.spent = max(self.spent - self._budget.value, 0)
+
+    def wait_s(self, error: Exception, retried: int, left_s: float) -> float | None:
+        """Take one retry from the budget and say how long to wait for it, or None if there is to be no retry."""
+        if retried >= self._max.value or not self._budget.value or not self._named(error):
+            return None
+        wait_s = retry_after_s(getattr(error, "response", None))
+        if wait_s is None:
+            ceiling = min(self._base_s.value * self._factor.value**retried, self._cap_s.value)
+            wait_s = ceiling * (1 + chance.draw()) / 2
+        if wait_s >= left_s:
+            return None
+        with self._lock:
+            if self.spent + 1 > max(RESERVE, self._max.value):
+                return None
+            self.spent += 1
+        return wait_s

@@ -1,0 +1,211 @@
+"""Stages: the named dependencies inside a path."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextvars import copy_context
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
+
+from breakerboard import _validate as validate
+from breakerboard._answer import StageTiming, StageUnavailable
+from breakerboard._concurrency.drivers import AsyncDriver, Driver, drive
+from breakerboard._concurrency.jobs import Job
+from breakerboard._errors import label
+from breakerboard._policies.breaker import BreakerSettings, Permit
+from breakerboard._runtime.breaker_registry import LiveStage
+from breakerboard._runtime.context import Turn, current, ran_out, to_ms
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MAX_SPANS = 50
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A dependency inside a path, such as the embedding, the reranker or the LLM, with its own timing and breaker.
+
+    Paths that use the same stage share its breaker. Its errors and misses of its own `deadline_ms` count against it.
+    A miss of the path's deadline does not, since an earlier stage may have used the time.
+
+    A result is kept for the request: a retry or a fallback that calls the same function with equal arguments gets it
+    back at no cost. `reuse=False` turns that off. Iterators and empty results are never kept.
+    """
+
+    name: str
+    _: KW_ONLY
+    deadline_ms: float | None = None
+    breaker: BreakerSettings | None = None
+    reuse: bool = True
+    max_threads: int = 256
+
+    def __post_init__(self) -> None:
+        validate.name("a stage's name", self.name)
+        owner = f"Stage {self.name!r}"
+        validate.setting(owner, "stage_deadline_ms", self.deadline_ms, called="deadline_ms", optional=True)
+        validate.instance(owner, "breaker", self.breaker, BreakerSettings)
+        validate.number(owner, "max_threads", self.max_threads, 1, 10_000, whole=True)
+
+    def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call a plain function as this stage. Outside a path it is just called.
+
+        Raises `StageUnavailable` if the breaker is open or the stage's deadline passes.
+        """
+        if validate.is_async(function):
+            raise TypeError(f"Stage {self.name!r}: the function is async, so use `await stage.acall(...)`")
+        inside = current.get()
+        if inside is None or inside[0].mode == "over":
+            return function(*args, **kwargs)
+        caller = inside[0].call.driver
+        value: T = drive(_run(self, partial(function, *args, **kwargs), *inside, Driver(caller.clock, caller.loop)))
+        return value
+
+    @overload
+    async def acall(self, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    async def acall(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    async def acall(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """`call` for an async path. A plain function runs in a thread."""
+        work, inside = partial(function, *args, **kwargs), current.get()
+        if inside is None or inside[0].mode == "over":
+            value = work() if validate.is_async(function) else await asyncio.to_thread(work)
+            return await value if inspect.isawaitable(value) else value
+        return await _run(self, work, *inside, AsyncDriver(inside[0].call.driver.clock, asyncio.get_running_loop()))
+
+
+class Kept(NamedTuple):
+    work: partial[Any]
+    value: Any
+    by: object
+    """The try that made it. Within one, a repeated call is meant: its arguments may have been changed in place."""
+
+
+class Span:
+    """One call of a stage."""
+
+    permit: Permit | None = None
+    ended: float | None = None
+    cause: str | None = None
+    error: str | None = None
+    reused = False
+
+    def __init__(self, stage: LiveStage, turn: Turn, now: float) -> None:
+        self._stage = stage
+        self._start_ms = to_ms(now - turn.started)
+        self.started = now
+        if len(turn.spans) < MAX_SPANS:
+            turn.spans += (self,)
+
+    def end(self, cause: str | None, now: float, *, counts: bool) -> None:
+        self.cause, self.ended = cause, now
+        self._release(cause if counts else "skipped", now)
+
+    def timing(self, attempt_cause: str | None, now: float) -> StageTiming:
+        """As it stands at the end of the attempt. One that is still running was cut off with it."""
+        ended, cause = self.ended, self.cause
+        if ended is None:
+            ended, cause = now, attempt_cause if attempt_cause in ("deadline", "budget") else None
+            self._release("skipped", now)
+        latency_ms = to_ms(ended - self.started)
+        return StageTiming(self._stage.name, latency_ms, self._start_ms, cause, self.error, self.reused)
+
+    def _release(self, cause: str | None, now: float) -> None:
+        permit, self.permit = self.permit, None
+        if permit:
+            self._stage.breaker.record(permit, cause, now)
+
+
+async def _run(code: Stage, work: partial[Any], turn: Turn, outer_until: float, driver: Driver) -> Any:
+    until = min(turn.stops_at, outer_until)
+    call, clock, this_try = turn.call, driver.clock, (turn.lane.name, len(turn.retries))
+    if turn.mode == "cut":  # A thread cannot be stopped, but it can be kept from paying for more.
+        raise StageUnavailable(code.name, "deadline")
+    stage, now = call.chain.board.stage(code), clock.now()
+    span = Span(stage, turn, now)
+    for kept in call.kept.get(code.name, ()):
+        if kept.by != this_try and _same_work(kept.work, work):
+            span.reused, span.ended = True, now
+            return kept.value
+
+    admitted = stage.breaker.admit(now, until) if turn.mode == "counted" else stage.breaker.refusal(now)
+    if isinstance(admitted, str):
+        span.end(admitted, now, counts=False)
+        raise StageUnavailable(code.name, admitted)
+    span.permit = admitted
+    own_until = math.inf if stage.deadline_ms.value is None else now + stage.deadline_ms.value / 1000
+    try:
+        value = await _work(stage, work, turn, own_until, until, driver)
+    except BaseException as error:
+        ended = clock.now()
+        cause, counts = _blame(error, code.name, turn, now, own_until, until, ended)
+        span.error = label(error) if cause == "error" else None
+        span.end(cause, ended, counts=counts and turn.mode == "counted")
+        raise
+    ended = clock.now()
+    in_time = clock.in_time(ended, until)
+    span.end(None if in_time else turn.cut_cause, ended, counts=in_time and turn.mode == "counted")
+    if code.reuse and _worth_keeping(value) and len(results := call.kept.setdefault(code.name, [])) < MAX_SPANS:
+        results.append(Kept(work, value, this_try))
+    if not in_time:
+        raise StageUnavailable(code.name, turn.cut_cause)
+    return value
+
+
+async def _work(
+    stage: LiveStage, work: partial[Any], turn: Turn, own_until: float, until: float, driver: Driver
+) -> Any:
+    is_async = validate.is_async(work.func)
+    if own_until == math.inf and is_async:
+        return await work()
+    if own_until == math.inf and not isinstance(driver, AsyncDriver):
+        if inspect.iscoroutine(value := work()):
+            value.close()
+            raise TypeError(f"Stage {stage.name!r}: the function gave a coroutine, so use `await stage.acall(...)`")
+        return value
+    context = copy_context()
+    context.run(current.set, (turn, min(own_until, until)))
+    job = Job(work, (), context, driver.clock, driver.loop)
+    if not job.start(is_async, stage.workers, turn.cut_cause == "budget"):
+        raise StageUnavailable(stage.name, "saturated")
+    try:
+        if not await driver.wait(job, own_until):
+            raise StageUnavailable(stage.name, "deadline")
+    finally:
+        job.cancel()
+    if job.error is None:
+        return job.value
+    if isinstance(job.error, Exception) and own_until < until and ran_out(turn.started, own_until, job.ended):
+        raise StageUnavailable(stage.name, "deadline") from job.error
+    raise job.error
+
+
+def _blame(
+    error: BaseException, stage: str, turn: Turn, started: float, own_until: float, until: float, ended: float
+) -> tuple[str | None, bool]:
+    """The span's cause, and whether it counts against the stage's breaker."""
+    if isinstance(error, StageUnavailable):
+        return error.cause, error.stage == stage and own_until <= until
+    if not isinstance(error, Exception):
+        return None, False
+    if ran_out(started, until, ended):
+        return turn.cut_cause, False
+    return "error", not turn.call.chain.passthrough(error)
+
+
+def _worth_keeping(value: Any) -> bool:
+    if isinstance(value, str | bytes | list | tuple | dict):
+        return bool(value)
+    return value is not None and not isinstance(value, Iterator | AsyncIterator)
+
+
+def _same_work(one: partial[Any], other: partial[Any]) -> bool:
+    try:
+        # Containers compare by identity first, so an array that was itself reused matches.
+        return (one.func, one.args, one.keywords) == (other.func, other.args, other.keywords)
+    except Exception:  # Two different arrays have no single truth value.
+        return False

@@ -1,0 +1,45 @@
+"""Reads a stream on from the chunk that committed it."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any
+
+from breakerboard._runtime.attempt import blame
+from breakerboard._runtime.context import Turn
+
+MAX_KEPT = 20_000
+
+
+class Reading:
+    def __init__(self, turn: Turn, *, keep: bool) -> None:
+        self.turn = turn
+        self.unread: deque[Any] = deque(turn.value)
+        self.whole: list[Any] | None = list(turn.value) if keep else None
+        """Every chunk so far, for the cache and the scorer. None if they have no use for it, or it grew too long."""
+
+    async def more(self) -> str | None:
+        """Wait for the next chunk and add it to `unread`. With none added, the stream is over, for the cause given."""
+        turn, driver = self.turn, self.turn.call.driver
+        assert turn.feed is not None
+        turn.call.chain.settings.refresh()
+        turn.finish_by = None
+        turn.until = driver.clock.now() + (turn.lane.stall_ms.value or turn.lane.deadline_ms.value) / 1000
+        ready = turn.feed.ask()
+        if not await driver.wait(ready, turn.until):
+            return "deadline"
+        if ready.error is not None:
+            return blame(turn, ready.error)
+        self.unread.extend(ready.value)
+        if self.whole is not None:
+            self.whole += ready.value
+            self.whole = self.whole if len(self.whole) <= MAX_KEPT else None
+        return None
+
+    async def drain(self) -> tuple[str | None, list[Any] | None]:
+        """Read to the end, or as far as is kept. Gives the cause and the chunks."""
+        cause = None
+        while self.unread and self.whole is not None:
+            self.unread.clear()
+            cause = await self.more()
+        return cause, self.whole

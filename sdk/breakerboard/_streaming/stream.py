@@ -1,0 +1,142 @@
+"""Streams as their consumer sees them."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any, Generic, Self, TypeVar
+
+from breakerboard._answer import Attempt, StreamBroken
+from breakerboard._concurrency.drivers import AsyncDriver, drive
+from breakerboard._runtime.context import Call
+from breakerboard._streaming.reader import Reading
+
+C_co = TypeVar("C_co", covariant=True)
+
+_END: Any = object()
+
+
+class _Stream:
+    path: str | None = None
+    """The path that was committed to. This and the next four are set when the stream opens."""
+    degraded = False
+    notice: str | None = None
+    age_s: float | None = None
+    first_chunk_ms: float | None = None
+    """What the caller waited for its first chunk, earlier attempts included."""
+
+    def __init__(self, call: Call, *, keep: bool) -> None:
+        self._reading: Reading | None = None
+        self._call = call
+        self._keep = keep
+        self._begun = False
+        self.request_id = call.id
+
+    @property
+    def attempts(self) -> tuple[Attempt, ...]:
+        """Those that have ended. The committed one joins them when the stream does."""
+        return tuple(self._call.attempts)
+
+    def close(self) -> None:
+        """Stop early. The path's stream is closed, and the request counts as answered. Dropping it does the same."""
+        self._begun = True
+        self._end(None, whole=False)
+
+    def __del__(self) -> None:
+        self.close()
+
+    async def _open(self) -> None:
+        if self._begun:
+            return
+        self._begun, call = True, self._call
+        turn = await call.chain.walk(call)
+        self._reading = Reading(turn, keep=self._keep)
+        self.path, self.degraded, self.age_s = turn.lane.name, not turn.lane.primary, turn.age_s
+        self.notice = turn.lane.notice(turn.age_s)
+        self.first_chunk_ms = (turn.started - call.started) * 1000 + (turn.first_chunk_ms or 0)
+
+    async def _next(self) -> Any:
+        await self._open()
+        if (reading := self._reading) is None:
+            return _END
+        if not reading.unread:
+            try:
+                cause = await reading.more()
+            except Exception:  # The caller's own mistake.
+                self._reading = None
+                self._call.chain.drop(reading.turn)
+                raise
+            except BaseException:  # The consumer went away, with the chunks that it wanted.
+                self.close()
+                raise
+            if self._reading is None:
+                return _END
+            if not reading.unread:
+                self._end(cause, whole=True)
+                if cause:
+                    raise StreamBroken(self._call.attempts, self.request_id) from reading.turn.error
+                return _END
+        return reading.unread.popleft()
+
+    def _end(self, cause: str | None, *, whole: bool) -> None:
+        reading, self._reading = self._reading, None
+        if reading:
+            self._call.chain.finish(reading.turn, cause, reading.whole if whole else None)
+            reading.turn.stop()
+
+
+class Stream(_Stream, Generic[C_co]):
+    """An iterator over one path's chunks. The chain runs when it opens: at `with`, `open` or the first chunk.
+
+    Opening raises `NoAnswer` if no path commits. After that, a failure or a stall raises `StreamBroken`: another
+    path's chunks are never spliced in.
+    """
+
+    def open(self) -> Self:
+        """Run the chain until a path commits."""
+        drive(self._open())
+        return self
+
+    def __enter__(self) -> Self:
+        return self.open()
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> C_co:
+        chunk: C_co = drive(self._next())
+        if chunk is _END:
+            raise StopIteration
+        return chunk
+
+
+class AsyncStream(_Stream, Generic[C_co]):
+    """`Stream` for `async for` and `async with`."""
+
+    async def open(self) -> Self:
+        """Run the chain until a path commits."""
+        if not self._begun:
+            self._call.driver = AsyncDriver(self._call.driver.clock, asyncio.get_running_loop())
+            await self._open()
+        return self
+
+    async def aclose(self) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return await self.open()
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> C_co:
+        await self.open()
+        chunk: C_co = await self._next()
+        if chunk is _END:
+            raise StopAsyncIteration
+        return chunk

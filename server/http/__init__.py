@@ -1,0 +1,1 @@
+"""The HTTP plumbing that routes share. The routes themselves are in `server.routes`."""

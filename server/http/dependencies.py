@@ -1,0 +1,124 @@
+"""What the routes share: the runtime, who is calling, the service, the range and the body."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, TypeVar
+
+import msgspec
+from fastapi import Depends, Query, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import TypeAdapter, ValidationError
+
+from collectors.push.bodies import Unreadable, check_nesting, too_many_bytes
+from controlplane.auth import Action, Identity
+from controlplane.errors import Refused
+from model import limits
+from model.records import UNPRINTABLE
+from model.times import Range, parse_duration
+from server.config_file import explain
+from server.runtime import Runtime
+
+T = TypeVar("T")
+
+API = "/api/v1"
+SERVICE = API + "/services/{service}"
+DEFAULT_WINDOW = "15m"
+
+_NAME = re.compile(rf"[^{UNPRINTABLE}]{{1,{limits.NAME_LENGTH}}}")
+_EARLIEST, _LATEST = datetime(1971, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
+
+
+async def _runtime(request: Request) -> Runtime:
+    runtime: Runtime = request.app.state.runtime
+    return runtime
+
+
+Running = Annotated[Runtime, Depends(_runtime)]
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def _allowed_to(action: Action) -> Callable[..., Awaitable[Identity]]:
+    async def identify(request: Request, bearer: _Bearer) -> Identity:
+        gate = await (await _runtime(request)).gate.freshened()
+        who = gate.identify(bearer.credentials if bearer else None)
+        who.require(action, request.path_params.get("service"))
+        # No name holds a control character, and PostgreSQL cannot even be asked about one that holds NUL.
+        for parameter, value in request.path_params.items():
+            if not _NAME.fullmatch(value):
+                raise Refused("invalid", f"{parameter} must have 1 to {limits.NAME_LENGTH} printable characters")
+        if any("\x00" in value for _, value in request.query_params.multi_items()):
+            raise Refused("invalid", "the query holds a NUL character")
+        return who
+
+    return identify
+
+
+# Each also checks the route's `{service}`, if it has one.
+Sender = Annotated[Identity, Depends(_allowed_to("send"))]
+Reader = Annotated[Identity, Depends(_allowed_to("read"))]
+Operator = Annotated[Identity, Depends(_allowed_to("change"))]
+
+
+async def _range(
+    runtime: Running,
+    window: Annotated[str | None, Query(description="Up to now, such as 15m, 1h or 7d. 15m by default.")] = None,
+    start: Annotated[str | None, Query(description="ISO 8601 with an offset.")] = None,
+    end: Annotated[str | None, Query(description="ISO 8601 with an offset. Now by default.")] = None,
+) -> Range:
+    if window is not None and start is not None:
+        raise Refused("invalid", "give window or start, not both")
+    until = runtime.plane.clock() if end is None else _instant("end", end)
+    try:
+        since = until - parse_duration(window or DEFAULT_WINDOW) if start is None else _instant("start", start)
+    except ValueError as error:
+        raise Refused("invalid", f"window: {error}") from None
+    if until - since < timedelta(milliseconds=1):
+        raise Refused("invalid", "the range is empty: start must be before end")
+    return Range(since, until)
+
+
+def _instant(name: str, text: str) -> datetime:
+    try:
+        # An offset's "+" that was not escaped arrives as a space.
+        instant = datetime.fromisoformat(re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", text))
+    except ValueError:
+        instant = None
+    if instant is None or instant.tzinfo is None or not _EARLIEST < instant < _LATEST:
+        raise Refused("invalid", f"{name} must be ISO 8601 with an offset, such as 2026-01-31T10:00:00Z")
+    return instant
+
+
+AskedRange = Annotated[Range, Depends(_range)]
+
+
+async def read_body(request: Request) -> bytes:
+    """Stops reading at the limit."""
+    declared = request.headers.get("content-length", "")
+    if declared.isdigit() and int(declared) > limits.BODY_BYTES:
+        raise too_many_bytes()
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limits.BODY_BYTES:
+            raise too_many_bytes()
+    return bytes(body)
+
+
+async def read_model(request: Request, kind: TypeAdapter[T]) -> T:
+    """In place of FastAPI's own reading, which has no limit on size or nesting."""
+    body = await read_body(request)
+    check_nesting(body)
+    try:
+        return kind.validate_json(body)
+    except ValidationError as error:
+        if error.errors()[0]["type"] == "json_invalid":
+            raise Unreadable(explain(error)) from None
+        raise Refused("invalid", explain(error)[:2000]) from None
+
+
+def reply(value: object, status: int = 200) -> Response:
+    """Dataclasses and structs as JSON, without FastAPI's second validation."""
+    return Response(msgspec.json.encode(value), status, media_type="application/json")

@@ -1,0 +1,64 @@
+"""The port's front door: it keeps strangers off a server with no sign-in, and sends the rest to the API or pages."""
+
+from __future__ import annotations
+
+import ipaddress
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from controlplane.auth import Gate
+from model.errors import StoreUnavailable
+from server.http.api import refusal
+
+_PROBES = ("/readyz", "/livez")
+_API_PATHS = ("/api/", "/v1/")
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+class Front:
+    def __init__(self, gate: Gate, api: ASGIApp, pages: ASGIApp) -> None:
+        self._gate = gate
+        self._api = api
+        self._pages = pages
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path", "")
+        if scope["type"] != "lifespan" and path not in _PROBES and (problem := await self._foreign(scope)):
+            if scope["type"] == "websocket":
+                return await send({"type": "websocket.close", "code": 1008})
+            return await refusal("forbidden", problem)(scope, receive, send)
+        if scope["type"] == "http" and (path.startswith(_API_PATHS) or path in (*_PROBES, "/metrics")):
+            return await self._api(scope, receive, send)
+
+        async def send_unframeable(message: Message) -> None:
+            # Inside another site's frame, a click could be steered onto a button.
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"content-security-policy", b"frame-ancestors 'self'")]
+            await send(message)
+
+        return await self._pages(scope, receive, send_unframeable)
+
+    async def _foreign(self, scope: Scope) -> str | None:
+        """With no sign-in, a page from elsewhere that is open in a local browser must not get to flip a breaker."""
+        headers = Headers(scope=scope)
+        host, origin = headers.get("host", ""), headers.get("origin")
+        try:
+            local = is_loopback(urlsplit(f"//{host}").hostname) and is_loopback((scope.get("client") or [None])[0])
+            if local and (origin is None or urlsplit(origin).netloc == host):
+                return None
+        except ValueError:
+            pass
+        with suppress(StoreUnavailable):
+            await self._gate.freshened()
+        if self._gate.needs_sign_in:
+            return None
+        return "with no tokens, only this machine is served; make one with: breakerboard token create NAME --role ROLE"

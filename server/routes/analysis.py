@@ -1,0 +1,92 @@
+"""What to know before a change, and after it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from controlplane.errors import Refused
+from queries.changes.impact import Outcome, outcome
+from queries.diagnosis.headline import Finding, diagnosis
+from queries.whatif.deadline import Recommendation, WhatIf, deadline_preview
+from queries.whatif.readiness import Readiness, readiness
+from server.http.dependencies import SERVICE, AskedRange, Reader, Running, reply
+
+router = APIRouter(prefix=SERVICE, tags=["Deciding"])
+
+_Path = Annotated[str | None, Query(description="The primary by default.")]
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    path: str
+    start: datetime
+    end: datetime
+    requests: int
+    cut_off: int
+    finished: int
+    live_ms: float | None
+    recommended: Recommendation | None
+    curve: list[WhatIf]
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosed:
+    # The main finding as one paragraph, with its times in UTC.
+    text: str
+    main: Finding
+    others: tuple[Finding, ...]
+
+
+@router.get("/what-if", response_model=WhatIf)
+def what_if(
+    service: str,
+    runtime: Running,
+    who: Reader,
+    range_: AskedRange,
+    deadline_ms: Annotated[float, Query(allow_inf_nan=False)],
+    path: _Path = None,
+) -> Response:
+    """What the range's traffic would have come to at this deadline. `estimate` is null where there are only bounds."""
+    with runtime.plane.view(who, service) as view:
+        return reply(deadline_preview(view, _named(path, view.chain.primary), range_).at(deadline_ms))
+
+
+@router.get("/what-if/curve", response_model=Curve)
+def what_if_curve(service: str, runtime: Running, who: Reader, range_: AskedRange, path: _Path = None) -> Response:
+    """The what-if over a spread of deadlines, and the one that suits the service's objectives."""
+    with runtime.plane.view(who, service) as view:
+        seen = deadline_preview(view, _named(path, view.chain.primary), range_)
+    counts = seen.requests, seen.cut_off, seen.finished
+    return reply(
+        Curve(seen.path, seen.range.start, seen.range.end, *counts, seen.live_ms, seen.recommended, seen.curve)
+    )
+
+
+@router.get("/diagnosis", response_model=Diagnosed)
+def diagnose(service: str, runtime: Running, who: Reader, range_: AskedRange) -> Response:
+    """For a range up to now, how things stand now. For one in the past, its worst trouble."""
+    with runtime.plane.view(who, service) as view:
+        found = diagnosis(view, range_)
+        return reply(Diagnosed(found.text(now=view.now), found.main, found.others))
+
+
+@router.get("/readiness", response_model=Readiness)
+def ready(service: str, runtime: Running, who: Reader, breaker: _Path = None) -> Response:
+    """Where the traffic would go if this breaker were forced open, and whether that path is ready for it."""
+    with runtime.plane.view(who, service) as view:
+        return reply(readiness(view, _named(breaker, view.chain.primary, "breaker")))
+
+
+@router.get("/changes/{version}/outcome", response_model=Outcome)
+def change_outcome(service: str, version: int, runtime: Running, who: Reader) -> Response:
+    """A change's figures before it, as predicted, and after it."""
+    with runtime.plane.view(who, service) as view:
+        return reply(outcome(view, view.change(version)))
+
+
+def _named(name: str | None, primary: str | None, parameter: str = "path") -> str:
+    if chosen := name or primary:
+        return chosen
+    raise Refused("invalid", f"give {parameter}, since no path of this service is known to be the primary")

@@ -1,0 +1,1 @@
+"""Opening a SQLite or PostgreSQL database: transactions, locks, migrating and copying."""

@@ -1,0 +1,1 @@
+"""Single requests and their scores: storing and searching them."""

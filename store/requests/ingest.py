@@ -1,0 +1,199 @@
+"""Stores records: once each, with their rollups, in the caller's transaction."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import msgspec
+from sqlmodel import Session, col, select
+
+from model import limits
+from model.errors import LimitReached
+from model.records import Attempt, Origin, Record
+from model.rollups.tiers import TIERS, Horizons, Retention
+from model.times import from_ms, spell_duration, to_ms
+from store import catalog
+from store.catalog import Mention
+from store.engine import dialect, key_values
+from store.requests import scores
+from store.requests.receipts import Outcome, Stored
+from store.rollups.delta import RollupDelta
+from store.tables.traffic import RequestRow
+
+_COLUMNS = (
+    *("service_id", "origin", "kind", "request_id", "time_ms", "path", "answered"),
+    *("causes", "instance", "config_version", "scores", "imported", "body"),
+)
+# Past their limits these cost a label or a marker, not the record.
+_FORGIVEN = ("error", "release")
+_encode = msgspec.json.Encoder().encode
+
+
+def add_records(
+    session: Session,
+    records: Sequence[Record],
+    now: datetime,
+    retention: Retention,
+    origin: Origin = Origin.RECORDS,
+    *,
+    imported: bool = False,
+) -> list[Outcome]:
+    """Says what became of each record. It fills in the records' defaults, in place."""
+    horizons = key_values.horizons(session)
+    kept = retention.one_hour if imported else retention.raw
+    oldest_ms = max(to_ms(now - kept), horizons[TIERS[-1] if imported else key_values.RAW])
+    newest_ms = to_ms(now + limits.CLOCK_AHEAD)
+    outcomes: list[Outcome] = [Stored.ACCEPTED] * len(records)
+    by_service: dict[str, dict[int, tuple[int, Record]]] = defaultdict(dict)
+    for index, record in enumerate(records):
+        time_ms = _complete(record, now)
+        if time_ms < oldest_ms:
+            outcomes[index] = (
+                f"time is before {from_ms(oldest_ms):%Y-%m-%d %H:%M} UTC, "
+                f"past the retention limit of {spell_duration(kept)}"
+            )
+        elif time_ms > newest_ms:
+            outcomes[index] = f"time is more than {spell_duration(limits.CLOCK_AHEAD)} in the future"
+        else:
+            by_service[record.service][index] = time_ms, record
+
+    catalog.lock_services(session, by_service)
+    for service, batch in by_service.items():
+        try:
+            service_id = catalog.admit_service(session, service, now)
+        except LimitReached as refusal:
+            for index in batch:
+                outcomes[index] = str(refusal)
+            continue
+        for left_out in (
+            _duplicates(session, service_id, origin, batch),
+            _over_limits(session, service_id, batch, now),
+        ):
+            for index, outcome in list(left_out):
+                outcomes[index] = outcome
+                del batch[index]
+        _insert(session, service_id, origin, imported, list(batch.values()), horizons)
+    return outcomes
+
+
+def _complete(record: Record, now: datetime) -> int:
+    """Fills in the defaults, and gives the record's time in ms."""
+    if record.time is None:
+        record.time = now
+    if record.cause is None and record.error:
+        record.cause = "error"
+    waited_ms = record.latency_ms
+    for attempt in record.earlier_attempts:
+        waited_ms += attempt.latency_ms
+        if attempt.cause is None:
+            attempt.cause = "error"
+    if record.total_ms is None:
+        record.total_ms = min(waited_ms, 1e9)
+    return int(record.time.timestamp() * 1000 + 0.0005)
+
+
+def _duplicates(
+    session: Session, service_id: int, origin: Origin, batch: dict[int, tuple[int, Record]]
+) -> Iterator[tuple[int, Outcome]]:
+    ids = [record.id for _, record in batch.values() if record.id is not None]
+    if not ids:
+        return
+    seen = set(
+        session.exec(
+            select(RequestRow.request_id).where(
+                RequestRow.service_id == service_id,
+                dialect.one_of(session, col(RequestRow.request_id), ids),
+                RequestRow.origin == origin.value,
+            )
+        )
+    )
+    for index, (_, record) in batch.items():
+        if record.id in seen:
+            yield index, Stored.DUPLICATE
+        elif record.id is not None:
+            seen.add(record.id)
+
+
+def _over_limits(
+    session: Session, service_id: int, batch: dict[int, tuple[int, Record]], now: datetime
+) -> Iterator[tuple[int, Outcome]]:
+    mentions: dict[Mention, int] = {}
+    for time_ms, record in sorted(batch.values(), key=lambda entry: entry[0], reverse=True):
+        _note_mentions(record, time_ms, mentions)
+    refused = catalog.admit_names(session, service_id, mentions, now)
+    if not refused:
+        return
+    for index, (_, record) in batch.items():
+        own: dict[Mention, int] = {}
+        _note_mentions(record, 0, own)
+        if mention := next((each for each in own if each in refused and each[0] not in _FORGIVEN), None):
+            yield index, catalog.over_limit(mention)
+        for attempt in record.attempts:
+            _blur_errors(attempt, refused)
+
+
+def _note_mentions(record: Record, time_ms: int, mentions: dict[Mention, int]) -> None:
+    if record.release:
+        mentions["release", record.release] = time_ms
+    for name in record.scores:
+        mentions["score", name] = time_ms
+    for attempt in (*record.earlier_attempts, record):
+        mentions["path", attempt.path] = time_ms
+        if attempt.cause:
+            mentions["cause", attempt.cause] = time_ms
+        if attempt.error:
+            mentions["error", attempt.error] = time_ms
+        for error in attempt.retries:
+            mentions["error", error] = time_ms
+        for stage in attempt.stages:
+            mentions["stage", stage.name] = time_ms
+            if stage.cause:
+                mentions["cause", stage.cause] = time_ms
+
+
+def _blur_errors(attempt: Attempt, refused: set[Mention]) -> None:
+    if attempt.error and ("error", attempt.error) in refused:
+        attempt.error = "other"
+    attempt.retries = tuple("other" if ("error", error) in refused else error for error in attempt.retries)
+
+
+def _insert(
+    session: Session,
+    service_id: int,
+    origin: Origin,
+    imported: bool,
+    batch: list[tuple[int, Record]],
+    horizons: Horizons,
+) -> None:
+    waiting = scores.take_waiting(session, service_id, [record.id for _, record in batch if record.id])
+    delta = RollupDelta(service_id, origin)
+    origin_code = origin.value
+    rows = []
+    for time_ms, record in batch:
+        if record.id in waiting:
+            record.scores = waiting[record.id] | record.scores
+        delta.add_record(time_ms, record)
+        causes = None
+        if record.earlier_attempts or record.cause:
+            causes = "".join([f"\n{attempt.cause}\n" for attempt in record.attempts if attempt.cause])
+        rows.append(
+            (
+                service_id,
+                origin_code,
+                record.kind,
+                record.id,
+                time_ms,
+                record.path,
+                record.cause is None,
+                causes,
+                record.instance,
+                record.config_version,
+                _encode(record.scores).decode() if record.scores else None,
+                imported,
+                _encode(record),
+            )
+        )
+    dialect.bulk_insert(session, RequestRow, _COLUMNS, rows)
+    delta.write(session, horizons)

@@ -1,0 +1,21 @@
+"""What became of each item of a batch, and the receipt that says so."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from model.records import Receipt, Rejection
+
+
+class Stored(Enum):
+    ACCEPTED = auto()
+    DUPLICATE = auto()
+
+
+# Text is why the item was rejected.
+Outcome = Stored | str
+
+
+def receipt(outcomes: Sequence[Outcome]) -> Receipt:
+    rejected = [Rejection(index, why) for index, why in enumerate(outcomes) if isinstance(why, str)]
+    duplicates = outcomes.count(Stored.DUPLICATE)
+    return Receipt(len(outcomes) - duplicates - len(rejected), duplicates, rejected)

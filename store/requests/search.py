@@ -1,0 +1,109 @@
+"""Reads raw records, for drill-down and for the rules that need whole requests."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import msgspec
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, select
+
+from model.records import Kind, Origin, Record
+from model.times import Range, to_ms
+from store import catalog
+from store.engine import dialect
+from store.tables.traffic import RequestRow
+
+_decode = msgspec.json.Decoder(Record).decode
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """Each part that is given narrows the choice."""
+
+    kind: Kind = "request"
+    origin: Origin | None = None
+    request_id: str | None = None
+    # The last attempt's path.
+    path: str | None = None
+    # The cause of any attempt.
+    cause: str | None = None
+    answered: bool | None = None
+    instance: str | None = None
+    config_version: int | None = None
+    total_ms_min: float | None = None
+    # With `score`, whether that score is missing; otherwise whether all are.
+    unscored: bool | None = None
+    score: str | None = None
+    score_min: float | None = None
+    score_max: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Records, newest first. `next` continues after them, and is None on the last page."""
+
+    records: list[Record]
+    next: str | None
+
+
+def find(
+    session: Session,
+    service: str,
+    range_: Range,
+    only: Filter | None = None,
+    *,
+    limit: int = 100,
+    after: str | None = None,
+) -> Page:
+    """Raises `ValueError` if `after` is not the `next` of a page."""
+    time_ms, seq = col(RequestRow.time_ms), col(RequestRow.seq)
+    query = select(RequestRow.time_ms, RequestRow.seq, RequestRow.scores, RequestRow.body).where(
+        RequestRow.service_id == catalog.service_id(session, service),
+        time_ms >= to_ms(range_.start),
+        time_ms < to_ms(range_.end),
+        *_conditions(session, only or Filter()),
+    )
+    if after is not None:
+        last_ms, last_seq = _position(after)
+        query = query.where(time_ms <= last_ms, (time_ms < last_ms) | (seq < last_seq))
+    rows = session.exec(query.order_by(time_ms.desc(), seq.desc()).limit(limit + 1)).all()
+    records = []
+    for _, _, scores, body in rows[:limit]:
+        record = _decode(body)
+        record.scores = dict(scores or {})
+        records.append(record)
+    return Page(records, "{}-{}".format(*rows[limit - 1][:2]) if len(rows) > limit else None)
+
+
+def _position(after: str) -> tuple[int, int]:
+    parts = after.split("-")
+    if len(parts) != 2 or not all(part.isascii() and part.isdigit() and len(part) <= 18 for part in parts):
+        raise ValueError("after must be the `next` of an earlier page")
+    return int(parts[0]), int(parts[1])
+
+
+def _conditions(session: Session, only: Filter) -> list[ColumnElement[bool]]:
+    equal = (
+        (RequestRow.kind, only.kind),
+        (RequestRow.origin, None if only.origin is None else only.origin.value),
+        (RequestRow.request_id, only.request_id),
+        (RequestRow.path, only.path),
+        (RequestRow.answered, only.answered),
+        (RequestRow.instance, only.instance),
+        (RequestRow.config_version, only.config_version),
+    )
+    conditions = [col(column) == value for column, value in equal if value is not None]
+    if only.cause is not None:
+        conditions.append(col(RequestRow.causes).contains(f"\n{only.cause}\n", autoescape=True))
+    if only.total_ms_min is not None:
+        conditions.append(dialect.number_in_bytes(session, col(RequestRow.body), "total_ms") >= only.total_ms_min)
+    scores = col(RequestRow.scores)
+    score = scores if only.score is None else dialect.json_number(session, scores, only.score)
+    if only.unscored is not None or only.score is not None:
+        conditions.append(score.is_(None) if only.unscored else score.is_not(None))
+    if only.score is not None and only.score_min is not None:
+        conditions.append(score >= only.score_min)
+    if only.score is not None and only.score_max is not None:
+        conditions.append(score <= only.score_max)
+    return conditions

@@ -1,0 +1,1 @@
+"""Writes and reads the rollups, which charts, summaries and alerts are made from."""

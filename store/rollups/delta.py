@@ -1,0 +1,179 @@
+"""Adds to the rollups. Call `write` in the transaction that stores the rows behind it, so that they always agree."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from operator import mul
+
+import msgspec
+from sqlalchemy import bindparam
+from sqlmodel import Session, col, or_, select
+
+from model.records import Attempt, Origin, Record
+from model.rollups.histogram import Histogram
+from model.rollups.tally import Cell, Metric, Tally
+from model.rollups.tiers import TIERS, Horizons, floor_to
+from store.engine import dialect
+from store.tables.traffic import RollupRow
+
+Series = tuple[int, str, str, str]  # metric, path, label, detail
+_Place = tuple[int, int, bool]  # tier, bucket_ms, is_detail
+
+decode_cells = msgspec.msgpack.Decoder(list[Cell]).decode
+
+_FINEST_MS = TIERS[0] * 1000
+_SCORES = {Metric.SCORE, Metric.SHADOW_SCORE}
+_NO_HISTOGRAM = {Metric.STAGE_MISS, Metric.RETRY, Metric.TOKENS, Metric.LEVEL, *_SCORES}
+# Plain numbers, because looking up an enum's member costs more than the rest of counting a value.
+_ANSWERED, _WAIT, _MISS = Metric.ANSWERED.value, Metric.WAIT.value, Metric.MISS.value
+_SCORE, _STAGE, _LEVEL = Metric.SCORE.value, Metric.STAGE.value, Metric.LEVEL.value
+_TOKENS, _FIRST_DETAIL = Metric.TOKENS.value, Metric.STAGE.value
+
+# Built once, since building it takes longer than running it. Each branch names the service, or SQLite would walk all
+# of the service's rollups.
+_STORED = select(RollupRow.tier, RollupRow.bucket_ms, RollupRow.is_detail, RollupRow.cells).where(
+    or_(
+        *(
+            (col(RollupRow.service_id) == bindparam("service_id"))
+            & (col(RollupRow.tier) == tier)
+            & col(RollupRow.bucket_ms).in_(bindparam(f"tier_{tier}", expanding=True))
+            for tier in TIERS
+        )
+    ),
+    col(RollupRow.origin) == bindparam("origin"),
+)
+
+
+class RollupDelta:
+    """What one transaction adds to one service's rollups from one origin."""
+
+    def __init__(self, service_id: int, origin: Origin) -> None:
+        self._service_id = service_id
+        self._origin = origin
+        self._values: dict[int, dict[Series, list[float]]] = defaultdict(lambda: defaultdict(list))
+        self._cells: list[tuple[int, Cell]] = []
+
+    def add_value(self, time_ms: int, series: Series, value: float) -> None:
+        self._values[time_ms // _FINEST_MS][series].append(value)
+
+    def add_cell(self, time_ms: int, cell: Cell) -> None:
+        """Adds numbers that are already summed, such as the increase of a counter."""
+        self._cells.append((time_ms, cell))
+
+    def add_record(self, time_ms: int, record: Record) -> None:
+        values = self._values[time_ms // _FINEST_MS]
+        path = record.path
+        if record.kind != "request":
+            metric = Metric.LATE if record.kind == "late" else Metric.SHADOW
+            values[metric, path, record.cause or "", ""].append(record.latency_ms)
+            for name, score in record.scores.items():
+                self.replace_score(time_ms, record.kind, path, name, None, score)
+            return
+        if record.cause is None:
+            values[_ANSWERED, path, "", ""].append(record.latency_ms)
+            values[_WAIT, path, "", ""].append(record.total_ms or 0)
+        else:
+            values[Metric.FAILED, path, record.cause, ""].append(record.total_ms or 0)
+        for name, score in record.scores.items():
+            values[_SCORE, path, name, ""].append(score)
+        if record.level:
+            values[_LEVEL, "", record.level, ""].append(0)
+        for attempt in record.earlier_attempts:
+            _add_attempt(values, attempt)
+        _add_attempt(values, record)
+
+    def replace_score(self, time_ms: int, kind: str, path: str, name: str, old: float | None, new: float) -> None:
+        if kind == "late":  # nobody was given that answer
+            return
+        metric = Metric.SCORE if kind == "request" else Metric.SHADOW_SCORE
+        self.add_value(time_ms, (metric, path, name, ""), new)
+        if old is not None:
+            self.add_cell(time_ms, Cell(metric, path, name, "", -1, -old, -old * old))
+
+    def tally(self) -> Tally:
+        """What has been added so far, whatever its time."""
+        summed = (_summed(*each) for by_series in self._values.values() for each in by_series.items())
+        return Tally((*summed, *(cell for _, cell in self._cells)))
+
+    def write(self, session: Session, horizons: Horizons) -> None:
+        """Needs `catalog.lock_services`."""
+        additions: dict[_Place, list[Cell]] = defaultdict(list)
+        summed = [
+            (finest * _FINEST_MS, _summed(series, values))
+            for finest, by_series in self._values.items()
+            for series, values in by_series.items()
+        ]
+        for time_ms, cell in (*summed, *self._cells):
+            for tier in TIERS:
+                if time_ms >= horizons[tier]:
+                    additions[tier, floor_to(time_ms, tier), cell.metric >= _FIRST_DETAIL].append(cell)
+        if not additions:
+            return
+        stored = self._stored(session, additions)
+        rows = [
+            {
+                "service_id": self._service_id,
+                "origin": self._origin.value,
+                **dict(zip(("tier", "bucket_ms", "is_detail"), place, strict=True)),
+                "cells": msgspec.msgpack.encode(_merged(stored.get(place, []), cells)),
+            }
+            for place, cells in additions.items()
+        ]
+        dialect.upsert(session, RollupRow, rows, "cells")
+
+    def _stored(self, session: Session, additions: dict[_Place, list[Cell]]) -> dict[_Place, list[Cell]]:
+        buckets = {f"tier_{tier}": list({ms for of, ms, _ in additions if of == tier}) for tier in TIERS}
+        rows = session.exec(_STORED, params={"service_id": self._service_id, "origin": self._origin.value, **buckets})
+        return {(tier, bucket_ms, is_detail): decode_cells(cells) for tier, bucket_ms, is_detail, cells in rows}
+
+
+def _add_attempt(values: dict[Series, list[float]], attempt: Attempt) -> None:
+    path = attempt.path
+    if attempt.cause is not None:
+        values[_MISS, path, attempt.cause, attempt.error or ""].append(attempt.latency_ms)
+    for stage in attempt.stages:
+        if stage.cause is not None:
+            values[Metric.STAGE_MISS, path, stage.name, stage.cause].append(stage.latency_ms)
+        if not stage.reused and stage.cause not in ("breaker_open", "forced_open"):
+            values[_STAGE, path, stage.name, ""].append(stage.latency_ms)
+    for error in attempt.retries:
+        values[Metric.RETRY, path, "", error].append(0)
+    if attempt.tokens:
+        values[_TOKENS, path, "", ""].append(attempt.tokens)
+    if attempt.first_chunk_ms is not None:
+        values[Metric.FIRST_CHUNK, path, "", ""].append(attempt.first_chunk_ms)
+
+
+def _summed(series: Series, values: list[float]) -> Cell:
+    metric, path, label, detail = series
+    cell = Cell(int(metric), path, label, detail, len(values), sum(values))
+    if metric in _SCORES:
+        cell.squares, cell.low, cell.high = sum(map(mul, values, values)), min(values), max(values)
+    elif metric not in _NO_HISTOGRAM:
+        histogram = Histogram.of(values)
+        cell.histogram = (histogram.compacted() if len(values) > 8 else histogram).blob
+    return cell
+
+
+def _merged(stored: list[Cell], added: list[Cell]) -> list[Cell]:
+    """Changes the cells of `stored`, but not those of `added`, which the other tiers share."""
+    cells = {(cell.metric, cell.path, cell.label, cell.detail): cell for cell in stored}
+    grown = {}
+    for cell in added:
+        series = cell.metric, cell.path, cell.label, cell.detail
+        into = cells.get(series)
+        if into is None:
+            cells[series] = msgspec.structs.replace(cell)
+            continue
+        into.count += cell.count
+        into.total += cell.total
+        into.squares += cell.squares
+        if cell.low is not None and cell.high is not None:
+            into.low = cell.low if into.low is None else min(into.low, cell.low)
+            into.high = cell.high if into.high is None else max(into.high, cell.high)
+        if cell.histogram:
+            into.histogram += cell.histogram
+            grown[series] = into
+    for cell in grown.values():
+        cell.histogram = Histogram(cell.histogram).compacted().blob
+    return list(cells.values())

@@ -1,0 +1,145 @@
+"""Reads the rollups. The cost goes by the number of buckets, never by the number of requests."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlmodel import Session, col, or_, select
+
+from model.records import Origin
+from model.rollups import tiers
+from model.rollups.tally import Cell, Metric, Tally
+from model.times import Range, from_ms, to_ms
+from store import catalog
+from store.engine import key_values
+from store.rollups.delta import decode_cells
+from store.tables.catalog import ServiceRow
+from store.tables.traffic import RollupRow
+
+_Buckets = list[tuple[int, list[Cell]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """A whole range, widened to rollup edges. `origin` is where its traffic comes from, or None if it has none."""
+
+    range: Range
+    origin: Origin | None
+    tally: Tally
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """A range in equal steps, each under the time that it starts. A step with no data has an empty tally."""
+
+    range: Range
+    origin: Origin | None
+    step: timedelta
+    times: list[datetime]
+    tallies: list[Tally]
+
+
+def totals(session: Session, service: str, range_: Range, *, prefer: str | None = None, detail: bool = False) -> Totals:
+    """`prefer` is the label of the only origin to take traffic from. `detail` adds the metrics that are kept apart."""
+    spans = tiers.cover(to_ms(range_.start), to_ms(range_.end), key_values.horizons(session))
+    origin, buckets = read_spans(session, service, spans, prefer, detail)
+    used = Range(from_ms(spans[0].start_ms), from_ms(spans[-1].end_ms))
+    return Totals(used, origin, Tally(cell for _, cells in buckets for cell in cells))
+
+
+def totals_of_each(session: Session, prefer: Mapping[str, str | None], range_: Range) -> dict[str, Totals]:
+    """As `totals`, for every service that `prefer` names, in one query."""
+    spans = tiers.cover(to_ms(range_.start), to_ms(range_.end), key_values.horizons(session))
+    ids = select(ServiceRow.id)
+    within = (
+        col(RollupRow.service_id).in_(ids)
+        & (col(RollupRow.tier) == span.tier)
+        & col(RollupRow.bucket_ms).between(span.start_ms, span.end_ms - 1)
+        for span in spans
+    )
+    columns = select(RollupRow.service_id, RollupRow.origin, RollupRow.bucket_ms, RollupRow.cells)
+    names = dict(session.exec(select(ServiceRow.id, ServiceRow.name)).all())
+    read: dict[str, dict[Origin, _Buckets]] = {service: defaultdict(list) for service in prefer}
+    for service_id, origin, bucket_ms, cells in session.exec(columns.where(or_(*within), ~col(RollupRow.is_detail))):
+        if (service := names.get(service_id)) in read:
+            read[service][Origin(origin)].append((bucket_ms, decode_cells(cells)))
+    used = Range(from_ms(spans[0].start_ms), from_ms(spans[-1].end_ms))
+    chosen = {service: _from_one_origin(by_origin, prefer[service]) for service, by_origin in read.items()}
+    return {service: Totals(used, origin, Tally(_cells(buckets))) for service, (origin, buckets) in chosen.items()}
+
+
+def timeline(
+    session: Session, service: str, range_: Range, *, points: int = 150, prefer: str | None = None, detail: bool = False
+) -> Timeline:
+    step_s, span = tiers.steps(to_ms(range_.start), to_ms(range_.end), key_values.horizons(session), points)
+    origin, buckets = read_spans(session, service, [span], prefer, detail)
+    steps: dict[int, list[Cell]] = {ms: [] for ms in range(span.start_ms, span.end_ms, step_s * 1000)}
+    for bucket_ms, cells in buckets:
+        steps[tiers.floor_to(bucket_ms, step_s)] += cells
+    used = Range(from_ms(span.start_ms), from_ms(span.end_ms))
+    times = [from_ms(ms) for ms in steps]
+    return Timeline(used, origin, timedelta(seconds=step_s), times, [Tally(cells) for cells in steps.values()])
+
+
+def last_traffic(session: Session, service: str) -> datetime | None:
+    """The end of the newest bucket that holds traffic, in the finest tier that has one."""
+    service_id = catalog.service_id(session, service)
+    for tier in tiers.TIERS:
+        newest_ms = session.exec(
+            select(RollupRow.bucket_ms)
+            .where(RollupRow.service_id == service_id, RollupRow.tier == tier, ~col(RollupRow.is_detail))
+            .order_by(col(RollupRow.bucket_ms).desc())
+            .limit(1)
+        ).first()
+        if newest_ms is not None:
+            return from_ms(newest_ms + tier * 1000)
+    return None
+
+
+def read_spans(
+    session: Session, service: str, spans: Sequence[tiers.Span], prefer: str | None, detail: bool = False
+) -> tuple[Origin | None, _Buckets]:
+    """The buckets by their start, in no order. A start repeats where several origins have something to add."""
+    service_id = catalog.service_id(session, service)
+    within = (
+        (col(RollupRow.service_id) == service_id)
+        & (col(RollupRow.tier) == span.tier)
+        & col(RollupRow.bucket_ms).between(span.start_ms, span.end_ms - 1)
+        for span in spans
+    )
+    query = select(RollupRow.origin, RollupRow.bucket_ms, RollupRow.cells).where(or_(*within))
+    by_origin: dict[Origin, _Buckets] = defaultdict(list)
+    for origin, bucket_ms, cells in session.exec(query if detail else query.where(~col(RollupRow.is_detail))):
+        by_origin[Origin(origin)].append((bucket_ms, decode_cells(cells)))
+    return _from_one_origin(by_origin, prefer)
+
+
+def _from_one_origin(by_origin: dict[Origin, _Buckets], prefer: str | None) -> tuple[Origin | None, _Buckets]:
+    """Traffic from one origin. The others add health checks, and the scores that no origin before them has."""
+    order = sorted(by_origin)
+    traffic = {Metric.ANSWERED, Metric.FAILED}
+    chosen = next(
+        (
+            origin
+            for origin in order
+            if prefer in (None, origin.label) and any(cell.metric in traffic for cell in _cells(by_origin[origin]))
+        ),
+        None,
+    )
+    # With no traffic there may still be shadow calls, and only records hold those.
+    main = Origin.RECORDS if chosen is None and prefer in (None, Origin.RECORDS.label) else chosen
+    buckets = [*by_origin.pop(Origin.CHECKS, []), *(by_origin.pop(main, []) if main is not None else [])]
+    for origin in sorted(by_origin):
+        taken = {cell.label for cell in _cells(buckets) if cell.metric == Metric.SCORE}
+        buckets += [
+            (ms, [cell for cell in cells if cell.metric == Metric.SCORE and cell.label not in taken])
+            for ms, cells in by_origin[origin]
+        ]
+    return chosen, buckets
+
+
+def _cells(buckets: _Buckets) -> Iterable[Cell]:
+    return (cell for _, cells in buckets for cell in cells)

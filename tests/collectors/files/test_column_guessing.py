@@ -1,0 +1,73 @@
+import pytest
+
+from collectors.files.errors import BadFile
+from model.records import Score
+from tests.collectors.files.reading import items, read
+
+RAGAS = """\
+,request_id,user_input,retrieved_contexts,response,faithfulness,factual_correctness(mode=f1)
+0,r1,"Why, though?","['one', 'two']","Because.
+Twice.",0.5,1.0
+1,r2,How?,[],So.,,0.25
+"""
+
+
+def test_a_ragas_result_is_a_score_file_with_no_options():
+    assert items(RAGAS) == [
+        Score("svc", "r1", "faithfulness", 0.5),
+        Score("svc", "r1", "factual_correctness", 1),
+        Score("svc", "r2", "factual_correctness", 0.25),
+    ]
+
+
+def test_naming_scores_takes_those_alone():
+    content = RAGAS.replace("request_id", "rid")
+    assert items(content, maps=["request_id=rid"], scores=["f=Faithfulness"]) == [Score("svc", "r1", "f", 0.5)]
+
+
+def test_a_score_file_can_have_one_score_to_a_row():
+    found, report = read("id,request_id,name,value\n1,r1,helpful,4\n2,r2,helpful,(Failed)\n3,,helpful,2\n")
+    assert found == [Score("svc", "r1", "helpful", 4)]
+    assert (report.unscored, report.reasons) == ({"helpful": 1}, ["line 4: the request's id is empty"])
+
+
+def test_a_column_named_in_seconds_needs_no_map():
+    assert items("path,Latency (s)\np,1.5\n")[0].latency_ms == 1500
+
+
+def test_a_column_named_time_can_be_the_latency():
+    [found] = items("path,time\np,1.5\n", maps=["latency_ms=time:s"])
+    assert (found.latency_ms, found.time) == (1500, None)
+
+
+def test_the_given_path_is_for_rows_that_name_none_unless_the_column_is_ignored():
+    content = "path,latency_ms\n/chat,1\n,2\n"
+    assert [each.path for each in items(content, path="primary")] == ["/chat", "primary"]
+    assert [each.path for each in items(content, path="primary", maps=["path="])] == ["primary", "primary"]
+
+
+def test_a_status_column_marks_only_failures_as_errors():
+    found = items("path,latency_ms,status\np,1,200\np,1,ok\np,1,503\np,1,-1\n", maps=["error=status"])
+    assert [each.error for each in found] == [None, None, "503", "-1"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("path,latency\np,1\n", {}, r"give --map latency_ms=latency, with :s .* columns are 'path', 'latency'"),
+        ("latency_ms\n1\n", {}, "give --path NAME or --map path=COLUMN"),
+        ("user_input,faithfulness\nq,1\n", {}, "A score file needs a request_id column"),
+        ("path,latency_ms\np,1\n", {"maps": ["total_ms=waited"]}, "--map: no column is named 'waited'"),
+        ('{"path": "p", "latency_ms": 1}', {"scores": ["f=judge"]}, "--score: no column is named 'judge'"),
+        ("path,LatencyMs,Latency (ms)\np,1,2\n", {}, "could both be latency_ms"),
+        ("", {"maps": ["latency=x"]}, "'latency' is not a field"),
+        ("", {"maps": ["latency_ms"]}, "write 'latency_ms' as FIELD=COLUMN"),
+        ("", {"maps": ["path=x:s"]}, "path is not a duration"),
+        ("", {"maps": ["path=x", "path=y"]}, "names 'path' twice"),
+        ("", {"zone": "Mars/Olympus"}, "--timezone: 'Mars/Olympus' is not known"),
+        ("", {"path": "x" * 300}, "path must have at most 200 characters"),
+    ],
+)
+def test_what_is_missing_or_wrong_is_named_with_its_fix(content, options, message):
+    with pytest.raises(BadFile, match=message):
+        items(content, **options)

@@ -1,0 +1,196 @@
+import asyncio
+import re
+from contextlib import closing
+
+import pytest
+
+from store.engine.database import Store
+from tests.support.outside.prometheus import Exporter
+from tests.support.outside.sites import Page
+from tests.support.polling import Polling
+from tests.support.programs import public_data
+
+OWN = 'queries = { answered = "calls_total" }\n'
+PRIMARY, FALLBACK = 'calls_total{path="primary"}', 'calls_total{path="fallback"}'
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    with closing(Store(str(tmp_path / "store.db"))) as opened:
+        yield opened
+
+
+@pytest.fixture
+def app():
+    with Exporter() as running:
+        yield running
+
+
+def config(rest, *apps):
+    return f'[[scrape]]\nservice = "app"\ntimeout_s = 60\nurls = {[f"{app.url}/metrics" for app in apps]}\n{rest}\n'
+
+
+def from_zero(store, app, rest, text):
+    """Scrapes the page with all its counters at zero, and then as it is."""
+    polling = Polling(store, config(rest, app))
+    for page in (re.sub(r"(?m)^([^#].*) \S+$", r"\1 0", text), text):
+        app.pages["/metrics"] = Page(page)
+        [source] = polling.poll()
+    return polling, source
+
+
+def test_readings_across_a_reset_and_restarts_of_the_server_are_counted_once(store, app):
+    counts = []
+    for reading in (1_000_000, 1_000_010, 3, 8):
+        app.series[PRIMARY] = reading
+        restarted = Polling(store, config(OWN, app))
+        restarted.poll()
+        counts.append(restarted.summary().requests)
+    assert counts == [0, 10, 13, 18]
+
+
+def test_of_two_servers_that_poll_at_once_only_one_counts(store, app):
+    first, second = Polling(store, config(OWN, app)), Polling(store, config(OWN, app))
+    app.series[PRIMARY] = 100
+    first.poll()
+    app.series[PRIMARY] = 110
+
+    def let_the_other_in(request):
+        app.pages["/metrics"] = serve
+        asyncio.run(second.pollers[0].once())
+        return serve(request)
+
+    serve, app.pages["/metrics"] = app.pages["/metrics"], let_the_other_in
+    first.poll()
+    assert first.answered() == {"primary": 10}
+
+
+def test_one_replica_that_fails_costs_only_its_own_counts_and_only_for_a_while(sqlite, app):
+    with Exporter({PRIMARY: 500}) as other:
+        polling = Polling(sqlite, config(OWN, app, other))
+        polling.poll()
+        serve, other.pages["/metrics"] = other.pages["/metrics"], Page("", 500)
+        app.series[FALLBACK], other.series[PRIMARY] = 4, 506
+        [source] = polling.poll()
+        assert source.error == f"127.0.0.1:{other.port}: HTTP 500: Internal Server Error"
+        assert (source.checks[0].status, polling.answered()) == ("degraded", {"fallback": 4})
+        other.pages["/metrics"] = serve
+        polling.poll()
+    assert polling.summary().fallback_share == pytest.approx(0.4)
+
+
+def test_own_metrics_give_shares_causes_estimated_latency_scores_and_states(sqlite, app):
+    rest = """
+    path_label = "route"
+    paths = { primary = ["rerank", "rerank-v2"] }
+    [scrape.queries]
+    answered = 'calls_total{ok="yes"}'
+    failed = 'calls_total{ok="no"}'
+    missed = "misses_total"
+    latency = "wait_seconds"
+    breaker_state = "breaker"
+    scores = { faithfulness = "faith", stars = { metric = "stars", low = 1, high = 5 }, rank = "stars" }
+    """
+    text = """calls_total{route="rerank",ok="yes"} 40\ncalls_total{route="rerank-v2",ok="yes"} 20
+calls_total{route="plain",ok="yes"} 30\ncalls_total{ok="no"} 10\nmisses_total{route="rerank",cause="deadline"} 40
+wait_seconds_bucket{route="rerank",le="0.5"} 0\nwait_seconds_bucket{route="rerank",le="1"} 60
+wait_seconds_bucket{route="rerank",le="+Inf"} 60\nbreaker{route="rerank"} 2\nbreaker{route="plain"} 0
+faith_count{route="rerank"} 30\nfaith_sum{route="rerank"} 27\nfaith_count{route="plain"} 30\nfaith_sum{route="plain"} 26
+stars_count{route="rerank"} 10\nstars_sum{route="rerank"} 42\n"""
+    polling, source = from_zero(sqlite, app, rest, text)
+    summary = polling.summary()
+    primary = summary.paths["primary"]
+    assert (summary.source, summary.estimated, summary.requests) == ("prometheus", True, 100)
+    assert (summary.primary_share, summary.fallback_share, summary.failed_share) == pytest.approx((0.6, 0.3, 0.1))
+    assert primary.causes == {"deadline": 40}
+    assert (primary.latency_ms.p50, primary.latency_ms.bounds["p50"]) == (pytest.approx(750), (500, 1000))
+    assert {name: each.mean for name, each in primary.scores.items()} == pytest.approx(
+        {"faithfulness": 0.9, "stars": 4.2}
+    )
+    assert summary.paths["plain"].scores["faithfulness"].versus_primary == "unclear"
+    assert polling.breakers() == {"primary": "half_open", "plain": "closed"}
+    assert source.notes == ("rank lies outside 0 to 1 and is left out; set its low and high",)
+
+
+def test_envoys_capture_gives_each_call_one_cause_and_no_share(sqlite, app):
+    polling, _ = from_zero(sqlite, app, 'preset = "envoy"', public_data("envoy", "stats_ejected.prom").read_text())
+    summary = polling.summary()
+    assert polling.answered() == {"llm_primary": 16, "llm_fallback": 20}
+    assert summary.paths["llm_primary"].causes == {"error": 2, "breaker_open": 2, "forced_open": 1, "deadline": 1}
+    assert (summary.fallback_share, summary.failed_share) == (None, None)
+    assert polling.breakers() == {"llm_primary": "forced open", "llm_fallback": "closed", "reranker": "closed"}
+
+
+@pytest.mark.parametrize(("capture", "state"), [("stats_healthy.prom", "closed"), ("stats_ejected.prom", "open")])
+def test_an_envoy_cluster_with_every_host_ejected_is_open(sqlite, app, capture, state):
+    app.pages["/metrics"] = Page(public_data("envoy", capture).read_text())
+    polling = Polling(sqlite, config('preset = "envoy"', app))
+    polling.poll()
+    assert polling.breakers()["llm_primary"] == state
+
+
+def test_attempts_give_a_share_once_the_user_says_that_each_request_makes_one(sqlite, app):
+    rest = 'preset = "envoy"\ncounts = "requests"\npaths = { primary = "llm_primary" }\n'
+    rest += "selector = 'envoy_cluster_name=~\"llm_.*\"'"
+    polling, _ = from_zero(sqlite, app, rest, public_data("envoy", "stats_ejected.prom").read_text())
+    summary = polling.summary()
+    assert (summary.requests, summary.failed, summary.fallback_share) == (42, 6, pytest.approx(20 / 42))
+
+
+def test_resilience4js_capture_is_read_and_refusals_alone_are_traffic(sqlite, app):
+    text = public_data("metrics", "resilience4j_metrics.txt").read_text()
+    polling, _ = from_zero(sqlite, app, 'preset = "resilience4j"', text)
+    assert polling.breakers() == {"backendA": "closed"}
+    assert polling.summary().paths["backendA"].causes == {"breaker_open": 1}
+
+
+def test_vllms_capture_is_read_and_aborts_are_no_answers(sqlite, app):
+    text = re.sub(r"(request_success_total.*) 0.0", r"\1 5", public_data("metrics", "vllm_metrics.txt").read_text())
+    polling, source = from_zero(sqlite, app, 'preset = "vllm"', text)
+    assert (source.found, polling.answered()) == (
+        "3 series; paths Qwen/Qwen1.5-0.5B-Chat",
+        {"Qwen/Qwen1.5-0.5B-Chat": 10},
+    )
+
+
+def test_litellm_gives_a_share_and_its_state_1_is_not_half_open(sqlite, app):
+    text = """litellm_deployment_success_responses_total{litellm_model_name="big",user="None"} 7
+litellm_deployment_success_responses_created{litellm_model_name="big",user="None"} 1.7e9
+litellm_deployment_success_responses_total{litellm_model_name="small"} 2
+litellm_deployment_failure_responses_total{litellm_model_name="big",exception_class="Quota",exception_status="429"} 3
+litellm_proxy_failed_requests_metric_total{requested_model="chat",exception_class="None"} 1
+litellm_request_total_latency_metric_bucket{model="big",le="2.0"} 7
+litellm_request_total_latency_metric_bucket{model="big",le="+Inf"} 7
+litellm_deployment_state{litellm_model_name="big"} 2\nlitellm_deployment_state{litellm_model_name="small"} 1\n"""
+    polling, _ = from_zero(sqlite, app, 'preset = "litellm"\npaths = { primary = "big" }', text)
+    summary = polling.summary()
+    assert (summary.primary_share, summary.fallback_share, summary.failed_share) == pytest.approx((0.7, 0.2, 0.1))
+    assert summary.paths["primary"].errors == {"Quota 429": 3}
+    assert summary.paths["primary"].latency_ms.bounds["p95"] == (0, 2000)
+    assert polling.breakers() == {"primary": "open", "small": "closed"}
+
+
+def test_two_systems_that_see_the_same_calls_are_not_summed(sqlite, app):
+    polling = Polling(sqlite, config('preset = "envoy"', app) + config('preset = "resilience4j"', app))
+    app.series['resilience4j_circuitbreaker_state{name="llm",state="open"}'] = 1
+    polling.poll()
+    app.series['envoy_cluster_upstream_rq{envoy_cluster_name="llm",envoy_response_code="200"}'] = 5
+    app.series['resilience4j_circuitbreaker_calls_seconds_count{name="llm",kind="successful"}'] = 5
+    _, second = polling.poll()
+    assert (polling.answered(), polling.breakers()) == ({"llm": 5}, {"llm": "open"})
+    assert "envoy metrics counts the same ones" in second.notes[0]
+
+
+def test_paths_past_the_limit_are_counted_together(sqlite, app):
+    text = "".join(f'calls_total{{path="p{n}"}} 1\n' for n in range(130))
+    polling, source = from_zero(sqlite, app, OWN, text)
+    assert (polling.summary().requests, polling.answered()["other"]) == (130, 30)
+    assert "limit of 100 path names" in source.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("page", "error"), [("<html></html>", "no series fits calls_total"), ("calls_total{a= 1", "not in Prometheus's")]
+)
+def test_a_page_without_the_metrics_says_so(sqlite, app, page, error):
+    app.pages["/metrics"] = Page(page)
+    assert error in Polling(sqlite, config(OWN, app)).poll()[0].error

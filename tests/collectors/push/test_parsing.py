@@ -1,0 +1,62 @@
+import gzip
+import json
+
+import pytest
+
+from collectors.push.bodies import TooLarge, Unreadable
+from collectors.push.parsing import read_batch
+from model import limits
+from model.records import Record
+
+GOOD = {"service": "rag", "path": "primary", "latency_ms": 5}
+ARRAY = json.dumps([GOOD, GOOD]).encode()
+LINES = (json.dumps(GOOD) + "\n").encode() * 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        ARRAY,
+        LINES,
+        gzip.compress(ARRAY),
+        gzip.compress(LINES[: len(LINES) // 2]) * 2,
+        b"\xef\xbb\xbf" + ARRAY,
+        b"\r\n" + LINES.replace(b"\n", b"\r\n\r\n"),
+        json.dumps([{**GOOD, "id": None, "error": "", "scores": None, "from_a_newer_sdk": {"x": [1]}}] * 2).encode(),
+    ],
+    ids=range(7),
+)
+def test_every_way_to_write_a_batch_gives_the_same_records(body):
+    assert read_batch(body, Record) == [Record(**GOOD)] * 2
+
+
+def test_a_broken_line_costs_only_itself():
+    assert read_batch(LINES + b'{"service": "cut sh\n' + LINES, Record)[1:4] == [
+        Record(**GOOD),
+        "the line is not JSON",
+        Record(**GOOD),
+    ]
+
+
+@pytest.mark.parametrize("body", [b"hello", b"42", ARRAY[:-1], b"\xff\xfe", gzip.compress(ARRAY)[:-9]], ids=range(5))
+def test_a_body_that_makes_no_sense_is_unreadable(body):
+    with pytest.raises(Unreadable):
+        read_batch(body, Record)
+
+
+def test_nesting_is_limited_but_brackets_in_text_do_not_count():
+    with pytest.raises(Unreadable, match="limit of 32 levels"):
+        read_batch(b"[" * 1_000_000, Record)
+
+    path = '\\"' + "[" * 100
+    assert read_batch(json.dumps([{**GOOD, "path": path}]).encode(), Record)[0].path == path
+
+
+def test_size_is_limited_after_gunzip_too():
+    with pytest.raises(TooLarge, match="16 MiB"):
+        read_batch(gzip.compress(b" " * (limits.BODY_BYTES + 1), 1), Record)
+
+
+def test_the_number_of_items_is_limited():
+    with pytest.raises(TooLarge, match="10,000 items"):
+        read_batch(LINES * 5001, Record)

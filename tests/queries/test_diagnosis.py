@@ -1,0 +1,190 @@
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from model.config.services import ServiceSettings
+from model.times import Range
+from queries.diagnosis.headline import diagnosis
+from tests.support import stored
+from tests.support.stored import NOW, add, ago, later, report
+from tests.support.traffic import fallen, missed, served, sqlite_only, steady  # noqa: F401
+
+LATELY = Range(ago(minutes=15), NOW)
+
+
+def diagnosed(store, range_=LATELY, now=NOW, **settings):
+    with stored.view(store, now) as view:
+        view.settings = ServiceSettings(**settings)
+        return diagnosis(view, range_)
+
+
+def test_it_says_what_happened_since_when_what_it_costs_and_what_to_try(console):
+    store = console.plane.store
+    add(store, served(600, 600, ago(seconds=185), needs_ms=(300, 500)))
+    add(store, served(1000, 185, needs_ms=(620, 920), finish_rate=0.3))
+    found = diagnosed(store)
+    assert found.text(ZoneInfo("Asia/Kolkata")) == (
+        "40% of requests fell back since 17:27. "
+        "primary runs past its 800 ms deadline; calls left to finish take about 850 ms. "
+        "Faithfulness is 0.70 on fallback against 0.90. Those users wait about 1,100 ms against 710 ms. "
+        "At 920 ms about 0% would fall back, with a p95 wait of 902 ms. "
+        "Add capacity to primary, or give it less work per request."
+    )
+    assert (found.main.kind, found.main.severity, found.main.deadline_ms, found.others) == (
+        "deadline",
+        "warning",
+        920,
+        (),
+    )
+
+
+def test_just_after_the_cure_it_says_what_to_expect(console):
+    add(console.plane.store, served(1000, 185, needs_ms=(620, 920), finish_rate=0.3))
+    console.deadline(1000)
+    main = diagnosed(console.plane.store, now=later(seconds=2)).main
+    assert main.advice.startswith("With the change to 1,000 ms, about 0% should fall back from here on. Add")
+    assert main.cause.startswith("primary runs past its deadline, which is now 1,000 ms;")
+    assert main.deadline_ms is None
+
+
+def test_a_deadline_is_weighed_against_the_live_one_when_the_trouble_spans_two(console):
+    store, slow = console.plane.store, {"needs_ms": (400, 1400), "finish_rate": 1}
+    add(store, served(200, 90, ago(seconds=30), deadline_ms=950, **slow) + served(40, 30, **slow))
+    main = diagnosed(store, objectives={"wait_ms": 1330}).main
+    assert main.advice.startswith("At 1,000 ms about 40% would fall back")
+
+
+def test_it_offers_no_deadline_that_would_make_users_wait_too_long(console):
+    add(console.plane.store, served(1000, 185, needs_ms=(100, 700), finish_rate=0.3))
+    add(console.plane.store, served(600, 185, needs_ms=(9000, 9500), finish_rate=0.3))
+    main = diagnosed(console.plane.store).main
+    assert main.advice.endswith("A longer deadline would help little, or make users wait too long.")
+    assert main.deadline_ms is None
+
+
+def test_with_no_finished_calls_it_promises_nothing_of_a_longer_deadline(store):
+    add(store, served(200, 60))
+    main = diagnosed(store).main
+    assert (main.deadline_ms, "finish_rate" in main.advice) == (None, True)
+
+
+def test_it_says_so_when_all_is_well(store):
+    add(store, served(200, 60, needs_ms=(100, 300)))
+    assert diagnosed(store).text().startswith("All is well. primary answered 100% of the last 200 requests")
+
+
+def test_no_data_and_silence_are_never_well(console):
+    store = console.plane.store
+    assert (diagnosed(store).main.kind, diagnosed(store).main.severity) == ("no_data", "unknown")
+    add(store, steady(100, 60, ago(hours=26)))
+    assert diagnosed(store).main.title(now=NOW) == "No requests since 9 Mar 10:00."
+    add(store, steady(100, 60, ago(minutes=8)))
+    assert (
+        diagnosed(store).text()
+        == "No requests since 11:52. Its instances still report, so check what sends it traffic."
+    )
+
+
+def test_one_error_on_a_quiet_service_is_neither_trouble_nor_well(store):
+    add(store, steady(2, 200) + steady(1, 10, error="Timeout"))
+    assert diagnosed(store).text() == "Too few requests to judge. Of 3 requests, 0 fell back and 1 got no answer."
+
+
+def test_a_total_outage_is_critical_though_nothing_falls_back(store):
+    add(store, steady(50, 60, error="AuthenticationError 401"))
+    main = diagnosed(store).main
+    assert (main.kind, main.severity, main.headline) == ("errors", "critical", "100% of requests got no answer")
+    assert "AuthenticationError 401" in main.cause
+    assert "key" in main.advice
+
+
+@pytest.mark.parametrize(
+    ("earlier", "kind", "says"),
+    [
+        ([missed("empty", 5)], "empty", "index"),
+        ([missed("saturated")], "saturated", "thread"),
+        ([missed("budget", 200)], "budget", "caller's own deadline"),
+        ([missed("breaker_open")], "breaker_open", "The breaker of primary is open"),
+        ([missed("moderated")], "unexplained", '"moderated"'),
+        ([], "unexplained", "earlier_attempts"),
+    ],
+)
+def test_the_advice_fits_the_cause(store, earlier, kind, says):
+    add(store, steady(50, 60) + steady(50, 60, path="fallback", earlier_attempts=earlier))
+    assert diagnosed(store).main.kind == kind
+    assert says in diagnosed(store).text()
+
+
+def test_the_slow_stage_is_blamed_and_not_the_one_that_was_running_at_the_deadline(store):
+    stages = [{"name": "rerank", "latency_ms": 700}, {"name": "llm", "latency_ms": 100, "cause": "deadline"}]
+    add(store, steady(50, 60) + fallen(50, 60, missed("deadline", 800, stages=stages)))
+    main = diagnosed(store).main
+    assert (main.stage, "shrink the rerank pool" in main.advice) == ("rerank", True)
+
+
+def test_an_override_is_named_with_who_and_why(console):
+    console.wait(-60)
+    console.breaker("open", "rerank")
+    add(console.plane.store, fallen(50, 60, missed("forced_open")))
+    main = diagnosed(console.plane.store).main
+    assert (main.kind, main.cause, main.stage) == ("forced_open", 'local forced rerank open: "test".', "rerank")
+
+
+def test_requests_that_the_app_sends_past_the_primary_are_no_trouble(store):
+    add(store, steady(50, 60) + fallen(50, 60, missed("skipped")))
+    assert diagnosed(store).main.kind == "well"
+
+
+def test_the_objectives_decide_what_is_trouble(store):
+    add(store, steady(70, 60, latency_ms=700) + fallen(30, 60))
+    assert diagnosed(store, objectives={"on_primary": 0.6}).main.kind == "well"
+    slow = diagnosed(store, objectives={"on_primary": 0.6, "wait_ms": 1000}).main
+    assert (slow.headline, slow.path) == ("30% of requests waited over 1,000 ms", "fallback")
+
+
+def test_an_incident_that_follows_another_has_its_own_cause_and_start(store):
+    add(store, fallen(600, 300, end=ago(seconds=65)) + fallen(130, 65, missed("error", 20, error="APIError 429")))
+    found = diagnosed(store)
+    assert (found.main.kind, found.main.since) == ("provider_limit", ago(seconds=65))
+    assert [(each.kind, each.until) for each in found.others] == [("deadline", ago(seconds=65))]
+
+
+def test_a_long_incident_is_traced_back_to_its_start(store):
+    add(store, steady(600, 3600, ago(hours=2, seconds=5)) + fallen(1200, 7205))
+    assert diagnosed(store).main.since == ago(hours=2, seconds=5)
+
+
+def test_trouble_that_is_over_is_told_apart_from_now_and_leads_a_range_in_the_past(store):
+    add(store, steady(300, 300, ago(seconds=485)) + fallen(180, 180, end=ago(seconds=305)) + steady(305, 305))
+    found = diagnosed(store)
+    assert found.main.kind == "well"
+    assert [each.title() for each in found.others] == ["100% of requests fell back from 11:52 to 11:55."]
+    assert diagnosed(store, now=later(hours=1)).main.title() == "100% of requests fell back from 11:52 to 11:55."
+    calm = diagnosed(store, Range(ago(minutes=4), NOW), later(hours=1)).main
+    assert (calm.kind, calm.headline) == ("well", "No trouble with the traffic in this range")
+    assert diagnosed(store, Range(ago(days=2), ago(days=1))).main.kind == "no_data"
+
+
+def test_shadow_calls_show_a_dead_fallback_while_the_primary_answers_everything(console):
+    shadow = {"kind": "shadow", "path": "fallback"}
+    add(console.plane.store, steady(600, 600) + steady(30, 300, ago(minutes=5), **shadow))
+    add(console.plane.store, steady(30, 280, cause="empty", **shadow))
+    main = diagnosed(console.plane.store).main
+    assert (main.kind, main.path, main.headline) == ("empty", "fallback", "fallback has answered none of 30 calls")
+
+
+def test_a_cache_that_always_missed_often_is_not_called_dead(console):
+    shadow = {"kind": "shadow", "path": "fallback"}
+    hits, misses = steady(20, 540, ago(minutes=1), **shadow), steady(80, 600, cause="empty", **shadow)
+    add(console.plane.store, steady(600, 600) + hits + misses)
+    assert diagnosed(console.plane.store).main.kind == "well"
+
+
+def test_a_failed_check_and_an_open_breaker_are_not_well(store):
+    add(store, steady(100, 60))
+    checks = [{"name": "qdrant", "status": "down", "error": "ConnectError"}]
+    report(store, "pod", NOW - timedelta(seconds=1), checks=checks, breakers=[{"name": "llm", "state": "open"}])
+    found = diagnosed(store)
+    assert (found.main.headline, found.main.severity) == ("The health check qdrant is down", "critical")
+    assert [each.headline for each in found.others] == ["The breaker of llm is open on 1 of 1 instance"]

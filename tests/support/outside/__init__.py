@@ -1,0 +1,1 @@
+"""Outside programs, real or mocked, that tests start on loopback."""
