@@ -27,7 +27,7 @@ import breakerboard as bb
 from benchmarks.support import report, traffic
 from benchmarks.support.memory import peak_mb
 from benchmarks.support.viewer import viewer
-from breakerboard._settings import Settings
+from breakerboard._settings import LiveSettings
 from tests.support.servers import Server
 from tests.support.waiting import eventually
 
@@ -37,15 +37,15 @@ PROCESSES = multiprocessing.get_context("spawn")
 
 
 def instance(url: str, applied: "Queue[float]", stop: Event) -> None:
-    take = Settings.take
+    take = LiveSettings.take
 
-    def take_and_tell(settings: Settings, config: Any, source: Any) -> None:
+    def take_and_tell(settings: LiveSettings, config: Any, source: Any) -> None:
         take(settings, config, source)
         if config.version:
             applied.put(time.monotonic())
 
     # Watching `config_version` in a loop would take the CPU from what is measured.
-    Settings.take = take_and_tell  # type: ignore[method-assign, assignment]
+    LiveSettings.take = take_and_tell  # type: ignore[method-assign, assignment]
     service = bb.Service(traffic.SERVICE, paths=[bb.Path("primary", deadline_ms=800)], url=url)
     stop.wait()
     service.close()

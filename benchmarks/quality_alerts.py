@@ -20,7 +20,7 @@ import numpy as np
 from benchmarks.support import report
 from insights.quality.score_watch import BASELINE
 from insights.stats import means
-from insights.stats.drift_test import Numbers, ScoreSeries
+from insights.stats.drift_test import FloatArray, ScoreSeries
 from model.rollups.tally import Stat
 from model.rollups.tiers import TIERS
 from model.times import from_ms
@@ -33,7 +33,7 @@ _BASELINE_MS = BASELINE // timedelta(milliseconds=1)
 _KEPT_WHOLE = dict.fromkeys(TIERS, -_BASELINE_MS)
 
 
-def groundedness(folder: Path, run: str) -> Numbers:
+def groundedness(folder: Path, run: str) -> FloatArray:
     with (folder / run / "scores.csv").open(newline="") as file:
         cells = [row["gpt_groundedness"] for row in csv.DictReader(file)]
     return np.array([float(cell) for cell in cells if cell != "(Failed)"])
@@ -44,10 +44,10 @@ class Stream:
     """One path's scores, from time 0."""
 
     times_ms: np.ndarray
-    values: Numbers
+    values: FloatArray
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator, pool: Numbers, per_minute: float, days: float) -> "Stream":
+    def drawn(cls, rng: np.random.Generator, pool: FloatArray, per_minute: float, days: float) -> "Stream":
         count = rng.poisson(per_minute * 1440 * days)
         return cls(np.sort(rng.integers(0, round(days * DAY_MS), count)), rng.choice(pool, count))
 
@@ -70,7 +70,7 @@ class Stream:
         )
 
 
-def false_alerts(pool: Numbers, seed: int, days: float, per_minute: float = SCORES_A_MINUTE) -> int:
+def false_alerts(pool: FloatArray, seed: int, days: float, per_minute: float = SCORES_A_MINUTE) -> int:
     """From an empty store, so the first hours, with hardly any baseline, count too."""
     stream = Stream.drawn(np.random.default_rng([1, seed]), pool, per_minute, days)
     alerts, fall, ended_at = 0, None, None
@@ -84,7 +84,7 @@ def false_alerts(pool: Numbers, seed: int, days: float, per_minute: float = SCOR
     return alerts
 
 
-def plain_test_alerts(pool: Numbers, seed: int, days: float) -> int:
+def plain_test_alerts(pool: FloatArray, seed: int, days: float) -> int:
     """For comparison, on the same scores: a one-sided z-test at 5% of the last hour against the week before it."""
     stream = Stream.drawn(np.random.default_rng([1, seed]), pool, SCORES_A_MINUTE, days)
     now_ms = np.arange(120 * MINUTE_MS, round(days * DAY_MS), MINUTE_MS)
@@ -97,7 +97,7 @@ def plain_test_alerts(pool: Numbers, seed: int, days: float) -> int:
 
 
 def scores_to_catch_and_clear(
-    pool: Numbers, seed: int, per_minute: float, baseline_days: float = 7
+    pool: FloatArray, seed: int, per_minute: float, baseline_days: float = 7
 ) -> tuple[float, float]:
     """How many spoiled scores it takes to fire, and how many sound ones to end once the cause is mended.
 
@@ -122,7 +122,7 @@ def scores_to_catch_and_clear(
     return caught, np.inf
 
 
-def baseline_verdicts(folder: Path) -> list[means.Verdict]:
+def baseline_verdicts(folder: Path) -> list[means.Comparison]:
     """Two runs of the same app, each compared with the other."""
     runs = [groundedness(folder, name) for name in ("baseline_1", "baseline_2")]
     first, second = (Stat(len(run), float(run.sum()), float(run @ run)) for run in runs)

@@ -25,13 +25,13 @@ import numpy as np
 from benchmarks.support import report
 from breakerboard import BreakerSettings
 from breakerboard._policies.breaker import TUNED, Breaker
-from breakerboard._settings import Settings
+from breakerboard._settings import LiveSettings
 from breakerboard.testing import FakeClock
-from controlplane.auth import LOCAL
 from controlplane.plane import ControlPlane
+from model.access import LOCAL
 from model.changes.forecasts import Estimate
 from model.records import Attempt, Record
-from model.reports import DeclaredPath, DeclaredSetting, Report, Reporter
+from model.reports import DeclaredPath, DeclaredSetting, ReceivedReport, Report
 from model.times import Range
 from queries.whatif.deadline import WhatIf, deadline_preview
 from store.engine.database import Store
@@ -114,7 +114,7 @@ def serve(chain: Chain, deadline_ms: float, rng: np.random.Generator) -> Traffic
     needs_ms, fallback_ms = rng.choice(chain.primary_ms, REQUESTS), rng.choice(chain.fallback_ms, REQUESTS)
     turned_away = np.zeros(REQUESTS, bool)
     if chain.breaker:
-        breaker = Breaker("primary", chain.breaker, Settings(FakeClock()), lambda *_: None)
+        breaker = Breaker("primary", chain.breaker, LiveSettings(FakeClock()), lambda *_: None)
         for i in range(REQUESTS):
             permit = breaker.admit(i / _PER_S, i / _PER_S)
             turned_away[i] = isinstance(permit, str)
@@ -168,7 +168,7 @@ def _trials(
         ingest.add_records(session, list(_records(service, chain, live_ms, rng)), _NOW, store.retention)
         if chain.breaker or chain.budget_ms:
             latest_reports.save(
-                session, [Reporter(service, "instance", "one", _declaration(chain, live_ms), _NOW)], _NOW
+                session, [ReceivedReport(service, "instance", "one", _declaration(chain, live_ms), _NOW)], _NOW
             )
     with ControlPlane(store, clock=lambda: _NOW).view(LOCAL, service) as view:
         preview = deadline_preview(view, "primary", _RANGE)

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from collectors.otlp.config import OtlpRule
-from collectors.polling.endpoints import Endpoint, Name, OneUrl, Replicas, address
+from collectors.polling.endpoints import ConfigName, Endpoint, OneUrl, Replicas, address
 from collectors.prometheus.config import MetricsSource
 from collectors.prometheus.promql import Query
-from model.config.services import Section
+from model.config.fields import Section
 from model.times import parse_duration
 
 _RUNTIME_KEY = re.compile(r"[\w.|:/-]{1,300}", re.ASCII)
@@ -56,12 +56,12 @@ class ScrapeSource(MetricsSource, Replicas):
         return self
 
 
-class Target(Replicas):
+class TargetSettings(Replicas):
     """Something whose breakers the server forces."""
 
     interval_s: float = Field(default=5, gt=0, le=3600)
     # For each path, its breaker or cluster in the target. Others go by their own names.
-    paths: dict[Name, str] = {}
+    paths: dict[ConfigName, str] = {}
 
     @field_validator("paths")
     @classmethod
@@ -71,7 +71,7 @@ class Target(Replicas):
         return paths
 
 
-class Resilience4jTarget(Target):
+class Resilience4jTarget(TargetSettings):
     kind = "resilience4j"
 
 
@@ -92,7 +92,7 @@ def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         yield key, value
 
 
-class EnvoyTarget(Target):
+class EnvoyTarget(TargetSettings):
     kind = "envoy"
 
     # For each cluster or path, the runtime values that move its traffic elsewhere.

@@ -12,14 +12,14 @@ from typing import TypeVar
 from collectors.push.batching import Batcher
 from model.errors import LimitReached
 from model.records import Origin, Record, Score
-from model.reports import Reporter
+from model.reports import ReceivedReport
 from model.times import utc_now
 from store.engine.database import Store
 from store.fleet import latest_reports
 from store.requests import ingest, scores
-from store.requests.receipts import Outcome, Stored
+from store.requests.receipts import ItemResult, Stored
 
-Item = TypeVar("Item", Record, Score)
+T = TypeVar("T", Record, Score)
 
 # An operator's change may have to wait for one transaction, so they are kept short.
 _MOST_AT_ONCE = 1000
@@ -33,12 +33,12 @@ class Intake:
         self._store = store
         self._clock = clock
         batcher = partial(Batcher, most_at_once=_MOST_AT_ONCE, most_waiting=_MOST_WAITING)
-        self._records: dict[Origin, Batcher[Record, Outcome]] = {
+        self._records: dict[Origin, Batcher[Record, ItemResult]] = {
             origin: batcher(f"store-{origin.label}", partial(self._write_records, origin))
             for origin in (Origin.RECORDS, Origin.OTLP)
         }
-        self._scores: Batcher[Score, Outcome] = batcher("store-scores", self._write_scores)
-        self._reports: Batcher[Reporter, int | LimitReached] = Batcher(
+        self._scores: Batcher[Score, ItemResult] = batcher("store-scores", self._write_scores)
+        self._reports: Batcher[ReceivedReport, int | LimitReached] = Batcher(
             "store-reports", self._write_reports, most_at_once=200, most_waiting=10_000, gather_s=0.05
         )
         # Records and scores since the start: "accepted", "duplicate" and "rejected".
@@ -52,14 +52,14 @@ class Intake:
         """Lets a route refuse a body before it has spent anything on reading it."""
         self._records[origin].check_room()
 
-    async def add_records(self, items: Sequence[Record | str], origin: Origin = Origin.RECORDS) -> list[Outcome]:
+    async def add_records(self, items: Sequence[Record | str], origin: Origin = Origin.RECORDS) -> list[ItemResult]:
         """Text in `items` is a rejection that was already made, and keeps its place among the outcomes."""
         return await self._add(self._records[origin], items)
 
-    async def add_scores(self, items: Sequence[Score | str]) -> list[Outcome]:
+    async def add_scores(self, items: Sequence[Score | str]) -> list[ItemResult]:
         return await self._add(self._scores, items)
 
-    async def add_report(self, reporter: Reporter) -> int:
+    async def add_report(self, reporter: ReceivedReport) -> int:
         """Returns how many live instances the service has. Raises `LimitReached`."""
         [result] = await asyncio.wrap_future(self._reports.submit([reporter]))
         if isinstance(result, LimitReached):
@@ -72,7 +72,7 @@ class Intake:
         self._scores.close()
         self._reports.close()
 
-    async def _add(self, batcher: Batcher[Item, Outcome], items: Sequence[Item | str]) -> list[Outcome]:
+    async def _add(self, batcher: Batcher[T, ItemResult], items: Sequence[T | str]) -> list[ItemResult]:
         good = [item for item in items if not isinstance(item, str)]
         outcomes = await asyncio.wrap_future(batcher.submit(good)) if good else []
         if len(good) < len(items):
@@ -82,14 +82,14 @@ class Intake:
         self.counts.update(accepted=accepted, duplicate=duplicates, rejected=len(items) - accepted - duplicates)
         return outcomes
 
-    def _write_records(self, origin: Origin, records: list[Record]) -> list[Outcome]:
+    def _write_records(self, origin: Origin, records: list[Record]) -> list[ItemResult]:
         with self._store.write() as session:
             return ingest.add_records(session, records, self._clock(), self._store.retention, origin)
 
-    def _write_scores(self, batch: list[Score]) -> list[Outcome]:
+    def _write_scores(self, batch: list[Score]) -> list[ItemResult]:
         with self._store.write() as session:
             return scores.add_scores(session, batch, self._clock())
 
-    def _write_reports(self, reporters: list[Reporter]) -> list[int | LimitReached]:
+    def _write_reports(self, reporters: list[ReceivedReport]) -> list[int | LimitReached]:
         with self._store.write() as session:
             return latest_reports.save(session, reporters, self._clock())

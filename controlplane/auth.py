@@ -6,51 +6,14 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
 
-from controlplane.errors import Refused
+from model.access import LOCAL, Identity, Role
+from model.errors import Refused
 from store import tokens
 from store.engine.database import Store
 
-Role = Literal["app", "viewer", "operator"]
-ROLES: tuple[Role, ...] = get_args(Role)
-Action = Literal["send", "read", "change"]
-
-_ALLOWED: dict[str, tuple[Action, ...]] = {
-    "app": ("send",),
-    "viewer": ("read",),
-    "operator": ("send", "read", "change"),
-}
-_NEEDS = {"send": "the app role", "read": "the viewer or operator role", "change": "the operator role"}
 # How long a new or revoked token can go unnoticed.
 _FRESH_S = 0.1
-
-
-@dataclass(frozen=True, slots=True)
-class Identity:
-    name: str
-    role: str
-    # None stands for every service.
-    services: frozenset[str] | None = None
-    # False on a server with no sign-in, where the name is only what the caller says.
-    signed_in: bool = True
-
-    def may(self, action: Action, service: str | None = None) -> bool:
-        return action in _ALLOWED.get(self.role, ()) and (service is None or self.covers(service))
-
-    def covers(self, service: str) -> bool:
-        return self.services is None or service in self.services
-
-    def require(self, action: Action, service: str | None = None) -> None:
-        if not self.may(action):
-            raise Refused("forbidden", f"this needs {_NEEDS[action]}, and {self.name} has the {self.role} role")
-        if service is not None and not self.covers(service):
-            raise Refused("forbidden", f"{self.name} has no access to the service {service[:200]!r}")
-
-
-LOCAL = Identity("local", "operator", signed_in=False)
-# The actor of what the server does by itself.
-SERVER = Identity("Breakerboard", "operator")
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +43,7 @@ def identity_from_claims(claims: Mapping[str, object], grants: Sequence[Grant]) 
     raise Refused("forbidden", f"{name} has no role here; ask for one in the server's oidc.roles")
 
 
-class Gate:
+class Authenticator:
     """Turns a token into an identity. Until the first token is made, and without OIDC, everyone is `LOCAL`."""
 
     def __init__(self, store: Store, *, has_oidc: bool = False) -> None:
@@ -101,7 +64,7 @@ class Gate:
             self._tokens = {token.digest: token for token in tokens.every(session)}
         self._read_at = started
 
-    async def freshened(self) -> Gate:
+    async def freshened(self) -> Authenticator:
         """Callers share one reading, or a busy server would slow down further with a reading for each request."""
         if not self.is_fresh:
             if self._refreshing is None or self._refreshing.done():

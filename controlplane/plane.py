@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from controlplane.alerting.receivers import Receiver
-from controlplane.auth import Identity
+from model.access import Identity
+from model.changes.change import Change
 from model.changes.config_state import ConfigState
 from model.config.services import EVERY_SERVICE, ServiceSettings
 from model.times import utc_now
 from queries.service import ServiceView
 from store import catalog
-from store.changes.changelog import Change
 from store.engine.database import Store
 
 # Sees the service, the change about to be logged, and whether it is forced. Raises `Refused`, or returns warnings.
 # It runs inside the write's transaction, so it must not wait on anything outside.
-Vetter = Callable[[ServiceView, Change, bool], list[str]]
+ChangeCheck = Callable[[ServiceView, Change, bool], list[str]]
 # Called after the commit, from the thread that made the change.
 Listener = Callable[[str, ConfigState], None]
 
@@ -29,7 +29,7 @@ class ControlPlane:
     store: Store
     services: Mapping[str, ServiceSettings] = field(default_factory=dict)
     clock: Callable[[], datetime] = utc_now
-    vetters: list[Vetter] = field(default_factory=list)
+    vetters: list[ChangeCheck] = field(default_factory=list)
     listeners: list[Listener] = field(default_factory=list)
     receivers: list[Receiver] = field(default_factory=list)
 

@@ -6,7 +6,7 @@ To add a page, write `dashboard/pages/NAME.py` with a `draw(visit: Visit)`, and 
         def figures() -> None:
             with visit.view() as view:
                 summary = view.summary(visit.range())
-            markup.show(markup.heading(markup.name(visit.service)), words.share(summary.fallback_share))
+            markup.show(markup.heading(markup.name(visit.service)), formats.percent(summary.fallback_share))
 
         visit.live(figures)
 
@@ -28,8 +28,6 @@ from dataclasses import replace
 
 import streamlit as st
 
-from controlplane.auth import Identity
-from controlplane.errors import Refused
 from dashboard import dialogs, signin
 from dashboard.context import Context
 from dashboard.pages import alerts, changes, connect, controls, overview, requests, service, sources
@@ -41,7 +39,8 @@ from dashboard.streamlit_compat import url_widgets
 from dashboard.ui import markup, static
 from dashboard.ui.time_zone import Zone
 from dashboard.visit import REFRESH_S, Visit, explained, unreachable
-from model.errors import StoreUnavailable
+from model.access import Identity
+from model.errors import Refused, StoreUnavailable
 
 PAGES = (
     Page("Overview", "", overview.draw, service="none"),

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from collectors.config import SourceSettings
-from controlplane.auth import Gate, Grant
+from controlplane.auth import Authenticator, Grant
 from controlplane.plane import ControlPlane
 
 
 @dataclass(frozen=True, slots=True)
-class Incident:
+class DemoIncident:
     key: str
     title: str
     description: str
@@ -25,7 +25,7 @@ class DemoControls(Protocol):
     @property
     def service(self) -> str: ...
 
-    def incidents(self) -> Sequence[Incident]: ...
+    def incidents(self) -> Sequence[DemoIncident]: ...
 
     def set_incident(self, key: str, active: bool) -> None: ...
 
@@ -33,7 +33,7 @@ class DemoControls(Protocol):
 @dataclass(frozen=True, slots=True)
 class Context:
     plane: ControlPlane
-    gate: Gate
+    gate: Authenticator
     sources: SourceSettings
     # Where people and apps reach this server, with no slash at the end.
     url: str

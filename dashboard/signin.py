@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import streamlit as st
 
-from controlplane.auth import Identity, identity_from_claims
-from controlplane.errors import Refused
+from controlplane.auth import identity_from_claims
 from dashboard.context import Context
 from dashboard.ui import static
+from model.access import Identity
+from model.errors import Refused
 
 # Set by the server's sign-in route, and out of the reach of scripts.
 TOKEN_COOKIE = "breakerboard_token"

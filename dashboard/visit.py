@@ -13,14 +13,13 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from controlplane.auth import Identity
-from controlplane.errors import Refused
 from dashboard import signin
 from dashboard.context import Context
 from dashboard.selection import Selection
 from dashboard.ui import markup
 from dashboard.ui.time_zone import Zone
-from model.errors import StoreError, StoreUnavailable
+from model.access import Identity
+from model.errors import Refused, StoreError, StoreUnavailable
 from model.times import Range
 from queries.service import ServiceView
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
+import msgspec
 from msgspec import Struct
 
 ObjectiveName = Literal["answered", "in_time", "on_primary", "above_floor"]
 # An objective's name is also that of the rule that watches its error budget.
-Rule = Literal[
+AlertRule = Literal[
     "answered",
     "service_silent",
     "fallback_share",
@@ -28,12 +29,12 @@ Rule = Literal[
     "no_deadline",
 ]
 # Most pressing first.
-RULES: tuple[Rule, ...] = get_args(Rule)
+RULES: tuple[AlertRule, ...] = get_args(AlertRule)
 Severity = Literal["warning", "critical"]
 
 
 class AlertKey(NamedTuple):
-    rule: Rule
+    rule: AlertRule
     path: str | None = None
     # The score or breaker that it is about.
     subject: str | None = None
@@ -43,7 +44,7 @@ class Alert(Struct, frozen=True, kw_only=True):
     """One spell of one rule. It is pending until `fired_at`, and firing from then until `ended_at`."""
 
     service: str
-    rule: Rule
+    rule: AlertRule
     path: str | None = None
     subject: str | None = None
     severity: Severity
@@ -74,7 +75,7 @@ class Silence(Struct, frozen=True, kw_only=True):
 
     id: str
     service: str
-    rule: Rule | None = None
+    rule: AlertRule | None = None
     path: str | None = None
     actor: str
     reason: str
@@ -83,3 +84,24 @@ class Silence(Struct, frozen=True, kw_only=True):
 
     def covers(self, alert: Alert) -> bool:
         return self.service == alert.service and self.rule in (None, alert.rule) and self.path in (None, alert.path)
+
+
+NotificationKind = Literal["firing", "resolved"]
+
+
+class Notification(msgspec.Struct, frozen=True, kw_only=True):
+    service: str
+    incident: int
+    receiver: str
+    kind: NotificationKind
+    severity: Severity
+    title: str
+    body: str
+    link: str
+    time: datetime
+    # When to try next. None once it has been sent or given up.
+    due_at: datetime | None
+    tries: int = 0
+    sent_at: datetime | None = None
+    # Why the last try failed.
+    error: str | None = None

@@ -1,5 +1,7 @@
 """What the store refuses with. Each message is one line that can be shown as it is."""
 
+from typing import Literal
+
 
 class StoreError(Exception):
     """The store cannot be opened or used as asked."""
@@ -17,3 +19,19 @@ class UnknownService(StoreError):
     def __init__(self, service: str) -> None:
         super().__init__(f"no service is named {service[:200]!r}")
         self.service = service
+
+
+RefusalCode = Literal[
+    "unauthenticated", "forbidden", "not_found", "invalid", "version_conflict", "superseded", "no_path_left"
+]
+
+
+class Refused(Exception):
+    def __init__(self, code: RefusalCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+
+class SettingsError(Exception):
+    """One line that says what is wrong, and where."""

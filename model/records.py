@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
 from typing import Annotated, Literal
@@ -19,9 +20,9 @@ SegmentName = Annotated[
 ]
 Milliseconds = Annotated[float, Meta(ge=0, le=1e9)]
 ScoreValue = Annotated[float, Meta(ge=-1e15, le=1e15)]
-Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+ConfigVersion = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Level = Literal["normal", "high", "critical"]
-Kind = Literal["request", "late", "shadow"]
+RecordKind = Literal["request", "late", "shadow"]
 
 
 class Origin(IntEnum):
@@ -39,7 +40,7 @@ class Origin(IntEnum):
         return "prometheus" if self is Origin.ATTEMPT_COUNTERS else self.name.lower()
 
 
-class Stage(Struct, omit_defaults=True, gc=False):
+class StageTiming(Struct, omit_defaults=True, gc=False):
     name: Name
     latency_ms: Milliseconds
     start_ms: Milliseconds | None = None
@@ -53,7 +54,7 @@ class Attempt(Struct, omit_defaults=True, kw_only=True, gc=False):
     latency_ms: Milliseconds
     cause: Name | None = None
     error: Name | None = None
-    stages: Annotated[tuple[Stage, ...], Meta(max_length=200)] = ()
+    stages: Annotated[tuple[StageTiming, ...], Meta(max_length=200)] = ()
     retries: Annotated[tuple[Name, ...], Meta(max_length=200)] = ()
     tokens: Annotated[float, Meta(ge=0, le=1e12)] | None = None
     first_chunk_ms: Milliseconds | None = None
@@ -70,13 +71,13 @@ class Record(Attempt, omit_defaults=True, kw_only=True, gc=False):
     time: Annotated[datetime, Meta(tz=True)] | None = None
     instance: Name | None = None
     release: Name | None = None
-    config_version: Count | None = None
+    config_version: ConfigVersion | None = None
     total_ms: Milliseconds | None = None
     earlier_attempts: Annotated[tuple[Attempt, ...], Meta(max_length=100)] = ()
     scores: dict[Name, ScoreValue] = {}
     trace_id: Name | None = None
     level: Level | None = None
-    kind: Kind = "request"
+    kind: RecordKind = "request"
     cut_at_ms: Milliseconds | None = None
 
     @property
@@ -100,3 +101,33 @@ class Receipt(Struct):
     accepted: int
     duplicates: int
     rejected: list[Rejection]
+
+
+@dataclass(frozen=True, slots=True)
+class RequestFilter:
+    """Each part that is given narrows the choice."""
+
+    kind: RecordKind = "request"
+    origin: Origin | None = None
+    request_id: str | None = None
+    # The last attempt's path.
+    path: str | None = None
+    # The cause of any attempt.
+    cause: str | None = None
+    answered: bool | None = None
+    instance: str | None = None
+    config_version: int | None = None
+    total_ms_min: float | None = None
+    # With `score`, whether that score is missing; otherwise whether all are.
+    unscored: bool | None = None
+    score: str | None = None
+    score_min: float | None = None
+    score_max: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RecordPage:
+    """Records, newest first. `next` continues after them, and is None on the last page."""
+
+    records: list[Record]
+    next: str | None

@@ -35,7 +35,7 @@ class DeclaredSetting(Struct, frozen=True, gc=False):
     value: Annotated[float, Meta(ge=-1e300, le=1e300)] | Text | None = None
 
 
-class Refusal(Struct, frozen=True):
+class RefusedSetting(Struct, frozen=True):
     name: Name
     target: Text = ""
     why: Text = ""
@@ -74,7 +74,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     fingerprint: Text | None = None
     paths: Annotated[tuple[DeclaredPath, ...], Meta(max_length=100)] = ()
     settings: Annotated[tuple[DeclaredSetting, ...], Meta(max_length=5000)] = ()
-    refused: Annotated[tuple[Refusal, ...], Meta(max_length=5000)] = ()
+    refused: Annotated[tuple[RefusedSetting, ...], Meta(max_length=5000)] = ()
     breakers: Annotated[tuple[BreakerReport, ...], Meta(max_length=5000)] = ()
     transitions: Annotated[tuple[Transition, ...], Meta(max_length=5000)] = ()
     checks: Annotated[tuple[CheckReport, ...], Meta(max_length=500)] = ()
@@ -86,7 +86,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     leaving: bool = False
 
 
-class Offer(Struct, frozen=True, omit_defaults=True):
+class BreakerCapability(Struct, frozen=True, omit_defaults=True):
     """What a target can do with one of its breakers."""
 
     breaker: Name
@@ -109,7 +109,7 @@ class Poll(Struct, frozen=True, omit_defaults=True):
     error: Text | None = None
     found: Text = ""
     notes: tuple[Text, ...] = ()
-    offers: tuple[Offer, ...] = ()
+    offers: tuple[BreakerCapability, ...] = ()
 
 
 class PolledReport(Report, frozen=True, omit_defaults=True):
@@ -119,7 +119,7 @@ class PolledReport(Report, frozen=True, omit_defaults=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Reporter:
+class ReceivedReport:
     """A report, with who sent it, when it arrived, and how often the next is due."""
 
     service: str
@@ -142,3 +142,6 @@ class Reporter:
     def is_present(self, now: datetime) -> bool:
         """Whether it counts in "applied on n of m": it is live, or went silent lately without signing off."""
         return not self.report.leaving and (now - self.seen_at <= UNREACHABLE_FOR or self.is_live(now))
+
+
+BreakerPosition = tuple[BreakerState, Forced | None]

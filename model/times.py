@@ -50,17 +50,3 @@ def parse_duration(text: str) -> timedelta:
     if seconds > _LONGEST_S:
         raise ValueError(f"{text[:40]!r} is longer than ten years")
     return timedelta(seconds=seconds)
-
-
-def spell_duration(length: timedelta) -> str:
-    """A duration to read at a glance, in its two largest units: `45 s`, `12 min`, `1 h 30 min`, `7 d`."""
-    seconds = max(0, round(length.total_seconds()))
-    if seconds < 60:
-        return f"{seconds} s"
-    minutes = round(seconds / 60)
-    if minutes < 60:
-        return f"{minutes} min"
-    if minutes < 48 * 60:
-        return f"{minutes // 60} h" + (f" {minutes % 60} min" if minutes % 60 else "")
-    days, hours = divmod(round(minutes / 60), 24)
-    return f"{days} d" + (f" {hours} h" if hours else "")

@@ -6,15 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from controlplane.auth import Identity
 from controlplane.plane import ControlPlane
 from insights.alerts import notifications
-from insights.alerts.rule_catalog import KINDS, most_pressing_first
-from model.alerts import Alert, Rule, Severity, Silence
+from insights.alerts.rule_catalog import RULE_INFO, most_pressing_first
+from model.access import Identity
+from model.alerts import Alert, AlertRule, Notification, Severity, Silence
 from model.times import Range
 from queries.service import ServiceView
 from store.alerts import alert_log, outbox, silences
-from store.alerts.outbox import Notification
 
 _NOTIFICATIONS_READ = 200
 
@@ -22,7 +21,7 @@ _NOTIFICATIONS_READ = 200
 @dataclass(frozen=True, slots=True)
 class ShownAlert:
     service: str
-    rule: Rule
+    rule: AlertRule
     path: str | None
     # The score or breaker that it is about.
     subject: str | None
@@ -102,10 +101,10 @@ def _shown(alert: Alert, in_force: Sequence[Silence]) -> ShownAlert:
         path=alert.path,
         subject=alert.subject,
         severity=alert.severity,
-        title=KINDS[alert.rule].title,
+        title=RULE_INFO[alert.rule].title,
         message=alert.message,
         since=alert.since,
         ended_at=alert.ended_at,
-        page=KINDS[alert.rule].page,
+        page=RULE_INFO[alert.rule].page,
         silence=next((each for each in reversed(in_force) if each.covers(alert)), None),
     )

@@ -19,7 +19,7 @@ _MOST = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class ChartEvent:
     kind: Literal["change", "deploy", "open", "forced"]
     # Plain text that may hold users' names.
     text: str
@@ -27,16 +27,16 @@ class Event:
     end: datetime | None = None
 
 
-def events(view: ServiceView, range_: Range) -> list[Event]:
+def events(view: ServiceView, range_: Range) -> list[ChartEvent]:
     """Of each kind, the newest that a chart has room for."""
     changes = [
-        Event("change", f"{describe(change)}, by {change.actor}: {change.reason[:200]}", change.time)
+        ChartEvent("change", f"{describe(change)}, by {change.actor}: {change.reason[:200]}", change.time)
         for change in view.state.log
         if range_.start <= change.time < range_.end
     ]
     # The first release is where the data begins, and no deploy.
     releases = list(catalog.names(view.session, view.name, "release").items())[1:]
-    deploys = [Event("deploy", f"Release {name}", at) for name, at in releases if range_.start <= at < range_.end]
+    deploys = [ChartEvent("deploy", f"Release {name}", at) for name, at in releases if range_.start <= at < range_.end]
     kinds = changes, deploys, _open_periods(view, range_), _overrides(view, range_)
     return [event for found in kinds for event in found[-_MOST:]]
 
@@ -57,8 +57,8 @@ def setting_over_time(view: ServiceView, name: str, target: str, times: Sequence
     return values
 
 
-def _open_periods(view: ServiceView, range_: Range) -> list[Event]:
-    merged: dict[str, list[Event]] = {}
+def _open_periods(view: ServiceView, range_: Range) -> list[ChartEvent]:
+    merged: dict[str, list[ChartEvent]] = {}
     for period in state_periods.find(view.session, view.name, "breaker", range_):
         if period.state != "open":
             continue
@@ -66,12 +66,12 @@ def _open_periods(view: ServiceView, range_: Range) -> list[Event]:
         if outages and (end := outages[-1].end) and period.start <= end + max(_SAME_OUTAGE, range_.length / 300):
             outages[-1] = replace(outages[-1], end=max(end, period.end))
         else:
-            outages.append(Event("open", f"Breaker {period.name} open", period.start, period.end))
+            outages.append(ChartEvent("open", f"Breaker {period.name} open", period.start, period.end))
     return sorted((event for outages in merged.values() for event in outages), key=lambda event: event.start)
 
 
-def _overrides(view: ServiceView, range_: Range) -> list[Event]:
-    found: list[Event] = []
+def _overrides(view: ServiceView, range_: Range) -> list[ChartEvent]:
+    found: list[ChartEvent] = []
     replaced_at: dict[str, datetime] = {}
     for change in reversed(view.state.log):
         if change.name != "forced":
@@ -79,5 +79,5 @@ def _overrides(view: ServiceView, range_: Range) -> list[Event]:
         end = min(replaced_at.get(change.target, view.now), change.expires_at or view.now)
         replaced_at[change.target] = change.time
         if change.value and change.time < range_.end and end > range_.start:
-            found.append(Event("forced", f"Breaker {change.target} forced {change.value}", change.time, end))
+            found.append(ChartEvent("forced", f"Breaker {change.target} forced {change.value}", change.time, end))
     return found[::-1]

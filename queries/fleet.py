@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from insights.fleet import health
-from model.reports import BreakerState, Reporter
+from model.changes.change import Change
+from model.reports import BreakerState, ReceivedReport
 from queries.changes.rollout import runs_version
 from queries.service import ServiceView
 from store import catalog
-from store.changes.changelog import Change
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +45,20 @@ class Component:
     name: str
     # The polled source that it belongs to. None for the instances' own checks.
     source: str | None
-    statuses: dict[health.Status, int]
+    statuses: dict[health.HealthStatus, int]
     # Of the slowest instance.
     latency_ms: float | None
     checked_at: datetime
     errors: list[str]
 
     @property
-    def status(self) -> health.Status:
+    def status(self) -> health.HealthStatus:
         return health.worst(self.statuses)
 
 
 def hosts(view: ServiceView) -> list[Host]:
     """Those that need a look come first."""
-    by_host: dict[str, list[Reporter]] = defaultdict(list)
+    by_host: dict[str, list[ReceivedReport]] = defaultdict(list)
     for instance in view.instances:
         by_host[instance.report.host or instance.name].append(instance)
     found = [_host(view, name, instances) for name, instances in by_host.items()]
@@ -67,7 +67,7 @@ def hosts(view: ServiceView) -> list[Host]:
 
 def breakers(view: ServiceView) -> list[FleetBreaker]:
     """Paths in the chain's order, then shared breakers."""
-    reported: dict[str, list[health.Breaker]] = defaultdict(list)
+    reported: dict[str, list[health.InstanceBreaker]] = defaultdict(list)
     for breaker in view.breakers:
         reported[breaker.name].append(breaker)
     overrides = {change.target: change for change in view.state.overrides(view.now)}
@@ -91,7 +91,7 @@ def breakers(view: ServiceView) -> list[FleetBreaker]:
 def components(view: ServiceView) -> list[Component]:
     """Worst first. An instance's overall result is left out, since its components say the same."""
     instances = {each.name for each in view.reporters if each.kind == "instance"}
-    grouped: dict[tuple[str | None, str], list[health.Check]] = defaultdict(list)
+    grouped: dict[tuple[str | None, str], list[health.CheckResult]] = defaultdict(list)
     for check in view.health.checks:
         if check.source not in instances:
             grouped[check.source, check.name].append(check)
@@ -111,7 +111,7 @@ def components(view: ServiceView) -> list[Component]:
     return sorted(found, key=lambda component: health.WORST_FIRST.index(component.status))
 
 
-def _host(view: ServiceView, name: str, instances: list[Reporter]) -> Host:
+def _host(view: ServiceView, name: str, instances: list[ReceivedReport]) -> Host:
     live = [each for each in instances if each.is_live(view.now)]
     return Host(
         name=name,

@@ -10,40 +10,40 @@ from typing import Literal
 from insights.diagnosis.findings import Finding
 from insights.traffic.summary import Summary, summarize
 from model import formats
-from model.changes.config_state import Standing
+from model.changes.change import Change
+from model.changes.config_state import ChangeStatus
 from model.changes.descriptions import describe
-from model.times import Range, spell_duration
-from queries.changes.impact import Outcome, outcome
+from model.rollups.timeline import Totals
+from model.times import Range
+from queries.changes.impact import ChangeImpact, change_impact
 from queries.diagnosis.headline import troubles
 from queries.service import ServiceView
 from store import catalog
 from store.alerts import alert_log
-from store.changes.changelog import Change
 from store.fleet import state_periods
-from store.rollups.ranges import Totals
 
 MOST_EVENTS = 500
 # Each costs a read of raw rows.
 MOST_OUTCOMES = 20
 _POINTS = 240
 # A breaker that opens again within this time is still in the same outage.
-_SAME_SPELL = timedelta(minutes=2)
+_SAME_OUTAGE = timedelta(minutes=2)
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class IncidentEvent:
     time: datetime
     kind: Literal["trouble", "change", "deploy", "breaker", "check", "alert"]
     text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Reviewed:
+class ReviewedChange:
     change: Change
     description: str
-    standing: Standing
+    standing: ChangeStatus
     # Only for the first `MOST_OUTCOMES` changes.
-    outcome: Outcome | None
+    outcome: ChangeImpact | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,9 +55,9 @@ class Incident:
     steps: list[Summary]
     # Oldest first, as are the events and the changes.
     troubles: list[Finding]
-    events: list[Event]
+    events: list[IncidentEvent]
     events_left_out: int
-    changes: list[Reviewed]
+    changes: list[ReviewedChange]
 
 
 def incident(view: ServiceView, range_: Range) -> Incident:
@@ -69,7 +69,9 @@ def incident(view: ServiceView, range_: Range) -> Incident:
     found = sorted(troubles(view, range_), key=lambda finding: finding.since or range_.start)
     made = [change for change in view.state.log if range_.start <= change.time < range_.end]
     changes = [
-        Reviewed(c, describe(c), view.state.standing(c, view.now), outcome(view, c) if i < MOST_OUTCOMES else None)
+        ReviewedChange(
+            c, describe(c), view.state.standing(c, view.now), change_impact(view, c) if i < MOST_OUTCOMES else None
+        )
         for i, c in enumerate(made)
     ]
     events = sorted(_events(view, range_, found), key=lambda event: event.time)
@@ -77,35 +79,37 @@ def incident(view: ServiceView, range_: Range) -> Incident:
     return Incident(view.name, view.now, view.summary(range_), steps, found, events[:MOST_EVENTS], left_out, changes)
 
 
-def _events(view: ServiceView, range_: Range, found: list[Finding]) -> Iterator[Event]:
+def _events(view: ServiceView, range_: Range, found: list[Finding]) -> Iterator[IncidentEvent]:
     def is_within(time: datetime) -> bool:
         return range_.start <= time < min(range_.end, view.now)
 
     for finding in found:
-        yield Event(finding.since or range_.start, "trouble", f"{finding.headline}. {finding.cause}")
+        yield IncidentEvent(finding.since or range_.start, "trouble", f"{finding.headline}. {finding.cause}")
         if finding.until and is_within(finding.until):
-            yield Event(finding.until, "trouble", f"Over: {finding.headline}.")
+            yield IncidentEvent(finding.until, "trouble", f"Over: {finding.headline}.")
     for change in view.state.log:
         if range_.start <= change.time < range_.end:
-            yield Event(change.time, "change", f"Version {change.version}, by {change.actor}: {describe(change)}.")
+            yield IncidentEvent(
+                change.time, "change", f"Version {change.version}, by {change.actor}: {describe(change)}."
+            )
         if change.expires_at and is_within(change.expires_at):
             just_before = change.expires_at - timedelta(milliseconds=1)
             if view.state.at(just_before).standing(change, just_before) == "active":
-                yield Event(change.expires_at, "change", f"Version {change.version} expired.")
+                yield IncidentEvent(change.expires_at, "change", f"Version {change.version} expired.")
     # The first release that a service ever names is no deploy.
     for release, first_seen in list(catalog.names(view.session, view.name, "release").items())[1:]:
         if is_within(first_seen):
-            yield Event(first_seen, "deploy", f"Release {release} first ran.")
+            yield IncidentEvent(first_seen, "deploy", f"Release {release} first ran.")
     for alert in alert_log.of_service(view.session, view.name, range_.start):
         if alert.fired_at and alert.fired_at < range_.end:
-            yield Event(alert.fired_at, "alert", f"Fired: {alert.message}")
+            yield IncidentEvent(alert.fired_at, "alert", f"Fired: {alert.message}")
             if alert.ended_at and is_within(alert.ended_at):
-                yield Event(alert.ended_at, "alert", f"Resolved: {alert.message}")
-    yield from _spells(view, range_, "breaker")
-    yield from _spells(view, range_, "check")
+                yield IncidentEvent(alert.ended_at, "alert", f"Resolved: {alert.message}")
+    yield from _outages(view, range_, "breaker")
+    yield from _outages(view, range_, "check")
 
 
-def _spells(view: ServiceView, range_: Range, subject: state_periods.Subject) -> Iterator[Event]:
+def _outages(view: ServiceView, range_: Range, subject: state_periods.PeriodKind) -> Iterator[IncidentEvent]:
     """One event for each outage, however many instances saw it and however often they probed."""
     spells: dict[str, list[list[state_periods.Period]]] = {}
     ends: dict[str, datetime] = {}
@@ -114,12 +118,12 @@ def _spells(view: ServiceView, range_: Range, subject: state_periods.Subject) ->
             continue
         words = "was open" if subject == "breaker" else f"was {period.state}"
         said = f"The {'breaker of' if subject == 'breaker' else 'health check'} {period.name} {words}"
-        if said not in ends or period.start > ends[said] + _SAME_SPELL:
+        if said not in ends or period.start > ends[said] + _SAME_OUTAGE:
             spells.setdefault(said, []).append([])
         spells[said][-1].append(period)
         ends[said] = max(ends.get(said, period.end), period.end)
     for said, each in spells.items():
         for spell in each:
             instances = formats.counted(len({period.instance for period in spell}), "instance")
-            lasted = spell_duration(max(period.end for period in spell) - spell[0].start)
-            yield Event(spell[0].start, subject, f"{said} on {instances}, over {lasted}.")
+            lasted = formats.duration(max(period.end for period in spell) - spell[0].start)
+            yield IncidentEvent(spell[0].start, subject, f"{said} on {instances}, over {lasted}.")

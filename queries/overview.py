@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from controlplane.auth import Identity
 from controlplane.plane import ControlPlane
 from insights.traffic import summary
 from insights.traffic.series import Trends, Values
-from insights.traffic.status import WORST_FIRST, Standing, standing
+from insights.traffic.status import WORST_FIRST, ServiceStatus, service_status
+from model.access import Identity
 from model.records import Origin
 from model.rollups.tally import Metric
+from model.rollups.timeline import Totals
 from model.times import Range
 from queries.alerts import ShownAlert, firing_by_service
 from queries.changes.overrides import states
@@ -25,11 +26,11 @@ _SPARK_POINTS = 30
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class OverviewRow:
     """The standing, alerts and breakers are as of now. The figures are of the range."""
 
     service: str
-    standing: Standing
+    standing: ServiceStatus
     alerts: list[ShownAlert]
     open_breakers: list[str]
     forced_open: list[str]
@@ -48,7 +49,7 @@ def environment_of(service: str) -> str:
     return service.rpartition("@")[2] if "@" in service else ""
 
 
-def rows(plane: ControlPlane, who: Identity, range_: Range) -> list[Row]:
+def rows(plane: ControlPlane, who: Identity, range_: Range) -> list[OverviewRow]:
     names, now = plane.service_names(who), plane.clock()
     alerts, configs = firing_by_service(plane, who), states(plane)
     prefer = {name: plane.settings(name).traffic_from for name in names}
@@ -66,7 +67,7 @@ def rows(plane: ControlPlane, who: Identity, range_: Range) -> list[Row]:
     return sorted(found, key=_worst_first)
 
 
-def sparklines(plane: ControlPlane, who: Identity, shown: Sequence[Row], range_: Range) -> dict[str, Values]:
+def sparklines(plane: ControlPlane, who: Identity, shown: Sequence[OverviewRow], range_: Range) -> dict[str, Values]:
     """The share of requests that the primary did not answer, over time. Ask only for the rows on the screen."""
     lines = {}
     with plane.store.read() as session:
@@ -86,11 +87,11 @@ def per_second(requests: float, range_: Range, now: datetime) -> float | None:
 
 def _row(
     view: ServiceView,
-    totals: ranges.Totals,
-    lately: ranges.Totals,
+    totals: Totals,
+    lately: Totals,
     alerts: list[ShownAlert],
     held: dict[str, float | str | None],
-) -> Row:
+) -> OverviewRow:
     tally, primary = totals.tally, view.chain.primary
     requests, failed = tally.requests, tally.count(Metric.FAILED)
     has_shares = requests > 0 and totals.origin is not Origin.ATTEMPT_COUNTERS
@@ -98,9 +99,9 @@ def _row(
     tripped = list(
         dict.fromkeys(each.name for each in view.breakers if each.live and each.blocks and each.name not in held)
     )
-    return Row(
+    return OverviewRow(
         service=view.name,
-        standing=standing(
+        standing=service_status(
             lately,
             primary,
             view.settings,
@@ -121,7 +122,7 @@ def _row(
     )
 
 
-def _worst_first(row: Row) -> tuple[int, float, str]:
+def _worst_first(row: OverviewRow) -> tuple[int, float, str]:
     # Coarse, so that rows do not trade places under the pointer at every refresh.
     harm = 0 if row.standing == "healthy" else round(4 * (row.failed_share or 0) + (row.fallback_share or 0), 1)
     return WORST_FIRST.index(row.standing), -harm, row.service.casefold()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from insights.quality.score_watch import BASELINE, Quality, Watches, assess, watch
+from insights.quality.by_path import Quality, assess
+from insights.quality.score_watch import BASELINE, Watches, watch
 from insights.traffic.summary import Summary
 from model.alerts import Alert
 from model.times import Range

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from urllib.parse import quote
 
-from model.records import Origin, Record
+from model.records import Origin, Record, RecordPage, RequestFilter
 from model.times import Range
 from queries.service import ServiceView
 from store import catalog
@@ -40,13 +40,13 @@ class Absence:
     elsewhere: Range | None
 
 
-def find(view: ServiceView, range_: Range, only: search.Filter, *, limit: int, after: str | None = None) -> search.Page:
+def find(view: ServiceView, range_: Range, only: RequestFilter, *, limit: int, after: str | None = None) -> RecordPage:
     """Newest first. Raises `ValueError` if `after` is not the `next` of a page."""
     only = replace(only, origin=view.raw_origin(range_))
     return search.find(view.session, view.name, range_, only, limit=limit, after=after)
 
 
-def every(view: ServiceView, range_: Range, only: search.Filter) -> Iterator[Record]:
+def every(view: ServiceView, range_: Range, only: RequestFilter) -> Iterator[Record]:
     page = find(view, range_, only, limit=_PAGE)
     yield from page.records
     while page.next:
@@ -60,7 +60,7 @@ def score_names(view: ServiceView) -> list[str]:
 
 def choices(view: ServiceView, range_: Range) -> Choices:
     """Instances that have gone, and senders that never registered, are known only from their requests."""
-    newest = find(view, range_, search.Filter(), limit=_PAGE).records
+    newest = find(view, range_, RequestFilter(), limit=_PAGE).records
     instances = {each.name for each in view.instances} | {each.instance for each in newest if each.instance}
     versions = {each.config_version for each in newest if each.config_version is not None}
     return Choices(

@@ -7,20 +7,21 @@ from datetime import datetime
 
 from sqlmodel import Session
 
-from controlplane.errors import Refused
 from insights.fleet import health
-from insights.fleet.chain import Chain
+from insights.fleet.chain import PathChain
 from insights.fleet.controls import Controls
 from insights.traffic.summary import Summary, summarize
 from model.cached import cached_property
-from model.changes.config_state import ConfigState, Key
+from model.changes.change import Change
+from model.changes.config_state import ConfigState, SettingKey
 from model.config.services import ServiceSettings
+from model.errors import Refused
 from model.records import Origin
-from model.reports import Reporter
+from model.reports import ReceivedReport
+from model.rollups.timeline import Timeline, Totals
 from model.times import Range
 from store import catalog
 from store.changes import changelog
-from store.changes.changelog import Change
 from store.fleet import latest_reports
 from store.rollups import ranges
 
@@ -47,16 +48,16 @@ class ServiceView:
         self.now = now
 
     @cached_property
-    def reporters(self) -> list[Reporter]:
+    def reporters(self) -> list[ReceivedReport]:
         return latest_reports.reporters(self.session, self.name, self.now)
 
     @cached_property
-    def instances(self) -> list[Reporter]:
+    def instances(self) -> list[ReceivedReport]:
         """Those that changes must reach, newest first: SDK instances and control targets, live or lately silent."""
         return [each for each in self.reporters if each.kind != "source" and each.is_present(self.now)]
 
     @cached_property
-    def _declaring(self) -> list[Reporter]:
+    def _declaring(self) -> list[ReceivedReport]:
         """Whose word counts on the chain and the code's values. With none running, the last to have run."""
         controlled = [each for each in self.reporters if each.kind != "source"]
         live = [each for each in controlled if each.is_live(self.now)]
@@ -65,9 +66,9 @@ class ServiceView:
         return [*sorted(controlled, key=lambda each: each.seen_at, reverse=True)[:1], *self.instances]
 
     @cached_property
-    def chain(self) -> Chain:
+    def chain(self) -> PathChain:
         named = list(catalog.names(self.session, self.name, "path"))
-        return Chain.of([each.report for each in self._declaring], named, self.settings.primary_path)
+        return PathChain.of([each.report for each in self._declaring], named, self.settings.primary_path)
 
     @cached_property
     def controls(self) -> Controls:
@@ -79,9 +80,9 @@ class ServiceView:
         return ConfigState(changelog.of_service(self.session, self.name))
 
     @cached_property
-    def config(self) -> dict[Key, Setting]:
+    def config(self) -> dict[SettingKey, Setting]:
         """Every setting that is declared or changed, by name and target."""
-        in_code: dict[Key, float | str | None] = {}
+        in_code: dict[SettingKey, float | str | None] = {}
         for settings in dict.fromkeys(each.report.settings for each in self._declaring):
             for setting in settings:
                 in_code.setdefault((setting.name, setting.target), setting.value)
@@ -104,17 +105,17 @@ class ServiceView:
         return None if setting is None or isinstance(setting.live_value, str) else setting.live_value
 
     @cached_property
-    def breakers(self) -> list[health.Breaker]:
+    def breakers(self) -> list[health.InstanceBreaker]:
         return health.breakers(self.reporters, self.now)
 
     @cached_property
-    def health(self) -> health.Health:
+    def health(self) -> health.ServiceHealth:
         return health.health(self.reporters, self.now)
 
-    def totals(self, range_: Range, *, detail: bool = False) -> ranges.Totals:
+    def totals(self, range_: Range, *, detail: bool = False) -> Totals:
         return ranges.totals(self.session, self.name, range_, prefer=self.settings.traffic_from, detail=detail)
 
-    def timeline(self, range_: Range, *, points: int = 150, detail: bool = False) -> ranges.Timeline:
+    def timeline(self, range_: Range, *, points: int = 150, detail: bool = False) -> Timeline:
         prefer = self.settings.traffic_from
         return ranges.timeline(self.session, self.name, range_, points=points, prefer=prefer, detail=detail)
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from controlplane.auth import Identity
 from controlplane.plane import ControlPlane
 from insights.fleet import health
 from insights.fleet.controls import Controls
-from model.reports import MISSED_BEATS, Reporter
+from model.access import Identity
+from model.reports import MISSED_BEATS, ReceivedReport
 from store.fleet import latest_reports
 
 # Whether it can be read, not whether the service is well: a source that says "down" is working.
@@ -21,7 +21,7 @@ WORST_FIRST: tuple[SourceState, ...] = ("failing", "stale", "waiting", "working"
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class SourceStatus:
     service: str
     name: str
     kind: str
@@ -35,19 +35,19 @@ class Source:
     found: str
     notes: tuple[str, ...]
     # Its own result first, then its components.
-    checks: list[health.Check]
-    breakers: list[health.Breaker]
+    checks: list[health.CheckResult]
+    breakers: list[health.InstanceBreaker]
 
 
-def sources(plane: ControlPlane, who: Identity) -> list[Source]:
+def sources(plane: ControlPlane, who: Identity) -> list[SourceStatus]:
     who.require("read")
     with plane.store.read() as session:
         return describe([each for each in latest_reports.polled(session) if who.covers(each.service)], plane.clock())
 
 
-def describe(reporters: Sequence[Reporter], now: datetime) -> list[Source]:
+def describe(reporters: Sequence[ReceivedReport], now: datetime) -> list[SourceStatus]:
     """Worst first."""
-    by_service: dict[str, list[Reporter]] = defaultdict(list)
+    by_service: dict[str, list[ReceivedReport]] = defaultdict(list)
     for reporter in reporters:
         by_service[reporter.service].append(reporter)
     controls = {service: Controls(each) for service, each in by_service.items()}
@@ -55,7 +55,7 @@ def describe(reporters: Sequence[Reporter], now: datetime) -> list[Source]:
     return sorted(found, key=lambda source: (WORST_FIRST.index(source.state), source.service, source.name))
 
 
-def _source(reporter: Reporter, controls: Controls, now: datetime) -> Source:
+def _source(reporter: ReceivedReport, controls: Controls, now: datetime) -> SourceStatus:
     poll = reporter.poll
     was_polled = bool(poll.error or poll.succeeded_at)
     state: SourceState = "failing" if poll.error else "working" if was_polled else "waiting"
@@ -66,7 +66,7 @@ def _source(reporter: Reporter, controls: Controls, now: datetime) -> Source:
         for each in reporter.report.refused
         if controls.concerns(reporter, each.name, each.target)
     ]
-    return Source(
+    return SourceStatus(
         service=reporter.service,
         name=reporter.name,
         kind=poll.kind,

@@ -5,57 +5,18 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Sequence
-from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from collectors.config import HealthSource, SourceSettings
-from model.config.services import AlertingSettings, Section
-from model.rollups.tiers import Retention
-from model.times import parse_duration
+from model.config.server import OidcSettings, RetentionSettings
+from model.config.services import AlertingSettings
+from model.errors import SettingsError
 
 DEFAULT_FILE = Path("breakerboard.toml")
-
-Duration = Annotated[timedelta, BeforeValidator(lambda text: parse_duration(str(text))), Field(ge=timedelta(hours=1))]
-
-
-class SettingsError(Exception):
-    """One line that says what is wrong, and where."""
-
-
-class RetentionSettings(Section):
-    raw: Duration | None = None
-    ten_seconds: Duration | None = None
-    one_minute: Duration | None = None
-    ten_minutes: Duration | None = None
-    one_hour: Duration | None = None
-
-    @model_validator(mode="after")
-    def _in_order(self) -> RetentionSettings:
-        self.resolved()
-        return self
-
-    def resolved(self) -> Retention:
-        return Retention(**self.model_dump(exclude_none=True))
-
-
-class RoleGrant(Section):
-    """Gives a role to people whose ID token has `claim` equal to, or holding, `value`."""
-
-    claim: str = "email"
-    value: str
-    role: Literal["viewer", "operator"]
-    services: list[str] | None = None
-
-
-class OidcSettings(Section):
-    metadata_url: str
-    client_id: str
-    scope: str = "openid profile email"
-    roles: list[RoleGrant] = Field(min_length=1)
 
 
 class Settings(SourceSettings, AlertingSettings):

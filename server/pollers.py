@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collectors.config import SourceSettings, Target
+from collectors.config import SourceSettings, TargetSettings
 from collectors.health.poller import HealthPoller
 from collectors.polling.poller import Poller
 from collectors.prometheus.config import MetricsSource
@@ -16,7 +16,7 @@ def build(settings: SourceSettings, plane: ControlPlane | None) -> list[Poller]:
     """With no plane they store nothing, and change nothing."""
     store = plane.store if plane else None
     metrics: list[MetricsSource] = [*settings.prometheus, *settings.scrape]
-    targets: list[Target] = [*settings.resilience4j, *settings.envoy]
+    targets: list[TargetSettings] = [*settings.resilience4j, *settings.envoy]
     return [
         *(TargetPoller(target, replica, plane) for target in targets for replica in target.replicas),
         *(PrometheusPoller(source, metrics, store) for source in settings.prometheus),

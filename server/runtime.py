@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from collectors.intake import Intake
-from controlplane.auth import Gate
-from controlplane.changes.long_poll import Delivery
+from controlplane.auth import Authenticator
+from controlplane.changes.long_poll import LongPolls
 from controlplane.plane import ControlPlane
 from server.config_file import Settings
 from store.engine.database import Store
@@ -21,19 +21,19 @@ class Runtime:
     local_url: str
     store: Store
     plane: ControlPlane
-    gate: Gate
+    gate: Authenticator
     intake: Intake
-    delivery: Delivery
+    delivery: LongPolls
     is_leader: bool = False
 
     @classmethod
     def open(cls, db: str, settings: Settings, local_url: str) -> Runtime:
         store = Store(db, settings.retention.resolved())
         plane = ControlPlane(store, settings.services)
-        gate = Gate(store, has_oidc=settings.oidc is not None)
+        gate = Authenticator(store, has_oidc=settings.oidc is not None)
         gate.refresh()
         url = (settings.public_url or local_url).rstrip("/")
-        return cls(settings, url, local_url, store, plane, gate, Intake(store), Delivery(plane))
+        return cls(settings, url, local_url, store, plane, gate, Intake(store), LongPolls(plane))
 
     def close(self) -> None:
         self.intake.close()

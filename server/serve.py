@@ -15,17 +15,18 @@ from typing import Any
 
 import uvicorn
 
-from controlplane.auth import Gate
+from controlplane.auth import Authenticator
 from dashboard.context import Context, DemoControls
 from model.changes.config_state import ConfigState
 from model.changes.descriptions import describe
+from model.errors import SettingsError
 from server import logs
-from server.config_file import Settings, SettingsError, environment
+from server.config_file import Settings, environment
 from server.discovery import offered
 from server.http import oidc
 from server.http.api import build_api
 from server.http.pages import build_pages
-from server.http.port_router import Front, is_loopback
+from server.http.port_router import PortRouter, is_loopback
 from server.runtime import Runtime
 from server.supervisor import supervise
 from store.engine.database import Store
@@ -65,12 +66,12 @@ def serve(
             logs.configure(secrets.log_format)
             _keep_pauses_short()
             listener.listen()
-            _Server(Front(runtime.gate, build_api(runtime), pages), runtime, tasks, local_url).run_on(listener)
+            _Uvicorn(PortRouter(runtime.gate, build_api(runtime), pages), runtime, tasks, local_url).run_on(listener)
 
 
 def _has_sign_in(db: str, settings: Settings) -> bool:
     with closing(Store(db)) as store:
-        gate = Gate(store, has_oidc=settings.oidc is not None)
+        gate = Authenticator(store, has_oidc=settings.oidc is not None)
         gate.refresh()
         return gate.needs_sign_in
 
@@ -132,8 +133,8 @@ def _log_change(service: str, state: ConfigState) -> None:
     log.info("%s: %s, by %s", service, describe(change), change.actor, extra={"fields": fields})
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, app: Front, runtime: Runtime, tasks: Sequence[Task], url: str) -> None:
+class _Uvicorn(uvicorn.Server):
+    def __init__(self, app: PortRouter, runtime: Runtime, tasks: Sequence[Task], url: str) -> None:
         super().__init__(
             uvicorn.Config(
                 app,

@@ -14,11 +14,11 @@ log = logging.getLogger("breakerboard.jobs")
 _CHECK_S = 1
 _RESTART_S = 3
 
-Job = Callable[[Runtime], Awaitable[None]]
+LeaderJob = Callable[[Runtime], Awaitable[None]]
 
 
 async def supervise(runtime: Runtime) -> None:
-    jobs: list[Job] = offered("server.jobs", "lead")
+    jobs: list[LeaderJob] = offered("server.jobs", "lead")
     leadership = Leadership(runtime.store)
     try:
         while True:
@@ -41,7 +41,7 @@ async def _until(leadership: Leadership, *, held: bool) -> None:
         await asyncio.sleep(_CHECK_S)
 
 
-async def _keep_running(job: Job, runtime: Runtime) -> None:
+async def _keep_running(job: LeaderJob, runtime: Runtime) -> None:
     while True:
         try:
             return await job(runtime)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import asyncio
 
-from collectors.config import EnvoyTarget, Target
+from collectors.config import EnvoyTarget, TargetSettings
 from collectors.polling.http import MIB, Client, SourceError
-from collectors.polling.poller import Finding, Poller, counted, listed
+from collectors.polling.poller import Poller, PollResult, listed
 from controlplane.plane import ControlPlane
 from controlplane.targets.adapter import Adapter, TargetError
 from controlplane.targets.envoy import Envoy
-from controlplane.targets.reconcile import Reconciler, Result
+from controlplane.targets.reconcile import Reconciled, Reconciler
 from controlplane.targets.resilience4j import Resilience4j
-from model.reports import BreakerReport, Offer, Refusal
+from model.formats import counted
+from model.reports import BreakerCapability, BreakerReport, RefusedSetting
 
 MOST_BYTES = 32 * MIB
 
@@ -20,7 +21,7 @@ MOST_BYTES = 32 * MIB
 class TargetPoller(Poller):
     reporter_kind = "target"
 
-    def __init__(self, target: Target, replica: str, plane: ControlPlane | None) -> None:
+    def __init__(self, target: TargetSettings, replica: str, plane: ControlPlane | None) -> None:
         """With no plane, it only looks."""
         url = target.replicas[replica]
         name = target.name if len(target.replicas) == 1 else f"{target.name} {replica}"
@@ -30,25 +31,27 @@ class TargetPoller(Poller):
         self._reconciler = Reconciler(self._adapter, target.service, replica, target.paths)
         self._alarm: asyncio.TimerHandle | None = None
 
-    async def poll(self) -> Finding:
+    async def poll(self) -> PollResult:
         try:
             result = await (self._reconciler.reconcile(self._plane) if self._plane else self._reconciler.look())
         except TargetError as error:
             raise SourceError(str(error)) from None
         self._wake_at_expiry(result)
         breakers = result.breakers
-        return Finding(
+        return PollResult(
             system=self._adapter.system,
             found=counted(len(breakers), "breaker") + (f": {listed(breakers)}" if breakers else ""),
             notes=result.notes,
             breakers=[BreakerReport(name, each.state, each.forced) for name, each in breakers.items()],
-            offers=[Offer(name, tuple(each.switches), each.danger, each.note) for name, each in breakers.items()],
-            refused=[Refusal("forced", name, why) for name, why in result.refused.items()],
+            offers=[
+                BreakerCapability(name, tuple(each.switches), each.danger, each.note) for name, each in breakers.items()
+            ],
+            refused=[RefusedSetting("forced", name, why) for name, why in result.refused.items()],
             config_version=result.version,
             fingerprint=result.fingerprint,
         )
 
-    def _wake_at_expiry(self, result: Result) -> None:
+    def _wake_at_expiry(self, result: Reconciled) -> None:
         if self._alarm:
             self._alarm.cancel()
         if self._plane and result.next_expiry:
@@ -56,7 +59,7 @@ class TargetPoller(Poller):
             self._alarm = asyncio.get_running_loop().call_later(left_s + 0.01, self.wake)
 
 
-def _adapter(target: Target, url: str) -> Adapter:
+def _adapter(target: TargetSettings, url: str) -> Adapter:
     http = Client(target, url, MOST_BYTES)
     if isinstance(target, EnvoyTarget):
         return Envoy(http, {target.paths.get(name, name): values for name, values in target.shift.items()})

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, tuple_
 from sqlmodel import SQLModel, col, delete, func, select
 
 from model import limits
-from model.records import Kind
+from model.records import RecordKind
 from model.rollups.tiers import TIERS, floor_to
 from model.times import to_ms
 from store.engine import dialect, key_values
@@ -39,7 +39,7 @@ def sweep(store: Store, now: datetime) -> Iterator[int]:
         service_ids = session.exec(select(ServiceRow.id)).all()
     raw_ms, oldest_ms = horizons[key_values.RAW], horizons[TIERS[-1]]
     for service_id in service_ids:
-        requests = col(RequestRow.service_id) == service_id, col(RequestRow.kind).in_(get_args(Kind))
+        requests = col(RequestRow.service_id) == service_id, col(RequestRow.kind).in_(get_args(RecordKind))
         time_ms = col(RequestRow.time_ms)
         yield from _remove(store, RequestRow, *requests, time_ms < oldest_ms)
         yield from _remove(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from collectors.files.errors import BadFile, shown
-from collectors.files.options import DURATIONS, FIELDS, Column, Options
+from collectors.files.options import DURATIONS, FIELDS, Column, ImportOptions
 
 # What ragas calls its metrics. It adds a metric's settings in brackets: factual_correctness(mode=f1).
 _RAGAS = {
@@ -50,7 +50,7 @@ def usual_column(columns: Sequence[str], field: str) -> str | None:
     return next((column for each in names_of(field) for column in columns if key_of(column) == key_of(each.name)), None)
 
 
-def knows(options: Options, column: str) -> bool:
+def knows(options: ImportOptions, column: str) -> bool:
     """Whether a header cell names something that would be read."""
     named = (*(each.name for each in options.columns.values()), *options.scores.values())
     key = key_of(column)
@@ -68,10 +68,10 @@ class Use:
     scores: tuple[str, ...]
 
 
-class Layout:
+class ColumnMapping:
     """Decided from the columns of the first rows. In JSON, later rows can still bring columns of their own."""
 
-    def __init__(self, columns: Sequence[str], options: Options) -> None:
+    def __init__(self, columns: Sequence[str], options: ImportOptions) -> None:
         self._columns = columns
         self._options = options
         self._met: set[str] = set()

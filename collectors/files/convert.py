@@ -7,28 +7,30 @@ import re
 import unicodedata
 from typing import Any, get_args
 
-from collectors.files.column_guessing import Layout
+from collectors.files.column_guessing import ColumnMapping
 from collectors.files.errors import BadFile, BadRow, shown
-from collectors.files.options import DURATIONS, Options
-from collectors.files.report import Report
+from collectors.files.options import DURATIONS, ImportOptions
+from collectors.files.report import ImportReport
 from collectors.files.values.dates import Dates
 from collectors.files.values.numbers import MS_PER_UNIT, Numbers
 from collectors.push.parsing import checked
 from model import limits
-from model.records import Kind, Level, Record, Score
+from model.records import Level, Record, RecordKind, Score
 
 _NOTHING = {"", "-", "null", "none", "nan", "n/a", "#n/a", "na", "nat", "<na>", "\\n"}
 _NO_FAULT = re.compile(r"0|2\d\d|false|no|ok|success", re.IGNORECASE)
 _WHOLE = re.compile(r"-?\d+[.,]0")
 # Logs often have a `level` or a `kind` that means something else.
-_CHOICES = {"level": get_args(Level), "kind": get_args(Kind)}
+_CHOICES = {"level": get_args(Level), "kind": get_args(RecordKind)}
 _LISTS = ("earlier_attempts", "stages", "retries")
 
 
 class Converter:
     """Its methods raise `BadRow` for a row to leave out, and `BadFile` for what spoils them all."""
 
-    def __init__(self, layout: Layout, options: Options, numbers: Numbers, dates: Dates, report: Report) -> None:
+    def __init__(
+        self, layout: ColumnMapping, options: ImportOptions, numbers: Numbers, dates: Dates, report: ImportReport
+    ) -> None:
         self._use_of = layout.use_of
         self._options = options
         self._numbers = numbers

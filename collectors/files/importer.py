@@ -8,12 +8,12 @@ from functools import partial
 from typing import IO, Literal, Protocol, TypeVar
 
 from collectors.files.formats import table
-from collectors.files.options import Options
-from collectors.files.report import Report
+from collectors.files.options import ImportOptions
+from collectors.files.report import ImportReport
 from collectors.files.spool import read
 from model.records import Receipt, Record, Score
 
-Item = TypeVar("Item", Record, Score)
+T = TypeVar("T", Record, Score)
 Phase = Literal["Reading", "Importing"]
 
 # A batch is one transaction, and an operator's change may have to wait for it.
@@ -26,7 +26,7 @@ class ImportReceipt(Receipt):
     waiting: int = 0
 
 
-class Target(Protocol):
+class ImportTarget(Protocol):
     """Where a file goes. Sending a batch again must add nothing."""
 
     def add_records(self, records: Sequence[Record]) -> ImportReceipt: ...
@@ -37,10 +37,10 @@ class Target(Protocol):
 def import_file(
     file: IO[bytes],
     name: str,
-    options: Options,
-    target: Target | None,
+    options: ImportOptions,
+    target: ImportTarget | None,
     on_progress: Callable[[Phase, float], None] = lambda phase, share: None,
-) -> Report:
+) -> ImportReport:
     """With no target, only reads. Raises `BadFile` before anything is sent, or else whatever the target raises."""
     with ExitStack() as files:
         with table.opened(file, name, options) as rows:
@@ -54,9 +54,9 @@ def import_file(
 
 
 def _send(
-    entries: Iterator[tuple[str, Item, int]],
-    add: Callable[[Sequence[Item]], ImportReceipt],
-    report: Report,
+    entries: Iterator[tuple[str, T, int]],
+    add: Callable[[Sequence[T]], ImportReceipt],
+    report: ImportReport,
     on_progress: Callable[[float], None],
 ) -> None:
     sent = 0
@@ -71,9 +71,9 @@ def _send(
         on_progress(sent / report.read)
 
 
-def _batches(entries: Iterator[tuple[str, Item, int]]) -> Iterator[tuple[list[str], list[Item]]]:
+def _batches(entries: Iterator[tuple[str, T, int]]) -> Iterator[tuple[list[str], list[T]]]:
     places: list[str] = []
-    items: list[Item] = []
+    items: list[T] = []
     size = 0
     for place, item, item_size in entries:
         places.append(place)

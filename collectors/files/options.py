@@ -29,7 +29,7 @@ class Column:
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class ImportOptions:
     service: str
     # For rows that name none.
     path: str | None = None

@@ -13,7 +13,7 @@ _EXAMPLES = 10
 
 
 @dataclass(slots=True)
-class Report:
+class ImportReport:
     service: str
     is_scores: bool = False
     # Requests or scores that the file holds and that are fit to send.

@@ -13,12 +13,12 @@ from tempfile import TemporaryFile
 
 import msgspec
 
-from collectors.files.column_guessing import Layout, key_of
+from collectors.files.column_guessing import ColumnMapping, key_of
 from collectors.files.convert import Converter
 from collectors.files.errors import BadFile, BadRow, shown
 from collectors.files.formats.table import Table
-from collectors.files.options import Options
-from collectors.files.report import Report
+from collectors.files.options import ImportOptions
+from collectors.files.report import ImportReport
 from collectors.files.row_ids import RowIds, fingerprint
 from collectors.files.values.dates import Dates
 from collectors.files.values.numbers import Numbers
@@ -32,8 +32,8 @@ _decode_record = msgspec.json.Decoder(tuple[str, bytes, Record]).decode
 _decode_score = msgspec.json.Decoder(tuple[str, Score]).decode
 
 
-def read(table: Table, options: Options, files: ExitStack, on_progress: Callable[[float], None]) -> Reading:
-    reading = Reading(table, options, files, on_progress)
+def read(table: Table, options: ImportOptions, files: ExitStack, on_progress: Callable[[float], None]) -> Spool:
+    reading = Spool(table, options, files, on_progress)
     decimal, date_order = reading.corrections()
     if decimal or date_order:
         options = replace(options, decimal=decimal or options.decimal, date_order=date_order or options.date_order)
@@ -42,19 +42,21 @@ def read(table: Table, options: Options, files: ExitStack, on_progress: Callable
     return reading
 
 
-class Reading:
+class Spool:
     """One pass over a file. Its temporary files close with `files`."""
 
-    def __init__(self, table: Table, options: Options, files: ExitStack, on_progress: Callable[[float], None]) -> None:
+    def __init__(
+        self, table: Table, options: ImportOptions, files: ExitStack, on_progress: Callable[[float], None]
+    ) -> None:
         self._table = table
         self._options = options
-        self._layout = Layout(table.columns, options)
+        self._layout = ColumnMapping(table.columns, options)
         self._numbers = Numbers(options.decimal, points_are_usual=table.csv is None or table.csv.separator == ",")
         self._dates = Dates(options.date_order, options.zone)
         self._spool = files.enter_context(TemporaryFile())  # noqa: SIM115
         self._ids = RowIds(files)
         self._spelling: dict[str, str] = {}
-        self.report = Report(options.service, self._layout.is_scores)
+        self.report = ImportReport(options.service, self._layout.is_scores)
         for column in table.columns:
             self._layout.use_of(column)
         if table.csv:

@@ -11,7 +11,7 @@ from model.records import Record, Score
 from store.engine.database import Store
 from store.requests import ingest
 from store.requests import scores as stored_scores
-from store.requests.receipts import Outcome, Stored, receipt
+from store.requests.receipts import ItemResult, Stored, receipt
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class StoreTarget:
             return _receipt(scores, outcomes, stored_scores.count_waiting_among(session, taken))
 
 
-def _receipt(items: Sequence[object], outcomes: Sequence[Outcome], waiting: int) -> ImportReceipt:
+def _receipt(items: Sequence[object], outcomes: Sequence[ItemResult], waiting: int) -> ImportReceipt:
     stored = iter(outcomes)
     plain = receipt([item if isinstance(item, str) else next(stored) for item in items])
     return ImportReceipt(plain.accepted, plain.duplicates, plain.rejected, waiting)

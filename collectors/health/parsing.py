@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 
 from collectors.health.formats import JSON_FORMATS, TEXT_FORMATS
-from collectors.health.result import Reading
+from collectors.health.result import HealthResult
 from collectors.polling.poller import listed
 
 STATUS_ONLY = "HTTP status"
 
 
-def read(status: int, body: bytes) -> Reading:
+def read(status: int, body: bytes) -> HealthResult:
     """The worse of the two wins: a 200 that says red is down, and so is a 503 that says healthy."""
     reading = _of_body(body)
     if status >= 400:
@@ -27,16 +27,16 @@ def read(status: int, body: bytes) -> Reading:
     return reading
 
 
-def _of_body(body: bytes) -> Reading:
+def _of_body(body: bytes) -> HealthResult:
     text = body.decode("utf-8-sig", errors="replace").strip()
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
         if text.startswith("{"):
-            return Reading("JSON", "unknown", why="its body starts as JSON, but cannot be read")
+            return HealthResult("JSON", "unknown", why="its body starts as JSON, but cannot be read")
         value = text
     if isinstance(value, dict):
         readings = (read(value) for read in JSON_FORMATS)
     else:
         readings = (read(value if isinstance(value, str) else text) for read in TEXT_FORMATS)
-    return next(filter(None, readings), Reading(STATUS_ONLY, None))
+    return next(filter(None, readings), HealthResult(STATUS_ONLY, None))

@@ -7,8 +7,9 @@ import time
 
 from collectors.config import HealthSource
 from collectors.health import parsing
-from collectors.polling.http import MIB, Client, NotAsked, SourceError, TooLarge, refusal
-from collectors.polling.poller import Finding, Poller, counted
+from collectors.polling.http import MIB, Client, NotAsked, ReplyTooLarge, SourceError, refusal
+from collectors.polling.poller import Poller, PollResult
+from model.formats import counted
 from model.reports import CheckReport, CheckStatus
 
 MOST_BYTES = MIB
@@ -24,12 +25,12 @@ class HealthPoller(Poller):
         super().__init__(source)
         self._client = Client(source, source.url, MOST_BYTES)
 
-    async def poll(self) -> Finding:
+    async def poll(self) -> PollResult:
         started = time.monotonic()
         try:
             reply = await self._client.get(_ACCEPT)
         except SourceError as error:
-            cannot_tell = isinstance(error, NotAsked) or (isinstance(error, TooLarge) and error.status < 400)
+            cannot_tell = isinstance(error, NotAsked) or (isinstance(error, ReplyTooLarge) and error.status < 400)
             return self._failed("unknown" if cannot_tell else "down", str(error))
         latency_ms = round((time.monotonic() - started) * 1000, 2)
         if len(reply.body) > _READ_IN_PLACE:
@@ -48,9 +49,9 @@ class HealthPoller(Poller):
         found += [counted(len(reading.components), "component")] if reading.components else []
         found += [counted(len(reading.breakers), "breaker")] if reading.breakers else []
         own = CheckReport(self.name, status, latency_ms, reading.why)
-        return Finding(reading.system, ", ".join(found), None, notes, [own, *reading.components], reading.breakers)
+        return PollResult(reading.system, ", ".join(found), None, notes, [own, *reading.components], reading.breakers)
 
-    def _failed(self, status: CheckStatus, why: str) -> Finding:
+    def _failed(self, status: CheckStatus, why: str) -> PollResult:
         finding = self.without_answer(why)
         finding.checks[:1] = [CheckReport(self.name, status, error=why)]
         return finding

@@ -20,7 +20,7 @@ _MEANING = {word: status for status, words in _WORDS.items() for word in words}
 
 
 @dataclass
-class Reading:
+class HealthResult:
     system: str
     # None leaves it to the HTTP status.
     status: CheckStatus | None

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pydantic import Field
 
 from model import limits
-from model.config.services import Section
+from model.config.fields import Section
 
 
 class OtlpRule(Section):

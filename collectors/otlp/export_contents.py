@@ -10,20 +10,20 @@ from collectors.otlp.encoding import Attributes
 from collectors.push.parsing import checked
 from model.records import Record, Score
 from model.times import to_ms
-from store.requests.traces import Evaluation, Span
+from store.requests.traces import Evaluation, TraceSpan
 
 EVALUATION_EVENT = "gen_ai.evaluation.result"
 
 
 @dataclass(frozen=True, slots=True)
-class Sender:
+class Exporter:
     covers: Callable[[str], bool]
     # Whether there are services that it does not cover.
     confined: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class EvaluationSubject:
     """What an evaluation is about, by whichever ids it gives."""
 
     trace_id: str | None = None
@@ -33,12 +33,12 @@ class Subject:
 
 
 @dataclass(slots=True)
-class Harvest:
-    sender: Sender
+class ExportContents:
+    sender: Exporter
     now: datetime
-    requests: list[tuple[Record, Span]] = field(default_factory=list)
+    requests: list[tuple[Record, TraceSpan]] = field(default_factory=list)
     # Spans that are no requests, but that an evaluation could name.
-    steps: list[Span] = field(default_factory=list)
+    steps: list[TraceSpan] = field(default_factory=list)
     evaluations: list[Evaluation] = field(default_factory=list)
     # Those of the evaluations that name their request outright.
     scores: list[Score] = field(default_factory=list)
@@ -59,9 +59,9 @@ class Harvest:
             return None  # the judge failed, which leaves the request unscored
         ids = attributes.get("gen_ai.response.id"), attributes.get("breakerboard.request_id")
         name, value = attributes.get("gen_ai.evaluation.name"), attributes.get("gen_ai.evaluation.score.value")
-        return self.add_evaluation(service, Subject(trace_id, span_id, *ids), name, value)
+        return self.add_evaluation(service, EvaluationSubject(trace_id, span_id, *ids), name, value)
 
-    def add_evaluation(self, service: str, subject: Subject, name: object, value: object) -> str | None:
+    def add_evaluation(self, service: str, subject: EvaluationSubject, name: object, value: object) -> str | None:
         """Or says what is wrong with it."""
         if name is None:
             return "an evaluation has no name"

@@ -3,10 +3,10 @@
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from collectors.otlp.encoding import check_count, hex_id, scalars
-from collectors.otlp.export_contents import EVALUATION_EVENT, Harvest
+from collectors.otlp.export_contents import EVALUATION_EVENT, ExportContents
 
 
-def read_logs(export: ExportLogsServiceRequest, harvest: Harvest) -> None:
+def read_logs(export: ExportLogsServiceRequest, harvest: ExportContents) -> None:
     check_count((1 + len(scope.log_records) for each in export.resource_logs for scope in each.scope_logs), "records")
     check_count([len(export.resource_logs)], "resources")
     for each in export.resource_logs:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from store.requests.traces import Evaluation, Span
+from store.requests.traces import Evaluation, TraceSpan
 
 _DEEPEST = 50
 # In a trace with more requests than this, times are not compared: an evaluation must lead to its request by ids.
@@ -13,12 +13,14 @@ _MOST_COMPARED = 100
 
 
 class Traces:
-    def __init__(self, spans: Iterable[Span]) -> None:
-        self._spans: dict[tuple[str | None, str | None], Span] = {(each.trace_id, each.span_id): each for each in spans}
-        self._requests: dict[str | None, list[Span]] = defaultdict(list)
-        self._roots: dict[str | None, Span] = {}
+    def __init__(self, spans: Iterable[TraceSpan]) -> None:
+        self._spans: dict[tuple[str | None, str | None], TraceSpan] = {
+            (each.trace_id, each.span_id): each for each in spans
+        }
+        self._requests: dict[str | None, list[TraceSpan]] = defaultdict(list)
+        self._roots: dict[str | None, TraceSpan] = {}
         # A cached response keeps its id, so the newest span with it is taken.
-        self._responses: dict[tuple[str | None, str | None], Span] = {}
+        self._responses: dict[tuple[str | None, str | None], TraceSpan] = {}
         for span in sorted(self._spans.values(), key=lambda each: each.start_ms):
             if span.request_id:
                 self._requests[span.trace_id].append(span)
@@ -27,7 +29,7 @@ class Traces:
             if span.response_id:
                 self._responses[span.trace_id, span.response_id] = self._responses[None, span.response_id] = span
 
-    def named_by(self, evaluation: Evaluation) -> Span | None:
+    def named_by(self, evaluation: Evaluation) -> TraceSpan | None:
         """A judge that runs later has a span of its own, and only the response's id says what it judged."""
         in_own_trace = self._responses.get((evaluation.trace_id or "", evaluation.response_id))
         parent = self._spans.get((evaluation.trace_id, evaluation.span_id))
@@ -35,7 +37,7 @@ class Traces:
             return parent
         return in_own_trace or self._responses.get((None, evaluation.response_id)) or parent
 
-    def request_of(self, evaluation: Evaluation) -> Span | None:
+    def request_of(self, evaluation: Evaluation) -> TraceSpan | None:
         """The span that it names if that is a request, or else the request that the span ran in."""
         named = self.named_by(evaluation)
         trace_id = named.trace_id if named else evaluation.trace_id

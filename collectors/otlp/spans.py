@@ -12,19 +12,19 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from collectors.otlp.config import OtlpRule
 from collectors.otlp.encoding import Attributes, check_count, hex_id, scalars
-from collectors.otlp.export_contents import EVALUATION_EVENT, Harvest, Subject, as_number
+from collectors.otlp.export_contents import EVALUATION_EVENT, EvaluationSubject, ExportContents, as_number
 from collectors.push.parsing import checked
 from model import limits
 from model.records import Record
 from model.times import from_ms
-from store.requests.traces import Span
+from store.requests.traces import TraceSpan
 
 _SCORE = "breakerboard.score."
 _OPENINFERENCE = re.compile(r"(trace\.)?(?:evaluations\.\d+\.evaluation|annotations\.\d+\.annotation)\.name")
 _OF_AN_LLM_APP = ("gen_ai.operation.name", "gen_ai.response.id", "gen_ai.system", "openinference.span.kind")
 
 
-def read_spans(export: ExportTraceServiceRequest, rules: Sequence[OtlpRule], harvest: Harvest) -> None:
+def read_spans(export: ExportTraceServiceRequest, rules: Sequence[OtlpRule], harvest: ExportContents) -> None:
     check_count((1 + len(scope.spans) for each in export.resource_spans for scope in each.scope_spans), "spans")
     check_count([len(export.resource_spans)], "resources")
     for each in export.resource_spans:
@@ -37,7 +37,7 @@ def read_spans(export: ExportTraceServiceRequest, rules: Sequence[OtlpRule], har
 
 
 def _read_span(
-    span: trace_pb2.Span, resource: Attributes, refusal: str | None, rules: Sequence[OtlpRule], harvest: Harvest
+    span: trace_pb2.Span, resource: Attributes, refusal: str | None, rules: Sequence[OtlpRule], harvest: ExportContents
 ) -> str | None:
     """Says why the span is refused, if it is."""
     service, attributes = str(resource.get("service.name")), scalars(span.attributes)
@@ -66,7 +66,7 @@ def _read_span(
     about: trace_pb2.Span | trace_pb2.Span.Link = span.links[0] if is_carrier else span
     problems = [harvest.add_event(service, event, trace_id, span_id) for event in events]
     for key in evaluated:
-        subject = Subject(hex_id(about.trace_id, 16), None if key[1] else hex_id(about.span_id, 8))
+        subject = EvaluationSubject(hex_id(about.trace_id, 16), None if key[1] else hex_id(about.span_id, 8))
         value = attributes.get(key[0].removesuffix("name") + "score")
         problems.append(harvest.add_evaluation(service, subject, attributes[key[0]], value))
     harvest.warnings.extend(filter(None, problems))
@@ -79,14 +79,16 @@ def _path(service: str, name: str, attributes: Attributes, rules: Sequence[OtlpR
     return next((path for rule in rules if (path := rule.path_of(service, name, attributes))), None)
 
 
-def _known(span: trace_pb2.Span, trace_id: str, span_id: str, service: str, attributes: Attributes) -> Span:
+def _known(span: trace_pb2.Span, trace_id: str, span_id: str, service: str, attributes: Attributes) -> TraceSpan:
     response_id = str(attributes.get("gen_ai.response.id", ""))
     fit = 0 < len(response_id) <= limits.NAME_LENGTH and response_id.isprintable()
     times = span.start_time_unix_nano // 10**6, span.end_time_unix_nano // 10**6
-    return Span(trace_id, span_id, hex_id(span.parent_span_id, 8), response_id if fit else None, *times, service)
+    return TraceSpan(trace_id, span_id, hex_id(span.parent_span_id, 8), response_id if fit else None, *times, service)
 
 
-def _record(span: trace_pb2.Span, known: Span, path: str, attributes: Attributes, resource: Attributes) -> Record | str:
+def _record(
+    span: trace_pb2.Span, known: TraceSpan, path: str, attributes: Attributes, resource: Attributes
+) -> Record | str:
     if not 0 < span.start_time_unix_nano <= span.end_time_unix_nano:
         return "a span needs a start time, and an end time that is not before it"
     waited_ms = (span.end_time_unix_nano - span.start_time_unix_nano) / 1e6

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from sqlmodel import Session
 
 from collectors.intake import Intake
-from collectors.otlp.export_contents import Harvest
+from collectors.otlp.export_contents import ExportContents
 from collectors.otlp.matching import Traces
 from model.records import Origin, Score
 from store.engine.database import Store
 from store.requests import scores, traces
-from store.requests.traces import Evaluation, Span
+from store.requests.traces import Evaluation, TraceSpan
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ _AT_ONCE = 1000
 _REASONS_TOLD = 5
 
 
-async def receive(harvest: Harvest, intake: Intake, store: Store) -> None:
+async def receive(harvest: ExportContents, intake: Intake, store: Store) -> None:
     """Adds what the store refuses to the harvest's rejections and warnings. Raises `StoreUnavailable`."""
     spans = list(harvest.steps)
     for part in _parts(harvest.requests):
@@ -44,13 +44,13 @@ async def receive(harvest: Harvest, intake: Intake, store: Store) -> None:
         harvest.warnings += await asyncio.to_thread(join, store, [], evaluations, harvest.now)
 
 
-def explanation(harvest: Harvest) -> str:
+def explanation(harvest: ExportContents) -> str:
     """For the reply's partial success. Empty if all was well."""
     reasons = [*Counter(harvest.rejections).most_common(), *Counter(harvest.warnings).most_common()]
     return "; ".join(why if count == 1 else f"{why} ({count:,} times)" for why, count in reasons[:_REASONS_TOLD])
 
 
-def join(store: Store, spans: Sequence[Span], evaluations: Sequence[Evaluation], now: datetime) -> list[str]:
+def join(store: Store, spans: Sequence[TraceSpan], evaluations: Sequence[Evaluation], now: datetime) -> list[str]:
     """Keeps the spans, and scores every request that an evaluation now leads to. Returns why any score was refused."""
     with store.write() as session:
         traces.lock(session)
@@ -81,7 +81,7 @@ def _traces_around(session: Session, evaluations: Sequence[Evaluation]) -> Trace
     return Traces(traces.spans(session, trace_ids))
 
 
-def _ids(items: Iterable[Span | Evaluation]) -> tuple[set[str], set[str]]:
+def _ids(items: Iterable[TraceSpan | Evaluation]) -> tuple[set[str], set[str]]:
     pairs = [(each.trace_id, each.response_id) for each in items]
     return {trace for trace, _ in pairs if trace}, {response for _, response in pairs if response}
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Self
 import httpx
 from pydantic import AfterValidator, Field, model_validator
 
-from model.config.services import Section
+from model.config.fields import Section
 from model.records import UNPRINTABLE
 
 # Leaves room for the replica's address, which a target's name gets.
@@ -53,7 +53,7 @@ def _variable(text: str) -> str:
     return text
 
 
-Name = Annotated[str, AfterValidator(_name)]
+ConfigName = Annotated[str, AfterValidator(_name)]
 Url = Annotated[str, AfterValidator(_url)]
 _Header = Annotated[str, AfterValidator(_header)]
 _Variable = Annotated[str, AfterValidator(_variable)]

@@ -30,14 +30,14 @@ class NotAsked(SourceError):
     """The fault is on this side, so it says nothing about the source's health."""
 
 
-class TooLarge(SourceError):
+class ReplyTooLarge(SourceError):
     def __init__(self, most_bytes: int, status: int = 200) -> None:
         super().__init__(f"the reply is larger than the limit of {most_bytes // MIB} MiB")
         self.status = status
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class HttpReply:
     status: int
     body: bytes
     headers: Mapping[str, str]
@@ -139,7 +139,7 @@ class Client:
         self._most_bytes = most_bytes
         self._http: httpx.AsyncClient | None = None
 
-    async def get(self, accept: str) -> Reply:
+    async def get(self, accept: str) -> HttpReply:
         reply = await self._send("GET", self._url, accept)
         # Many frameworks add or drop a last slash this way. Any other redirect may lead to a sign-in page's 200.
         path = self._url.path
@@ -159,7 +159,7 @@ class Client:
             raise SourceError(refusal(reply.status, reply.headers.get("location")))
         return reply.status, reply.body
 
-    async def _send(self, method: str, url: httpx.URL, accept: str, json: object = None) -> Reply:
+    async def _send(self, method: str, url: httpx.URL, accept: str, json: object = None) -> HttpReply:
         headers = httpx.Headers({"Accept": accept})
         headers.update(request_headers(self._source))
         self._http = self._http or httpx.AsyncClient(
@@ -178,7 +178,7 @@ class Client:
                 async for chunk in response.aiter_bytes():
                     body += chunk
                     if len(body) > self._most_bytes:
-                        raise TooLarge(self._most_bytes, response.status_code)
+                        raise ReplyTooLarge(self._most_bytes, response.status_code)
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
             raise SourceError(in_plain_words(error, self._source.timeout_s)) from None
-        return Reply(response.status_code, bytes(body), response.headers)
+        return HttpReply(response.status_code, bytes(body), response.headers)

@@ -14,18 +14,18 @@ from msgspec.structs import replace
 
 from collectors.polling.endpoints import Endpoint, shown
 from collectors.polling.http import SourceError, secrets_of
-from model import limits
+from model import formats, limits
 from model.errors import LimitReached, StoreUnavailable
 from model.records import UNPRINTABLE
 from model.reports import (
+    BreakerCapability,
     BreakerReport,
     CheckReport,
     DeclaredSetting,
-    Offer,
     Poll,
     PolledReport,
-    Refusal,
-    Reporter,
+    ReceivedReport,
+    RefusedSetting,
     ReporterKind,
 )
 from model.times import utc_now
@@ -37,11 +37,11 @@ MOST_BREAKERS = 5000
 _LONGEST_TEXT = 500
 _UNPRINTABLE = re.compile(rf"[{UNPRINTABLE}]+")
 
-Save = Callable[[Reporter], Awaitable[object]]
+Save = Callable[[ReceivedReport], Awaitable[object]]
 
 
 @dataclass
-class Finding:
+class PollResult:
     """What one poll learned. Its texts are the source's own: of any length, and not yet cleared of secrets."""
 
     system: str = ""
@@ -51,8 +51,8 @@ class Finding:
     checks: list[CheckReport] = field(default_factory=list)
     breakers: list[BreakerReport] = field(default_factory=list)
     # Only from targets.
-    offers: list[Offer] = field(default_factory=list)
-    refused: list[Refusal] = field(default_factory=list)
+    offers: list[BreakerCapability] = field(default_factory=list)
+    refused: list[RefusedSetting] = field(default_factory=list)
     config_version: int = 0
     fingerprint: str | None = None
 
@@ -61,13 +61,9 @@ def as_name(text: str) -> str:
     return _UNPRINTABLE.sub(" ", text).strip()[: limits.NAME_LENGTH] or "unnamed"
 
 
-def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
-
-
-def listed(names: Iterable[str], most: int = 6) -> str:
-    ordered = list(dict.fromkeys(names))
-    return ", ".join(ordered[:most]) + (f" and {len(ordered) - most:,} more" if len(ordered) > most else "")
+def listed(names: Iterable[str]) -> str:
+    """The first few, each once."""
+    return formats.some(list(dict.fromkeys(names)), 6)
 
 
 class Poller:
@@ -86,7 +82,7 @@ class Poller:
         self.last = self._reporter(PolledReport(poll=waiting), utc_now(), max(self.interval_s, source.timeout_s))
         self._about = waiting
 
-    async def poll(self) -> Finding:
+    async def poll(self) -> PollResult:
         """May raise `SourceError`."""
         raise NotImplementedError
 
@@ -115,7 +111,7 @@ class Poller:
             # Turns that were missed are dropped, not made up for.
             due = max(due + self.interval_s, time.monotonic())
 
-    async def once(self) -> Reporter:
+    async def once(self) -> ReceivedReport:
         started = time.monotonic()
         try:
             finding = await self.poll()
@@ -133,12 +129,12 @@ class Poller:
         self.last = self._reporter(self._report(finding, now, pace_s), now, pace_s)
         return self.last
 
-    def without_answer(self, why: str) -> Finding:
+    def without_answer(self, why: str) -> PollResult:
         """What is known stays listed, with its state unknown and its age growing."""
         last = self.last.report
         waited_s = (utc_now() - self.last.seen_at).total_seconds() + 0.1
         checks = [replace(c, status="unknown", latency_ms=None, age_s=c.age_s + waited_s) for c in last.checks]
-        return Finding(
+        return PollResult(
             error=why,
             checks=checks,
             breakers=[replace(breaker, state="unknown") for breaker in last.breakers],
@@ -147,7 +143,7 @@ class Poller:
             fingerprint=last.fingerprint,
         )
 
-    async def _save(self, save: Save, reporter: Reporter) -> None:
+    async def _save(self, save: Save, reporter: ReceivedReport) -> None:
         try:
             await save(reporter)
         except LimitReached as refusal:
@@ -159,10 +155,10 @@ class Poller:
             except LimitReached:  # the service itself is over the limit, and only the log can say so
                 return
 
-    def _reporter(self, report: PolledReport, now: datetime, pace_s: float) -> Reporter:
-        return Reporter(self.source.service, self.reporter_kind, self.name, report, now, pace_s)
+    def _reporter(self, report: PolledReport, now: datetime, pace_s: float) -> ReceivedReport:
+        return ReceivedReport(self.source.service, self.reporter_kind, self.name, report, now, pace_s)
 
-    def _report(self, finding: Finding, now: datetime, pace_s: float) -> PolledReport:
+    def _report(self, finding: PollResult, now: datetime, pace_s: float) -> PolledReport:
         """Fits the finding to what a report may hold."""
         notes = list(finding.notes)
         for found, most, what in (

@@ -17,8 +17,8 @@ from urllib3.exceptions import HTTPError
 from urllib3.util import Retry
 
 from collectors.config import PrometheusSource
-from collectors.polling.http import MIB, SourceError, TooLarge, in_plain_words, refusal, request_headers, trust
-from collectors.prometheus.increases import STEP_S, Series
+from collectors.polling.http import MIB, ReplyTooLarge, SourceError, in_plain_words, refusal, request_headers, trust
+from collectors.prometheus.increases import STEP_S, MetricSeries
 from collectors.prometheus.promql import Query
 from model.rollups.tiers import floor_to
 from model.times import from_ms
@@ -62,11 +62,11 @@ class Api:
         """By Prometheus's own clock."""
         return round(float(self._ask(lambda: self._client.custom_query("time()"))[1]) * 1000)
 
-    def newest(self, query: Query) -> list[Series]:
+    def newest(self, query: Query) -> list[MetricSeries]:
         """A series that has vanished gives nothing, not zero."""
         return _series(self._ask(lambda: self._client.custom_query(str(query))))
 
-    def between(self, start_ms: int, end_ms: int, query: Query) -> list[Series]:
+    def between(self, start_ms: int, end_ms: int, query: Query) -> list[MetricSeries]:
         """A plain metric gives its very samples: steps would lose what came between the last one and a restart."""
         if not query.expression:
             window = f"{query}[{end_ms - start_ms}ms]"
@@ -91,7 +91,7 @@ class Api:
             while chunk := _next_chunk(response):
                 body += chunk
                 if len(body) > MOST_BYTES:
-                    raise TooHeavy(f"{TooLarge(MOST_BYTES)}; narrow the selector")
+                    raise TooHeavy(f"{ReplyTooLarge(MOST_BYTES)}; narrow the selector")
                 if time.monotonic() > self._give_up_at:
                     raise TimeoutError
         response._content = bytes(body)
@@ -115,8 +115,10 @@ def _next_chunk(response: requests.Response) -> bytes:
         raise ConnectionError from error
 
 
-def _series(result: list[Any]) -> list[Series]:
+def _series(result: list[Any]) -> list[MetricSeries]:
     if result and not isinstance(result[0], dict):
         raise SourceError("a query gives one number; it must give series with labels")
     found = [(each["metric"], each.get("values") or ([each["value"]] if "value" in each else [])) for each in result]
-    return [Series(labels, [(round(t * 1000), float(v)) for t, v in samples]) for labels, samples in found if samples]
+    return [
+        MetricSeries(labels, [(round(t * 1000), float(v)) for t, v in samples]) for labels, samples in found if samples
+    ]

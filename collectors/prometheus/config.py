@@ -7,16 +7,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from collectors.polling.endpoints import Endpoint, Name
+from collectors.polling.endpoints import ConfigName, Endpoint
 from collectors.prometheus.presets import PRESETS
 from collectors.prometheus.promql import Labels, Query, matchers
-from collectors.prometheus.rules import ANSWERED, Count, Latency, Outcome, Position, Rules, Score, State
-from model.config.services import Section
+from collectors.prometheus.rules import ANSWERED, CallResult, CountRule, LatencyRule, MetricRules, ScoreRule, StateRule
+from model.config.fields import Section
+from model.reports import BreakerPosition
 from model.rollups.tally import Metric
 
 _UNITS_MS = {"s": 1000, "ms": 1}
 _SUFFIXES = {"_seconds_bucket": "s", "_milliseconds_bucket": "ms", "_ms_bucket": "ms"}
-_STATES: dict[str, Position] = {
+_STATES: dict[str, BreakerPosition] = {
     "closed": ("closed", None),
     "open": ("open", None),
     "half_open": ("half_open", None),
@@ -43,7 +44,7 @@ def _metric(text: str) -> str:
 
 
 _Countable = Annotated[str, AfterValidator(_countable)]
-_Values = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_LabelValues = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class ScoreQuery(Section):
@@ -69,7 +70,8 @@ class Queries(Section):
     # What the gauge's values mean, unless it has a `state` label.
     states: dict[StateWord, float] = {"closed": 0, "open": 1, "half_open": 2}
     scores: dict[
-        Name, Annotated[ScoreQuery, BeforeValidator(lambda each: {"metric": each} if isinstance(each, str) else each)]
+        ConfigName,
+        Annotated[ScoreQuery, BeforeValidator(lambda each: {"metric": each} if isinstance(each, str) else each)],
     ] = {}
 
     @model_validator(mode="after")
@@ -84,27 +86,27 @@ class Queries(Section):
         text = str(Query.of(self.latency or "none").with_suffix("_bucket"))
         return self.latency_unit or next((unit for suffix, unit in _SUFFIXES.items() if suffix in text), None)
 
-    def laid_over(self, rules: Rules) -> Rules:
+    def laid_over(self, rules: MetricRules) -> MetricRules:
         """The user's counters replace a preset's, and so does their breaker state. Scores are added."""
         if self.answered:
-            counts = [Count(Query.of(self.answered), lambda _: ANSWERED)]
+            counts = [CountRule(Query.of(self.answered), lambda _: ANSWERED)]
             if self.failed:
-                counts.append(Count(Query.of(self.failed), lambda labels: self._outcome(Metric.FAILED, labels)))
+                counts.append(CountRule(Query.of(self.failed), lambda labels: self._outcome(Metric.FAILED, labels)))
             if self.missed:
-                counts.append(Count(Query.of(self.missed), lambda labels: self._outcome(Metric.MISS, labels)))
+                counts.append(CountRule(Query.of(self.missed), lambda labels: self._outcome(Metric.MISS, labels)))
             rules = replace(rules, counts=tuple(counts), counts_requests=True, latency=(), trips=())
         if self.latency:
-            latency = Latency(Query.of(self.latency).with_suffix("_bucket"), _UNITS_MS[self._unit() or "s"])
+            latency = LatencyRule(Query.of(self.latency).with_suffix("_bucket"), _UNITS_MS[self._unit() or "s"])
             rules = replace(rules, latency=(latency,))
         if self.breaker_state:
-            rules = replace(rules, states=(State(Query.of(self.breaker_state), self._position),), trips=())
-        scores = (Score(name, Query.of(score.metric), score.low, score.high) for name, score in self.scores.items())
+            rules = replace(rules, states=(StateRule(Query.of(self.breaker_state), self._position),), trips=())
+        scores = (ScoreRule(name, Query.of(score.metric), score.low, score.high) for name, score in self.scores.items())
         return replace(rules, scores=tuple(scores))
 
-    def _outcome(self, metric: Metric, labels: Labels) -> Outcome:
-        return Outcome(metric, labels.get(self.cause_label) or "error")
+    def _outcome(self, metric: Metric, labels: Labels) -> CallResult:
+        return CallResult(metric, labels.get(self.cause_label) or "error")
 
-    def _position(self, labels: Labels, value: float) -> Position | None:
+    def _position(self, labels: Labels, value: float) -> BreakerPosition | None:
         if position := _STATES.get(labels.get("state", "").lower().replace("-", "_")):
             return position if value == 1 else None
         return next((_STATES[word] for word, code in self.states.items() if code == value), ("unknown", None))
@@ -117,7 +119,7 @@ class MetricsSource(Endpoint):
     queries: Queries = Queries()
     path_label: str | None = None
     # For each path, the values of the path label that stand for it. Other values are paths of their own name.
-    paths: dict[Name, _Values] = {}
+    paths: dict[ConfigName, _LabelValues] = {}
     counts: Literal["requests", "attempts"] | None = None
 
     @field_validator("preset")
@@ -144,8 +146,10 @@ class MetricsSource(Endpoint):
         return self
 
     @property
-    def rules(self) -> Rules:
-        rules = self.queries.laid_over(PRESETS[self.preset] if self.preset else Rules("Own metrics", "path", True))
+    def rules(self) -> MetricRules:
+        rules = self.queries.laid_over(
+            PRESETS[self.preset] if self.preset else MetricRules("Own metrics", "path", True)
+        )
         if self.path_label:
             latency = tuple(replace(each, path_label=None) for each in rules.latency)
             rules = replace(rules, path_label=self.path_label, latency=latency)

@@ -28,7 +28,7 @@ def counted_by(source: MetricsSource, everyone: Sequence[MetricsSource]) -> Metr
     return None if (first.kind, first.preset) == (source.kind, source.preset) or not source.rules.counts else first
 
 
-class Ledger:
+class CursorStore:
     def __init__(
         self, store: Store | None, source: MetricsSource, everyone: Sequence[MetricsSource], reads: object
     ) -> None:

@@ -11,7 +11,7 @@ from operator import lt, sub
 from typing import NamedTuple
 
 from collectors.prometheus.promql import Labels
-from store.rollups.counters import Cursor, Reading
+from store.rollups.counters import CounterSample, Cursor
 
 # The step at which expressions are evaluated.
 STEP_S = 10
@@ -19,7 +19,7 @@ STEP_S = 10
 LONGEST_GAP_MS = 3_600_000
 
 
-class Series(NamedTuple):
+class MetricSeries(NamedTuple):
     labels: Labels
     # Times in ms, oldest first, with their values.
     samples: Sequence[tuple[int, float]]
@@ -57,14 +57,14 @@ class Increase(NamedTuple):
     bounds: tuple[float, ...]
 
 
-def counters(query: str, found: Iterable[Series], *, is_rate: bool = False) -> list[Track]:
+def counters(query: str, found: Iterable[MetricSeries], *, is_rate: bool = False) -> list[Track]:
     return [
         Track(query, labels, [Sample(ms, (value,)) for ms, value in samples if _is_count(value)], is_rate)
         for labels, samples in found
     ]
 
 
-def histograms(query: str, found: Iterable[Series], *, is_rate: bool = False) -> list[Track]:
+def histograms(query: str, found: Iterable[MetricSeries], *, is_rate: bool = False) -> list[Track]:
     groups: dict[frozenset[tuple[str, str]], dict[int, dict[float, float]]] = defaultdict(lambda: defaultdict(dict))
     for labels, samples in found:
         try:
@@ -83,7 +83,7 @@ def histograms(query: str, found: Iterable[Series], *, is_rate: bool = False) ->
     return tracks
 
 
-def means(query: str, counts: Iterable[Series], sums: Iterable[Series]) -> list[Track]:
+def means(query: str, counts: Iterable[MetricSeries], sums: Iterable[MetricSeries]) -> list[Track]:
     sums_of = {_without(labels): dict(samples) for labels, samples in sums}
     tracks = []
     for labels, samples in counts:
@@ -107,7 +107,7 @@ def advance(cursor: Cursor, tracks: Sequence[Track]) -> Iterator[Increase]:
             # being scraped, then the series was not there: exporters make a series at its first event.
             is_new = track.target and any(start < first_ms <= end for start, end in spans[track.target])
             start = (first_ms - 1, (0.0,) * len(values)) if is_new or track.is_rate else (first_ms, values)
-            readings[track.key] = Reading(first_ms, *start)
+            readings[track.key] = CounterSample(first_ms, *start)
         yield from _increases(track, readings[track.key], cursor.since_ms)
 
 
@@ -119,7 +119,7 @@ def forget_silent(cursor: Cursor, now_ms: int) -> None:
     cursor.readings = {target: readings for target, readings in kept.items() if readings}
 
 
-def _increases(track: Track, reading: Reading, since_ms: int) -> Iterator[Increase]:
+def _increases(track: Track, reading: CounterSample, since_ms: int) -> Iterator[Increase]:
     for time_ms, values, bounds in track.samples:
         if time_ms <= reading.last_ms:
             continue

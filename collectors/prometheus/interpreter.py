@@ -10,15 +10,15 @@ from collectors.polling.http import SourceError
 from collectors.polling.poller import as_name
 from collectors.prometheus import increases
 from collectors.prometheus.config import MetricsSource
-from collectors.prometheus.increases import Increase, Series, Track
+from collectors.prometheus.increases import Increase, MetricSeries, Track
 from collectors.prometheus.promql import Labels, Query, matchers
-from collectors.prometheus.rules import Count, Latency, Outcome, Position, Score
-from collectors.prometheus.time_buckets import Spread
-from model.reports import BreakerReport, BreakerState
+from collectors.prometheus.rules import CallResult, CountRule, LatencyRule, ScoreRule
+from collectors.prometheus.time_buckets import TimeBuckets
+from model.reports import BreakerPosition, BreakerReport, BreakerState
 from model.rollups.tally import Cell, Metric
 from store.rollups.counters import Cursor
 
-Fetch = Callable[[Query], list[Series]]
+Fetch = Callable[[Query], list[MetricSeries]]
 
 UP = Query("up")
 UNLABELLED = "unlabelled"
@@ -37,11 +37,11 @@ class Counted:
     samples: int = 0
     paths: list[str] = field(default_factory=list)
     scores: list[str] = field(default_factory=list)
-    trips: list[tuple[Labels, Position]] = field(default_factory=list)
+    trips: list[tuple[Labels, BreakerPosition]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-class Meaning:
+class Interpreter:
     def __init__(self, source: MetricsSource, *, with_traffic: bool = True) -> None:
         self.rules = source.rules
         self.selector = matchers(source.selector)
@@ -59,15 +59,15 @@ class Meaning:
     def state_queries(self) -> list[Query]:
         return [rule.query.narrowed(self.selector) for rule in self.rules.states]
 
-    def count(self, fetch: Fetch, scrapes: Callable[[], list[Series]], cursor: Cursor) -> Counted:
+    def count(self, fetch: Fetch, scrapes: Callable[[], list[MetricSeries]], cursor: Cursor) -> Counted:
         """Moves the cursor's readings on. `scrapes` gives the `up` series, which say when a target answered."""
-        counted, spread = Counted(), Spread()
+        counted, spread = Counted(), TimeBuckets()
         takers = self._tracks(lambda query: fetch(query.narrowed(self.selector)), counted)
         counted.series, counted.samples = len(takers), sum(len(t.samples) * len(t.samples[0].values) for t in takers)
         if counted.series + sum(map(len, cursor.readings.values())) > 2 * MOST_SERIES or counted.series > MOST_SERIES:
             raise SourceError(f"it has more than {MOST_SERIES:,} series; narrow the selector")
         # Asked last, so that they cover every scrape that the series above came from.
-        answered = [Series(labels, [each for each in samples if each[1] == 1]) for labels, samples in scrapes()]
+        answered = [MetricSeries(labels, [each for each in samples if each[1] == 1]) for labels, samples in scrapes()]
         for increase in increases.advance(cursor, [*takers, *increases.counters("up", answered)]):
             if take := takers.get(increase.track):
                 take(spread, increase)
@@ -79,9 +79,9 @@ class Meaning:
                     counted.trips.append((track.labels, trip.position))
         return counted
 
-    def breakers(self, fetch: Fetch, trips: Iterable[tuple[Labels, Position]]) -> list[BreakerReport]:
+    def breakers(self, fetch: Fetch, trips: Iterable[tuple[Labels, BreakerPosition]]) -> list[BreakerReport]:
         """Where several series speak of one breaker on one instance, the worst decides."""
-        votes: dict[tuple[str, str | None], list[Position]] = {}
+        votes: dict[tuple[str, str | None], list[BreakerPosition]] = {}
         for rule, query in zip(self.rules.states, self.state_queries, strict=True):
             for labels, samples in fetch(query):
                 value = samples[-1][1]
@@ -99,8 +99,8 @@ class Meaning:
             for (name, instance), positions in votes.items()
         ]
 
-    def _tracks(self, fetch: Fetch, counted: Counted) -> dict[Track, Callable[[Spread, Increase], None]]:
-        takers: dict[Track, Callable[[Spread, Increase], None]] = {}
+    def _tracks(self, fetch: Fetch, counted: Counted) -> dict[Track, Callable[[TimeBuckets, Increase], None]]:
+        takers: dict[Track, Callable[[TimeBuckets, Increase], None]] = {}
         for count in self._counts:
             for track in increases.counters(str(count.query), fetch(count.query), is_rate=count.query.is_rate):
                 if outcome := count.outcome(track.labels):
@@ -121,7 +121,9 @@ class Meaning:
         value = labels.get(label or self.rules.path_label)
         return (self._path_of.get(value) or as_name(value)) if value else missing
 
-    def _take_count(self, rule: Count, outcome: Outcome, path: str, spread: Spread, increase: Increase) -> None:
+    def _take_count(
+        self, rule: CountRule, outcome: CallResult, path: str, spread: TimeBuckets, increase: Increase
+    ) -> None:
         _, start_ms, end_ms, (count,), _ = increase
         for each, amount in ((outcome, count), (rule.instead_of, -count)):
             if each is not None:
@@ -131,7 +133,7 @@ class Meaning:
                     spread.add((Metric.FAILED.value, path, cause, ""), start_ms, end_ms, amount)
 
 
-def _take_latency(rule: Latency, path: str, spread: Spread, increase: Increase) -> None:
+def _take_latency(rule: LatencyRule, path: str, spread: TimeBuckets, increase: Increase) -> None:
     below, low_ms = 0.0, 0.0
     for bound, cumulative in zip(increase.bounds, increase.amounts, strict=True):
         high_ms = bound * rule.unit_ms
@@ -141,7 +143,7 @@ def _take_latency(rule: Latency, path: str, spread: Spread, increase: Increase) 
         below, low_ms = max(below, cumulative), high_ms
 
 
-def _take_score(rule: Score, path: str, notes: list[str], spread: Spread, increase: Increase) -> None:
+def _take_score(rule: ScoreRule, path: str, notes: list[str], spread: TimeBuckets, increase: Increase) -> None:
     count, total = increase.amounts
     slack = 1e-3 * (rule.high - rule.low)
     if count > 0 and not rule.low - slack <= total / count <= rule.high + slack:

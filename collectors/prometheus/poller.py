@@ -9,10 +9,11 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from collectors.polling.endpoints import shown
-from collectors.polling.poller import Finding, Poller, counted, listed
+from collectors.polling.poller import Poller, PollResult, listed
 from collectors.prometheus.config import MetricsSource
-from collectors.prometheus.cursor_store import Ledger, counted_by
-from collectors.prometheus.interpreter import UNLABELLED, Counted, Meaning
+from collectors.prometheus.cursor_store import CursorStore, counted_by
+from collectors.prometheus.interpreter import UNLABELLED, Counted, Interpreter
+from model.formats import counted
 from model.reports import BreakerReport, CheckReport, CheckStatus
 from store.engine.database import Store
 
@@ -40,19 +41,21 @@ class MetricsPoller(Poller):
         super().__init__(source)
         self._paths = source.paths
         self._counted_by = counted_by(source, everyone)
-        self.meaning = Meaning(source, with_traffic=self._counted_by is None)
+        self.meaning = Interpreter(source, with_traffic=self._counted_by is None)
         # Replicas come and go without making the others' readings useless.
         where = shown(source.addresses[0]) if source.kind == "prometheus" else ""
-        self.ledger = Ledger(store, source, everyone, (where, [str(query) for query in self.meaning.counter_queries]))
+        self.ledger = CursorStore(
+            store, source, everyone, (where, [str(query) for query in self.meaning.counter_queries])
+        )
 
-    def finding(self, window: Counted, breakers: list[BreakerReport], targets: Mapping[str, str | None]) -> Finding:
+    def finding(self, window: Counted, breakers: list[BreakerReport], targets: Mapping[str, str | None]) -> PollResult:
         """`targets` has each replica that is scraped, with why it cannot be."""
         rules = self.meaning.rules
         found = [f"{window.series:,} series"] if window.series else []
         found += [f"paths {listed(sorted(window.paths))}"] if window.paths else []
         found += [f"scores {listed(window.scores)}"] if window.scores else []
         found += [counted(len({each.name for each in breakers}), "breaker")] if breakers else []
-        finding = Finding(rules.system, "; ".join(found), None, list(window.notes), self._health(targets), breakers)
+        finding = PollResult(rules.system, "; ".join(found), None, list(window.notes), self._health(targets), breakers)
         if not found:
             queries = [*self.meaning.counter_queries, *self.meaning.state_queries]
             finding.found = "nothing"

@@ -10,10 +10,10 @@ from datetime import timedelta
 from functools import partial
 
 from collectors.config import PrometheusSource
-from collectors.polling.poller import Finding
+from collectors.polling.poller import PollResult
 from collectors.prometheus.api import Api, TooHeavy
 from collectors.prometheus.config import MetricsSource
-from collectors.prometheus.increases import Series, forget_silent
+from collectors.prometheus.increases import MetricSeries, forget_silent
 from collectors.prometheus.interpreter import UP, Counted
 from collectors.prometheus.poller import MetricsPoller, off_the_loop
 from model.times import from_ms, to_ms, utc_now
@@ -38,7 +38,7 @@ class PrometheusPoller(MetricsPoller):
         self._reach_ms = round(reach.total_seconds() * 1000)
         self._chunk_ms = _FIRST_MS
 
-    async def poll(self) -> Finding:
+    async def poll(self) -> PollResult:
         with closing(Api(self._settings)) as api:
             # If its clock is behind, a cursor that went by ours would run ahead of the samples.
             now_ms = min(await off_the_loop(api.now_ms), to_ms(utc_now()))
@@ -75,7 +75,7 @@ class PrometheusPoller(MetricsPoller):
         start_ms = min(cursor.until_ms, end_ms) - OVERLAP_MS
         fetch = partial(api.between, start_ms, end_ms)
 
-        def scrapes() -> list[Series]:
+        def scrapes() -> list[MetricSeries]:
             # With no selector, `up` would be every target that this Prometheus has.
             return fetch(UP.narrowed(self.meaning.selector)) if self.meaning.selector else []
 
@@ -83,7 +83,7 @@ class PrometheusPoller(MetricsPoller):
         cursor.until_ms = max(cursor.until_ms, end_ms)
         return self.meaning.count(fetch, scrapes, cursor)
 
-    def _as_it_stands(self, api: Api, window: Counted, *, is_current: bool) -> Finding:
+    def _as_it_stands(self, api: Api, window: Counted, *, is_current: bool) -> PollResult:
         ups = api.newest(UP.narrowed(self.meaning.selector)) if self.meaning.selector else []
         targets = {
             labels.get("instance", "target"): None if samples[-1][1] else "Prometheus cannot scrape it"

@@ -6,14 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from collectors.prometheus.promql import Labels, Query
-from model.reports import BreakerState, Forced
+from model.reports import BreakerPosition
 from model.rollups.tally import Metric
-
-Position = tuple[BreakerState, Forced | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CallResult:
     """What one counted call came to: ANSWERED, MISS or FAILED."""
 
     metric: Metric
@@ -21,20 +19,20 @@ class Outcome:
     error: str = ""
 
 
-ANSWERED = Outcome(Metric.ANSWERED)
+ANSWERED = CallResult(Metric.ANSWERED)
 
 
 @dataclass(frozen=True, slots=True)
-class Count:
+class CountRule:
     query: Query
     # None for a series that is not to be counted.
-    outcome: Callable[[Labels], Outcome | None]
+    outcome: Callable[[Labels], CallResult | None]
     # Another counter has counted the same calls as this, with less to say about them.
-    instead_of: Outcome | None = None
+    instead_of: CallResult | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Latency:
+class LatencyRule:
     """A histogram's buckets."""
 
     query: Query
@@ -44,7 +42,7 @@ class Latency:
 
 
 @dataclass(frozen=True, slots=True)
-class Score:
+class ScoreRule:
     """The sum and count of a summary or histogram, whose values lie from `low` to `high`."""
 
     name: str
@@ -54,30 +52,30 @@ class Score:
 
 
 @dataclass(frozen=True, slots=True)
-class State:
+class StateRule:
     query: Query
     # From the labels and the value. None if this series has nothing to say.
-    position: Callable[[Labels, float], Position | None]
+    position: Callable[[Labels, float], BreakerPosition | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Trip:
+class TripRule:
     """A counter, also among the counts, that rises while a breaker refuses calls. A gauge would miss short trips."""
 
     query: Query
-    position: Position
+    position: BreakerPosition
 
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class MetricRules:
     system: str
     path_label: str
     # Whether each request is counted once. If not, these are attempts, and give no fallback share.
     counts_requests: bool
-    counts: tuple[Count, ...] = ()
-    latency: tuple[Latency, ...] = ()
-    scores: tuple[Score, ...] = ()
-    states: tuple[State, ...] = ()
-    trips: tuple[Trip, ...] = ()
+    counts: tuple[CountRule, ...] = ()
+    latency: tuple[LatencyRule, ...] = ()
+    scores: tuple[ScoreRule, ...] = ()
+    states: tuple[StateRule, ...] = ()
+    trips: tuple[TripRule, ...] = ()
     # Whether a request makes only one attempt, so that each miss is also a request with no answer.
     misses_fail: bool = False

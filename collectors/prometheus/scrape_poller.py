@@ -12,9 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from collectors.config import ScrapeSource
 from collectors.polling.http import MIB, Client, NotAsked, SourceError, refusal
-from collectors.polling.poller import Finding
+from collectors.polling.poller import PollResult
 from collectors.prometheus.config import MetricsSource
-from collectors.prometheus.increases import LONGEST_GAP_MS, Series, forget_silent
+from collectors.prometheus.increases import LONGEST_GAP_MS, MetricSeries, forget_silent
 from collectors.prometheus.interpreter import Counted
 from collectors.prometheus.poller import MetricsPoller, off_the_loop
 from collectors.prometheus.promql import Query
@@ -25,7 +25,7 @@ from store.rollups.counters import Cursor
 
 MOST_BYTES = 32 * MIB
 
-_Scrape = dict[str, list[Series]]
+_Scrape = dict[str, list[MetricSeries]]
 
 
 class ScrapePoller(MetricsPoller):
@@ -36,7 +36,7 @@ class ScrapePoller(MetricsPoller):
         # The parser is slow, and most of a page is of no interest. Without TYPE lines it also renames nothing.
         self._wanted = re.compile(rf"^(?:{'|'.join(map(re.escape, wanted)) or '(?!)'})[{{ \t].*".encode(), re.MULTILINE)
 
-    async def poll(self) -> Finding:
+    async def poll(self) -> PollResult:
         # Before the scrapes, so that if another server's come between, these are dropped and not taken for a restart.
         cursor = await asyncio.to_thread(self.ledger.cursor, to_ms(utc_now()) - LONGEST_GAP_MS)
         results = dict(zip(self._clients, await asyncio.gather(*map(self._scrape, self._clients)), strict=True))
@@ -69,17 +69,17 @@ class ScrapePoller(MetricsPoller):
             return "its reply is not in Prometheus's text format"
 
     def _parse(self, replica: str, body: bytes, now_ms: int) -> _Scrape:
-        scrape: _Scrape = defaultdict(list, up=[Series({"instance": replica}, [(now_ms, 1)])])
+        scrape: _Scrape = defaultdict(list, up=[MetricSeries({"instance": replica}, [(now_ms, 1)])])
         text = b"\n".join(self._wanted.findall(body)).decode(errors="replace")
         for sample in (sample for family in text_string_to_metric_families(text) for sample in family.samples):
             labels = dict(sample.labels)
             # As Prometheus does: these two say where the series was scraped.
             labels |= {f"exported_{name}": labels.pop(name) for name in ("job", "instance") if name in labels}
-            scrape[sample.name].append(Series(labels | {"instance": replica}, [(now_ms, float(sample.value))]))
+            scrape[sample.name].append(MetricSeries(labels | {"instance": replica}, [(now_ms, float(sample.value))]))
         return scrape
 
     def _read(self, scrapes: Sequence[_Scrape], cursor: Cursor) -> tuple[Counted, list[BreakerReport]]:
-        def fetch(query: Query) -> list[Series]:
+        def fetch(query: Query) -> list[MetricSeries]:
             named = (series for scrape in scrapes for series in scrape.get(query.metric, ()))
             return [series for series in named if all(matcher.fits(series.labels) for matcher in query.matchers)]
 

@@ -7,36 +7,36 @@ from dataclasses import dataclass
 
 from model.rollups.tally import Cell, Metric
 from model.rollups.tiers import TIERS, floor_to
-from store.rollups.delta import Series
+from store.rollups.delta import SeriesKey
 
 _WIDTH_MS = TIERS[0] * 1000
 
 
 @dataclass(slots=True)
-class _Amount:
+class _Portion:
     start_ms: int
     count: float = 0
     total: float = 0
     squares: float = 0
 
 
-class Spread:
+class TimeBuckets:
     """An increase is spread evenly between its two readings, or 15 s scrapes would leave every third bucket empty."""
 
     def __init__(self) -> None:
-        self._amounts: dict[tuple[Series, int], _Amount] = {}
+        self._amounts: dict[tuple[SeriesKey, int], _Portion] = {}
 
     def add(
-        self, series: Series, start_ms: int, end_ms: int, count: float, total: float = 0, squares: float = 0
+        self, series: SeriesKey, start_ms: int, end_ms: int, count: float, total: float = 0, squares: float = 0
     ) -> None:
-        amount = self._amounts.setdefault((series, end_ms), _Amount(start_ms))
+        amount = self._amounts.setdefault((series, end_ms), _Portion(start_ms))
         amount.start_ms = min(amount.start_ms, start_ms)
         amount.count += count
         amount.total += total
         amount.squares += squares
 
     def cells(self) -> list[tuple[int, Cell]]:
-        cells: dict[tuple[int, Series], Cell] = {}
+        cells: dict[tuple[int, SeriesKey], Cell] = {}
         for (series, end_ms), amount in self._amounts.items():
             if amount.count <= 0:  # all of it was counted again under a better cause
                 continue

@@ -10,19 +10,19 @@ from typing import Generic, TypeVar
 
 from model.errors import StoreUnavailable
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+T = TypeVar("T")
+R = TypeVar("R")
 
-_Job = tuple[Sequence[Item], Future[list[Result]]]
+_Submission = tuple[Sequence[T], Future[list[R]]]
 
 
-class Batcher(Generic[Item, Result]):
+class Batcher(Generic[T, R]):
     """Runs `write`, which gives one result for each item, on a thread of its own. A job is never split."""
 
     def __init__(
         self,
         name: str,
-        write: Callable[[list[Item]], list[Result]],
+        write: Callable[[list[T]], list[R]],
         *,
         most_at_once: int,
         most_waiting: int,
@@ -33,7 +33,7 @@ class Batcher(Generic[Item, Result]):
         self._write = write
         self._most_at_once = most_at_once
         self._most_waiting = most_waiting
-        self._jobs: deque[_Job[Item, Result]] = deque()
+        self._jobs: deque[_Submission[T, R]] = deque()
         self._ready = threading.Condition()
         self._closed = False
         self.waiting = 0
@@ -44,9 +44,9 @@ class Batcher(Generic[Item, Result]):
         if self._closed or self.waiting >= self._most_waiting:
             raise StoreUnavailable("the server is stopping" if self._closed else "more is waiting than can be stored")
 
-    def submit(self, items: Sequence[Item]) -> Future[list[Result]]:
+    def submit(self, items: Sequence[T]) -> Future[list[R]]:
         """The future is done once the items are durable. Raises `StoreUnavailable` if too much is waiting."""
-        future: Future[list[Result]] = Future()
+        future: Future[list[R]] = Future()
         with self._ready:
             self.check_room()
             self._jobs.append((items, future))
@@ -62,15 +62,15 @@ class Batcher(Generic[Item, Result]):
         self._thread.join()
 
     def _run(self) -> None:
-        jobs: list[_Job[Item, Result]] = []
+        jobs: list[_Submission[T, R]] = []
         while jobs := self._take(self._gather_s if len(jobs) > 1 else 0):
             self._commit([job for job in jobs if job[1].set_running_or_notify_cancel()])
 
-    def _take(self, gather_s: float) -> list[_Job[Item, Result]]:
+    def _take(self, gather_s: float) -> list[_Submission[T, R]]:
         with self._ready:
             self._ready.wait_for(lambda: self.waiting >= self._most_at_once or self._closed, gather_s)
             self._ready.wait_for(lambda: self._jobs or self._closed)
-            jobs: list[_Job[Item, Result]] = []
+            jobs: list[_Submission[T, R]] = []
             size = 0
             while self._jobs and (not jobs or size + len(self._jobs[0][0]) <= self._most_at_once):
                 jobs.append(self._jobs.popleft())
@@ -78,7 +78,7 @@ class Batcher(Generic[Item, Result]):
             self.waiting -= size
             return jobs
 
-    def _commit(self, jobs: list[_Job[Item, Result]]) -> None:
+    def _commit(self, jobs: list[_Submission[T, R]]) -> None:
         try:
             results = iter(self._write([item for items, _ in jobs for item in items]))
         except StoreUnavailable as error:
@@ -95,7 +95,7 @@ class Batcher(Generic[Item, Result]):
             for items, future in jobs:
                 future.set_result([next(results) for _ in items])
 
-    def _drain(self) -> list[_Job[Item, Result]]:
+    def _drain(self) -> list[_Submission[T, R]]:
         with self._ready:
             jobs = [job for job in self._jobs if job[1].set_running_or_notify_cancel()]
             self._jobs.clear()

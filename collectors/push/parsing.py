@@ -15,18 +15,18 @@ from model import limits
 from model.records import UNPRINTABLE, Record, Score
 
 T = TypeVar("T")
-Item = TypeVar("Item", Record, Score)
+R = TypeVar("R", Record, Score)
 
 _UNPRINTABLE = re.compile(f"[{UNPRINTABLE}]+")
 _NOT_JSON = object()
 
 
-def read_batch(body: bytes, kind: type[Item]) -> list[Item | str]:
+def read_batch(body: bytes, kind: type[R]) -> list[R | str]:
     """From a JSON array or JSON Lines, gzipped or not. In place of a bad item stands what is wrong with it."""
     body = unpacked(body).removeprefix(b"\xef\xbb\xbf").strip()
     check_nesting(body)
     try:
-        items: list[Item | str] = (
+        items: list[R | str] = (
             _decoder(list[kind]).decode(body) if body.startswith(b"[") else _decoder(kind).decode_lines(body)  # type: ignore[valid-type]
         )
     except (msgspec.DecodeError, UnicodeError):
@@ -36,7 +36,7 @@ def read_batch(body: bytes, kind: type[Item]) -> list[Item | str]:
     return _counted(items)
 
 
-def checked(fields: object, kind: type[Item]) -> Item | str:
+def checked(fields: object, kind: type[R]) -> R | str:
     """A record or score from plain values, or what is wrong with it, naming the field."""
     if not isinstance(fields, dict):
         return "each item must be a JSON object"

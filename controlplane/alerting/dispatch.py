@@ -9,13 +9,12 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from controlplane.alerting.receivers import NotSent, Receiver
-from controlplane.auth import Identity
-from controlplane.errors import Refused
 from controlplane.plane import ControlPlane
-from model.errors import StoreUnavailable
+from model.access import Identity
+from model.alerts import Notification
+from model.errors import Refused, StoreUnavailable
 from model.times import to_ms
 from store.alerts import outbox
-from store.alerts.outbox import Notification
 
 FIRST_RETRY, LONGEST_RETRY, GIVE_UP_AFTER = timedelta(seconds=5), timedelta(minutes=5), timedelta(days=1)
 # Longer than a try may take. If its server dies meanwhile, the next leader tries again after this.
@@ -24,7 +23,7 @@ _SAVE_TRIES = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class TestDelivery:
     receiver: str
     # None if it was sent.
     error: str | None
@@ -63,7 +62,7 @@ def abandon_unaddressed(plane: ControlPlane) -> None:
         _settle(plane, each, replace(each, due_at=None, error="the config file has no such receiver"))
 
 
-def send_test(plane: ControlPlane, who: Identity, url: str, name: str | None = None) -> list[Trial]:
+def send_test(plane: ControlPlane, who: Identity, url: str, name: str | None = None) -> list[TestDelivery]:
     """To one receiver or to all, at once and with no retry."""
     who.require("change")
     if who.services is not None:
@@ -90,9 +89,9 @@ def send_test(plane: ControlPlane, who: Identity, url: str, name: str | None = N
         )
         try:
             receiver.send(test)
-            trials.append(Trial(receiver.name, None))
+            trials.append(TestDelivery(receiver.name, None))
         except NotSent as error:
-            trials.append(Trial(receiver.name, str(error)))
+            trials.append(TestDelivery(receiver.name, str(error)))
     return trials
 
 

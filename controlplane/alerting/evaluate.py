@@ -7,15 +7,14 @@ from datetime import datetime
 from sqlmodel import Session
 
 from controlplane.alerting import run_rules
-from controlplane.auth import SERVER
 from controlplane.plane import ControlPlane
 from insights.alerts import lifecycle, notifications
-from insights.alerts.rule_results import Finding, Verdict
+from insights.alerts.rule_results import Breach, RuleResult
 from insights.quality.score_watch import BASELINE
-from model.alerts import Alert
+from model.access import SERVER
+from model.alerts import Alert, Notification
 from store import catalog
 from store.alerts import alert_log, outbox, silences
-from store.alerts.outbox import Notification
 
 
 def services(plane: ControlPlane) -> dict[str, bool]:
@@ -25,7 +24,9 @@ def services(plane: ControlPlane) -> dict[str, bool]:
         return alerting | dict.fromkeys(catalog.service_names(session, plane.clock()), False)
 
 
-def judge(plane: ControlPlane, service: str, url: str, *, retired: bool = False, quick: bool = False) -> list[Alert]:
+def evaluate_service(
+    plane: ControlPlane, service: str, url: str, *, retired: bool = False, quick: bool = False
+) -> list[Alert]:
     """Gives the alerts that have just fired or ended. `url` is where the notifications' links lead.
 
     A `quick` look leaves the alerts on quality as they are, and takes less than half the time.
@@ -33,8 +34,8 @@ def judge(plane: ControlPlane, service: str, url: str, *, retired: bool = False,
     with plane.view(SERVER, service) as view:
         now = view.now
         before = alert_log.of_service(view.session, service, now - BASELINE)
-        verdicts = [] if retired else run_rules.verdicts(view, before, quick=quick)
-        if not any(isinstance(each, Finding) for each in verdicts) and all(alert.ended_at for alert in before):
+        verdicts = [] if retired else run_rules.results(view, before, quick=quick)
+        if not any(isinstance(each, Breach) for each in verdicts) and all(alert.ended_at for alert in before):
             return []
         after, queued = _outcome(plane, view.session, service, before, verdicts, url, now)
         if set(after) == set(before) and not queued:
@@ -56,7 +57,7 @@ def _outcome(
     session: Session,
     service: str,
     before: list[Alert],
-    verdicts: list[Verdict],
+    verdicts: list[RuleResult],
     url: str,
     now: datetime,
 ) -> tuple[list[Alert], list[Notification]]:

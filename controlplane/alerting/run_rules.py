@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from insights.alerts import burn_rate, fleet, quality, traffic
-from insights.alerts.rule_results import Fired, Undecided, Verdict
+from insights.alerts.rule_results import Fired, RuleResult, Undecided
 from insights.quality.score_watch import BASELINE, watch
-from insights.slo.bad_requests import Shares
+from insights.slo.bad_requests import BadRequests
 from insights.slo.objectives import counts
 from model.alerts import Alert
 from queries.changes.rollout import runs_version
@@ -20,7 +20,7 @@ _TRAFFIC_REACH = timedelta(days=1)
 _OVER_A_WEEK = ("quality_drop", "quality_floor", "scores_stopped", "shadow_drop", "fallback_failing")
 
 
-def verdicts(view: ServiceView, alerts: Sequence[Alert], *, quick: bool = False) -> list[Verdict]:
+def results(view: ServiceView, alerts: Sequence[Alert], *, quick: bool = False) -> list[RuleResult]:
     """`alerts` are the service's, oldest first. With `quick`, the rules that read a whole week are undecided."""
     fired = {alert.key: alert for alert in alerts if alert.fired_at is not None}
     unread = (Undecided(alert.key) for alert in alerts if alert.rule in _OVER_A_WEEK)
@@ -28,7 +28,7 @@ def verdicts(view: ServiceView, alerts: Sequence[Alert], *, quick: bool = False)
     return [verdict for verdict in found if verdict and verdict.key.rule not in view.settings.alerts.off]
 
 
-def _quality(view: ServiceView, alerts: Sequence[Alert], fired: Fired) -> Iterator[Verdict]:
+def _quality(view: ServiceView, alerts: Sequence[Alert], fired: Fired) -> Iterator[RuleResult]:
     settings, now, paths = view.settings, view.now, view.chain.paths
     # Shadow calls are among the details, which are most of a rollup's bytes. An SDK says whether it makes any.
     shadows = not view.chain.declared or any(view.number("shadow_rate", path) != 0 for path in paths[1:])
@@ -40,12 +40,12 @@ def _quality(view: ServiceView, alerts: Sequence[Alert], fired: Fired) -> Iterat
     yield from quality.failing_fallbacks(past, view.chain.primary, settings.alerts.min_bad, fired, now)
 
 
-def _traffic(view: ServiceView, fired: Fired) -> Iterator[Verdict | None]:
+def _traffic(view: ServiceView, fired: Fired) -> Iterator[RuleResult | None]:
     settings, now = view.settings.alerts, view.now
     past = history.read(view.session, view.name, now, _TRAFFIC_REACH, prefer=view.settings.traffic_from)
     tallies = [step.tally for step in past.steps]
     for objective in objectives(view).values():
-        shares = Shares(past.steps, counts(objective, tallies, past.origin, view.settings), now)
+        shares = BadRequests(past.steps, counts(objective, tallies, past.origin, view.settings), now)
         yield burn_rate.burning(objective, shares, settings, fired)
         if objective.path is not None:
             yield traffic.fallback_share(objective.path, shares, past, settings, fired, now)
@@ -58,7 +58,7 @@ def _traffic(view: ServiceView, fired: Fired) -> Iterator[Verdict | None]:
     yield _instances_behind(view)
 
 
-def _instances_behind(view: ServiceView) -> Verdict | None:
+def _instances_behind(view: ServiceView) -> RuleResult | None:
     live = [instance for instance in view.instances if instance.is_live(view.now)]
     in_force = view.state.stacks(view.now)
     lagging = {}

@@ -9,12 +9,11 @@ from typing import Annotated
 from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from controlplane.auth import Identity
-from controlplane.changes.requests import Label
-from controlplane.errors import Refused
+from controlplane.changes.requests import OneLineName
 from controlplane.plane import ControlPlane
-from model.alerts import Rule, Silence
-from model.errors import LimitReached
+from model.access import Identity
+from model.alerts import AlertRule, Silence
+from model.errors import LimitReached, Refused
 from store import catalog
 from store.alerts import alert_log, silences
 
@@ -23,19 +22,19 @@ LONGEST_TTL_S = 90 * 86_400
 MOST_IN_FORCE = 200
 
 
-class AskedSilence(BaseModel):
+class SilenceRequest(BaseModel):
     """The body of `POST silences`. A silence always expires."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
 
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
     ttl_s: Annotated[float, Field(ge=1, le=LONGEST_TTL_S)] = DEFAULT_TTL_S
-    rule: Rule | None = Field(default=None, description="Every rule if left out.")
-    path: Label | None = Field(default=None, description="Every path if left out.")
-    actor: Label | None = Field(default=None, description="Shown as the actor on a server with no sign-in.")
+    rule: AlertRule | None = Field(default=None, description="Every rule if left out.")
+    path: OneLineName | None = Field(default=None, description="Every path if left out.")
+    actor: OneLineName | None = Field(default=None, description="Shown as the actor on a server with no sign-in.")
 
 
-def start(plane: ControlPlane, who: Identity, service: str, ask: AskedSilence) -> Silence:
+def start(plane: ControlPlane, who: Identity, service: str, ask: SilenceRequest) -> Silence:
     """Raises `Refused`, `UnknownService` or `LimitReached`."""
     who.require("change", service)
     with plane.store.write() as session:

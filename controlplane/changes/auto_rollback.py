@@ -4,24 +4,23 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
-from controlplane.auth import SERVER
 from controlplane.changes.requests import Undo
 from controlplane.changes.submit import submit
-from controlplane.errors import Refused
 from controlplane.plane import ControlPlane
 from insights.impact.before_after import ENOUGH_REQUESTS
-from insights.impact.regression import harm
+from insights.impact.regression import find_regression
 from model import formats
+from model.access import SERVER
+from model.changes.change import Change, GuardState, GuardStatus
+from model.errors import Refused
 from queries.changes import samples
 from queries.service import ServiceView
 from store.changes import guards
-from store.changes.changelog import Change
-from store.changes.guards import GuardState, GuardStatus
 
 # How long records of the watch may still be on their way, such as those that instances kept while the server was down.
 GRACE = timedelta(seconds=30)
 
-_Verdict = tuple[GuardState, str]
+_Decision = tuple[GuardState, str]
 
 
 def watched(plane: ControlPlane) -> list[tuple[str, int]]:
@@ -40,7 +39,7 @@ def check(plane: ControlPlane, service: str, version: int, watching_since: datet
         is_over = view.now >= max(ends, watching_since) + GRACE
         if verdict is None:
             after = samples.after(view, change, ends, later_too=True).tally
-            found = harm(samples.before(view, change).tally, after, change.guard, view.settings)
+            found = find_regression(samples.before(view, change).tally, after, change.guard, view.settings)
             if is_over and not found:
                 state: GuardState = "passed" if after.requests >= ENOUGH_REQUESTS else "unproven"
                 seen = formats.counted(after.requests, "request")
@@ -49,13 +48,13 @@ def check(plane: ControlPlane, service: str, version: int, watching_since: datet
                     f"Its bounds held over {seen}." if state == "passed" else f"Only {seen} came, too few to tell.",
                 )
     if found:
-        verdict = _take_back(plane, change, found, is_last_try=is_over)
+        verdict = _roll_back(plane, change, found, is_last_try=is_over)
     if verdict:
         with plane.store.write() as session:
             guards.put(session, service, version, GuardStatus(*verdict, plane.clock()))
 
 
-def _no_longer_in_force(view: ServiceView, change: Change) -> _Verdict | None:
+def _no_longer_in_force(view: ServiceView, change: Change) -> _Decision | None:
     if undo := next((each for each in view.state.log if each.idempotency_key == _key(change)), None):
         return _undid(undo)
     standing = view.state.standing(change, view.now)
@@ -63,7 +62,7 @@ def _no_longer_in_force(view: ServiceView, change: Change) -> _Verdict | None:
     return None if standing == "active" else ("ended", f"The change {fate} during the watch.")
 
 
-def _take_back(plane: ControlPlane, change: Change, found: str, *, is_last_try: bool) -> _Verdict | None:
+def _roll_back(plane: ControlPlane, change: Change, found: str, *, is_last_try: bool) -> _Decision | None:
     undo = Undo(version=change.version, reason=f"Guard: {found}", idempotency_key=_key(change))
     try:
         return _undid(submit(plane, SERVER, change.service, undo))
@@ -74,7 +73,7 @@ def _take_back(plane: ControlPlane, change: Change, found: str, *, is_last_try: 
         return None
 
 
-def _undid(undo: Change) -> _Verdict:
+def _undid(undo: Change) -> _Decision:
     return "undid", f"It was undone by version {undo.version}, since {undo.reason.removeprefix('Guard: ')}."
 
 

@@ -74,7 +74,7 @@ class _Channel:
                 self.changed = asyncio.Event()
 
 
-class Delivery:
+class LongPolls:
     """Lives on one event loop. Keep `watch` running."""
 
     def __init__(self, plane: ControlPlane) -> None:

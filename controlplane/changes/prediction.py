@@ -6,29 +6,29 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 
-from controlplane.errors import Refused
 from insights.impact import regression
-from insights.whatif.predictor import NOTHING_KNOWN, Model
+from insights.whatif.predictor import NOTHING_KNOWN, Predictor
+from model.changes.change import GuardBounds
 from model.changes.forecasts import Forecast
+from model.errors import Refused
 from model.times import Range
 from queries.service import ServiceView
 from queries.whatif import evidence
 from queries.whatif.readiness import readiness
-from store.changes.changelog import GuardBounds
 
 log = logging.getLogger("breakerboard.changes")
 
 
 @dataclass(frozen=True, slots=True)
-class Foresight:
+class ChangePrediction:
     baseline_from: datetime | None = None
     predicted: Forecast | None = None
     warnings: tuple[str, ...] = ()
 
 
-def foresee(
+def predict(
     view: ServiceView, name: str, target: str, value: float | str | None, guard: GuardBounds | None
-) -> Foresight:
+) -> ChangePrediction:
     """It never fails: a breaker must open at 3 a.m. even if its prediction cannot be made."""
     try:
         current = evidence.current_range(view)
@@ -36,11 +36,11 @@ def foresee(
         if guard:
             warnings += regression.blind_spots(view.totals(current).tally, guard)
     except Refused:
-        return Foresight()
+        return ChangePrediction()
     except Exception:
         log.exception("a change to %s is made without its prediction", view.name)
-        return Foresight()
-    return Foresight(current.start, None if predicted == NOTHING_KNOWN else predicted, tuple(warnings))
+        return ChangePrediction()
+    return ChangePrediction(current.start, None if predicted == NOTHING_KNOWN else predicted, tuple(warnings))
 
 
 def _expected(
@@ -54,6 +54,6 @@ def _expected(
     setting = view.config.get((name, target))
     deadline_ms = setting.code_value if setting and value is None else value
     if name == "deadline_ms" and isinstance(deadline_ms, int | float):
-        model = Model(evidence.gather(view, view.totals(current, detail=True), target), target)
+        model = Predictor(evidence.gather(view, view.totals(current, detail=True), target), target)
         return model.at_deadline(deadline_ms).forecast, []
     return None, []

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_vali
 from model import limits
 
 _ONE_LINE = r"^[^\x00-\x1f\x7f]*$"
-Label = Annotated[str, StringConstraints(min_length=1, max_length=limits.NAME_LENGTH, pattern=_ONE_LINE)]
+OneLineName = Annotated[str, StringConstraints(min_length=1, max_length=limits.NAME_LENGTH, pattern=_ONE_LINE)]
 Version = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 OVERRIDE_TTL_S = 3600.0
@@ -41,41 +41,41 @@ class Guard(_Body):
         return self
 
 
-class _Ask(_Body):
+class _CommonFields(_Body):
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
     expected_version: Version | None = None
-    idempotency_key: Label | None = None
+    idempotency_key: OneLineName | None = None
     force: bool = False
-    actor: Label | None = Field(default=None, description="Logged as the actor on a server with no sign-in.")
+    actor: OneLineName | None = Field(default=None, description="Logged as the actor on a server with no sign-in.")
 
 
-class _Lasting(_Ask):
+class _WithExpiry(_CommonFields):
     ttl_s: Annotated[float, Field(gt=0, le=10 * 365 * 86_400)] | None = None
     guard: Guard | None = None
 
 
-class SetDeadline(_Lasting):
+class SetDeadline(_WithExpiry):
     kind: Literal["deadline"] = "deadline"
-    path: Label
+    path: OneLineName
     deadline_ms: float | None
 
 
-class SetBreaker(_Lasting):
+class SetBreaker(_WithExpiry):
     kind: Literal["breaker"] = "breaker"
-    breaker: Label
+    breaker: OneLineName
     state: Literal["open", "closed", "auto"]
 
 
-class SetSetting(_Lasting):
+class SetSetting(_WithExpiry):
     kind: Literal["setting"] = "setting"
-    name: Label
+    name: OneLineName
     target: Annotated[str, StringConstraints(max_length=limits.NAME_LENGTH, pattern=_ONE_LINE)] = ""
     value: float | str | None
 
 
-class Undo(_Ask):
+class Undo(_CommonFields):
     kind: Literal["undo"] = "undo"
     version: Version
 
 
-Ask = SetDeadline | SetBreaker | SetSetting | Undo
+ChangeRequest = SetDeadline | SetBreaker | SetSetting | Undo

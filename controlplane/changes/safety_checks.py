@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from controlplane.errors import Refused
+from model import formats
+from model.changes.change import Change
+from model.errors import Refused
 from queries.service import ServiceView
-from store.changes.changelog import Change
 
 
-def vet(view: ServiceView, change: Change, force: bool) -> list[str]:
+def check(view: ServiceView, change: Change, force: bool) -> list[str]:
     """Returns warnings. Raises `no_path_left` unless forced."""
     warnings = _unheard(view, change)
     danger = None
@@ -71,7 +72,8 @@ def _budget_spent(view: ServiceView, change: Change) -> tuple[str | None, list[s
     position = paths.index(change.target) + 1 if change.target in paths else 1
     # A step towards safety is never refused.
     is_worse = old_ms is None or (new_ms < old_ms if change.name == "budget_ms" else new_ms > old_ms)
-    message = f"When the paths before it run to their deadlines, {{}} gets none of the {budget_ms:,.0f} ms budget"
+    budget = formats.millis(budget_ms)
+    message = f"When the paths before it run to their deadlines, {{}} gets none of the {budget} budget"
     if is_worse and position < len(paths) and paths[position] in starved:
         return message.format(paths[position]), []
     return None, [message.format(starved[0])]

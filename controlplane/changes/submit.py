@@ -10,19 +10,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from breakerboard._protocol.tunables import TUNABLES, Scope
-from controlplane.auth import Identity
 from controlplane.changes import safety_checks
-from controlplane.changes.prediction import Foresight, foresee
-from controlplane.changes.requests import OVERRIDE_TTL_S, Ask, SetBreaker, SetDeadline, SetSetting, Undo
-from controlplane.errors import Refused
+from controlplane.changes.prediction import ChangePrediction, predict
+from controlplane.changes.requests import OVERRIDE_TTL_S, ChangeRequest, SetBreaker, SetDeadline, SetSetting, Undo
 from controlplane.plane import ControlPlane
+from model.access import Identity
+from model.changes.change import Change, ChangeKind, GuardBounds, GuardStatus
 from model.changes.config_state import ConfigState
 from model.changes.descriptions import describe_guard
+from model.errors import Refused
 from queries.service import ServiceView
 from store import catalog
 from store.changes import changelog, guards
-from store.changes.changelog import Change, ChangeKind, GuardBounds
-from store.changes.guards import GuardStatus
 
 _KIND_OF: dict[str, ChangeKind] = {"deadline_ms": "deadline", "forced": "breaker"}
 
@@ -35,16 +34,16 @@ class _Effect(NamedTuple):
     expires_at: datetime | None
 
 
-def submit(plane: ControlPlane, who: Identity, service: str, ask: Ask) -> Change:
+def submit(plane: ControlPlane, who: Identity, service: str, ask: ChangeRequest) -> Change:
     """Checks and logs a change in one transaction, then has it delivered. Raises `Refused` or `UnknownService`."""
     who.require("change", service)
     with plane.store.precedence.claimed():
         return _make(plane, who, service, ask)
 
 
-def _make(plane: ControlPlane, who: Identity, service: str, ask: Ask) -> Change:
+def _make(plane: ControlPlane, who: Identity, service: str, ask: ChangeRequest) -> Change:
     guard = None if isinstance(ask, Undo) or ask.guard is None else GuardBounds(**ask.guard.model_dump())
-    seen = _foresight(plane, service, ask, guard)
+    seen = _prediction(plane, service, ask, guard)
     with plane.store.write() as session:
         changelog.lock(session, service)
         view = ServiceView(session, service, plane.settings(service), plane.clock())
@@ -68,7 +67,9 @@ def _make(plane: ControlPlane, who: Identity, service: str, ask: Ask) -> Change:
             guard=guard,
             **effect._asdict(),
         )
-        warnings = [warning for vet in (safety_checks.vet, *plane.vetters) for warning in vet(view, change, ask.force)]
+        warnings = [
+            warning for vet in (safety_checks.check, *plane.vetters) for warning in vet(view, change, ask.force)
+        ]
         change = replace(change, warnings=(*warnings, *seen.warnings))
         changelog.append(session, change)
         if guard:
@@ -79,15 +80,15 @@ def _make(plane: ControlPlane, who: Identity, service: str, ask: Ask) -> Change:
     return change
 
 
-def _foresight(plane: ControlPlane, service: str, ask: Ask, guard: GuardBounds | None) -> Foresight:
+def _prediction(plane: ControlPlane, service: str, ask: ChangeRequest, guard: GuardBounds | None) -> ChangePrediction:
     """Worked out before the write begins, so that ingest does not wait for it."""
     with plane.store.read() as session:
         view = ServiceView(session, service, plane.settings(service), plane.clock())
         try:
             effect = _undoing(view, ask) if isinstance(ask, Undo) else _setting(view, ask)
         except Refused:  # the write decides: this may be the repeat of a change that has been made
-            return Foresight()
-        return foresee(view, effect.name, effect.target, effect.value, guard)
+            return ChangePrediction()
+        return predict(view, effect.name, effect.target, effect.value, guard)
 
 
 def _check_version(state: ConfigState, expected: int | None) -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from controlplane.errors import Refused
 from insights.fleet.controls import NEEDS_SERVER
+from model.changes.change import Change
+from model.errors import Refused
 from queries.service import ServiceView
-from store.changes.changelog import Change
 
 
-def vet(view: ServiceView, change: Change, force: bool) -> list[str]:
+def check(view: ServiceView, change: Change, force: bool) -> list[str]:
     controls = view.controls
     if not controls.targets or change.value is None:
         return []

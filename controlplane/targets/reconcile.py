@@ -12,15 +12,15 @@ from datetime import datetime
 
 from controlplane.plane import ControlPlane
 from controlplane.targets.adapter import CALLERS_GET_ERRORS, Adapter, Snapshot, TargetBreaker, TargetError
-from controlplane.targets.saved_values import Holds, plan
+from controlplane.targets.saved_values import SavedValues, plan
+from model.changes.change import Change
 from model.changes.config_state import ConfigState
 from store.changes import changelog
-from store.changes.changelog import Change
 from store.engine import key_values
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class Reconciled:
     # By the names that the operator knows them by.
     breakers: dict[str, TargetBreaker]
     notes: list[str]
@@ -39,12 +39,12 @@ class Reconciler:
         self._key = f"holds/{service}/{replica}"
         self._paths = paths
 
-    async def look(self) -> Result:
+    async def look(self) -> Reconciled:
         """Changes nothing."""
         snapshot = await self._adapter.look()
-        return Result(self._named(snapshot), self._notes(snapshot))
+        return Reconciled(self._named(snapshot), self._notes(snapshot))
 
-    async def reconcile(self, plane: ControlPlane) -> Result:
+    async def reconcile(self, plane: ControlPlane) -> Reconciled:
         snapshot = await self._adapter.look()
         state, stored = await asyncio.to_thread(self._load, plane)
         now = plane.clock()
@@ -65,7 +65,7 @@ class Reconciler:
                 writes |= {key: self._adapter.neutral for key in forcing if key not in wanted}
         failure = None
         if writes:
-            stored = await self._keep(plane, stored, Holds(switches, stored.autos))
+            stored = await self._keep(plane, stored, SavedValues(switches, stored.autos))
             try:
                 await self._adapter.set(writes)
             except TargetError as error:
@@ -81,9 +81,9 @@ class Reconciler:
                 reads = f"forced {breaker.forced}" if breaker.forced else "not forced"
                 refused.setdefault(name, failure or f"it reads back as {reads}")
         done = {name: fingerprint for name, fingerprint in autos.items() if name not in refused}
-        await self._keep(plane, stored, Holds(switches, done))
+        await self._keep(plane, stored, SavedValues(switches, done))
         expiry = min((change.expires_at for change in overrides.values() if change.expires_at), default=None)
-        return Result(breakers, self._notes(snapshot), state.version, state.fingerprint, refused, expiry)
+        return Reconciled(breakers, self._notes(snapshot), state.version, state.fingerprint, refused, expiry)
 
     def _wanted(
         self, overrides: Mapping[str, Change], breakers: Mapping[str, TargetBreaker]
@@ -117,12 +117,12 @@ class Reconciler:
         absent = [own for own in self._paths.values() if own not in snapshot.breakers]
         return [*snapshot.notes, *(f"paths names {own}, which it does not have" for own in absent)]
 
-    def _load(self, plane: ControlPlane) -> tuple[ConfigState, Holds]:
+    def _load(self, plane: ControlPlane) -> tuple[ConfigState, SavedValues]:
         with plane.store.read() as session:
             state = ConfigState(changelog.of_service(session, self._service))
-            return state, key_values.get(session, self._key, Holds) or Holds()
+            return state, key_values.get(session, self._key, SavedValues) or SavedValues()
 
-    async def _keep(self, plane: ControlPlane, stored: Holds, holds: Holds) -> Holds:
+    async def _keep(self, plane: ControlPlane, stored: SavedValues, holds: SavedValues) -> SavedValues:
         def write() -> None:
             with plane.store.write() as session:
                 key_values.put(session, self._key, holds)

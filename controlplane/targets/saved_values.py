@@ -7,21 +7,21 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 
-class Hold(Struct, frozen=True):
+class SavedValue(Struct, frozen=True):
     found: str
     # Noted before each write, so after a crash the switch may be at any of these.
     written: tuple[str, ...]
 
 
-class Holds(Struct, frozen=True):
-    switches: dict[str, Hold] = {}
+class SavedValues(Struct, frozen=True):
+    switches: dict[str, SavedValue] = {}
     # For each breaker, the fingerprint of the last Auto that was carried out.
     autos: dict[str, str] = {}
 
 
 def plan(
-    held: Mapping[str, Hold], actual: Mapping[str, str], wanted: Mapping[str, str], neutral: str
-) -> tuple[dict[str, Hold], dict[str, str]]:
+    held: Mapping[str, SavedValue], actual: Mapping[str, str], wanted: Mapping[str, str], neutral: str
+) -> tuple[dict[str, SavedValue], dict[str, str]]:
     """The holds to store, and then the switches to set. A hold is kept until its switch is seen to be back."""
     holds, writes = {}, {}
     for key in {**held, **wanted}:
@@ -30,7 +30,7 @@ def plan(
         ours = hold if hold and value in hold.written else None
         if key in wanted:
             found, written = (ours.found, ours.written) if ours else (value, ())
-            holds[key] = Hold(found, tuple(dict.fromkeys((*written, wanted[key]))))
+            holds[key] = SavedValue(found, tuple(dict.fromkeys((*written, wanted[key]))))
             goal = wanted[key]
         elif ours and value != ours.found:
             holds[key], goal = ours, ours.found

@@ -11,13 +11,13 @@ import streamlit as st
 from pydantic import ValidationError
 
 from controlplane.changes import submit
-from controlplane.changes.requests import Ask
-from controlplane.errors import Refused
+from controlplane.changes.requests import ChangeRequest
 from dashboard import dialogs
 from dashboard.change_dialogs import guard
 from dashboard.ui import markup
 from dashboard.visit import Visit
 from model.changes.descriptions import describe
+from model.errors import Refused
 from model.times import parse_duration
 
 FOR_GOOD = "Until changed"
@@ -33,7 +33,7 @@ class Proposal:
     # The config version that the operator was looking at.
     version: int
     # Builds the ask from the fields that all asks share.
-    build: Callable[..., Ask]
+    build: Callable[..., ChangeRequest]
     # Draws what the operator should know first.
     explain: Callable[[], None]
     # The duration offered first. None for a change that cannot have one.

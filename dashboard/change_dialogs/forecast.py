@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from dashboard.ui import markup, words
+from dashboard.ui import markup
+from model import formats
 from model.changes.forecasts import Estimate, Forecast
 from queries.whatif.deadline import WhatIf
 
@@ -24,7 +25,7 @@ class _Figure:
     def bounds(self) -> str:
         low, high = self.value.low, self.value.high
         if low is None:
-            return words.NO_DATA if high is None else f"at most {self.spell(high)}"
+            return formats.NO_DATA if high is None else f"at most {self.spell(high)}"
         return (
             f"at least {self.spell(low)}"
             if high is None
@@ -50,9 +51,9 @@ def tiles(title: str, then: Forecast | WhatIf, now: WhatIf | None = None) -> Mar
 
 def _figures(of: Forecast | WhatIf) -> dict[tuple[str, str], _Figure]:
     traffic = (
-        _Figure("Fall back", of.fallback_share, words.share),
-        _Figure("No answer", of.failed_share, words.share),
-        _Figure("p95 wait", of.total_ms_p95, words.ms),
+        _Figure("Fall back", of.fallback_share, formats.percent),
+        _Figure("No answer", of.failed_share, formats.percent),
+        _Figure("p95 wait", of.total_ms_p95, formats.latency),
     )
-    scores = [_Figure(name, value, words.score) for name, value in of.scores.items()][:_MOST_SCORES]
+    scores = [_Figure(name, value, formats.score) for name, value in of.scores.items()][:_MOST_SCORES]
     return {("traffic", each.label): each for each in traffic} | {("score", each.label): each for each in scores}

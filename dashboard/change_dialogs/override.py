@@ -9,9 +9,10 @@ from typing import Any, Literal, NoReturn
 from controlplane.changes.requests import SetBreaker
 from dashboard.change_dialogs import readiness, rollout_status
 from dashboard.change_dialogs.confirm import Proposal, propose
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.visit import Visit, explained
-from store.changes.changelog import Change
+from model import formats
+from model.changes.change import Change
 
 State = Literal["open", "closed", "auto"]
 
@@ -60,7 +61,7 @@ def extend(visit: Visit, change: Change) -> NoReturn:
             markup.strong(markup.name(change.target)),
             f" is forced {change.value} on ",
             markup.name(change.service),
-            f", with {words.left(change.expires_at, visit.now())}. The time below is added to that.",
+            f", with {formats.left(change.expires_at, visit.now())}. The time below is added to that.",
         )
 
     def build(ttl_s: float | None, **fields: Any) -> SetBreaker:

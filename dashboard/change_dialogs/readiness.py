@@ -5,10 +5,11 @@ from __future__ import annotations
 from markupsafe import Markup
 
 from dashboard.change_dialogs import forecast
-from dashboard.ui import colors, markup, words
+from dashboard.ui import colors, markup
 from dashboard.ui.markup import Tone
+from model import formats
 from queries.service import ServiceView
-from queries.whatif.readiness import Proof, readiness
+from queries.whatif.readiness import PathReadiness, readiness
 
 _STANDINGS: dict[str, tuple[Tone, str]] = {
     "ready": ("good", "Ready"),
@@ -25,7 +26,7 @@ def of(view: ServiceView, breaker: str) -> Markup:
     found = readiness(view, breaker)
     parts: list[str] = []
     if found.closes and found.closes != [breaker]:
-        parts.append(markup.line("That closes ", markup.name(words.some(found.closes, 8)), "."))
+        parts.append(markup.line("That closes ", markup.name(formats.some(found.closes, 8)), "."))
     if found.goes_to:
         parts.append(markup.line("The traffic goes to ", markup.strong(markup.name(found.goes_to)), "."))
     parts += [markup.notice("warn", warning) for warning in found.warnings]
@@ -37,17 +38,19 @@ def of(view: ServiceView, breaker: str) -> Markup:
     return markup.join(parts)
 
 
-def _row(view: ServiceView, proof: Proof) -> list[str]:
+def _row(view: ServiceView, proof: PathReadiness) -> list[str]:
     shadows = f" ({proof.shadow_calls:,} shadow)" if proof.shadow_calls else ""
-    calls = f"answered {words.share(proof.answered_share)} of {proof.calls:,}{shadows}" if proof.calls else ""
+    calls = f"answered {formats.percent(proof.answered_share)} of {proof.calls:,}{shadows}" if proof.calls else ""
     scores = (
-        markup.line(markup.name(name), f" {words.score(seen.mean)}", markup.aside(words.counted(seen.count, "score")))
+        markup.line(
+            markup.name(name), f" {formats.score(seen.mean)}", markup.aside(formats.counted(seen.count, "score"))
+        )
         for name, seen in list(proof.scores.items())[:_MOST_SCORES]
     )
     return [
         markup.swatch(colors.path_color(view.chain.paths, proof.path), proof.path),
         markup.badge(*_STANDINGS[proof.standing]) + markup.aside(calls),
-        words.ago(proof.answered_at, view.now) if proof.answered_at else markup.quiet("not seen"),
-        markup.dimmed_if_missing(words.ms(proof.latency_ms.p95)),
-        markup.join(scores) or markup.quiet(words.NO_DATA),
+        formats.ago(proof.answered_at, view.now) if proof.answered_at else markup.quiet("not seen"),
+        markup.dimmed_if_missing(formats.latency(proof.latency_ms.p95)),
+        markup.join(scores) or markup.quiet(formats.NO_DATA),
     ]

@@ -6,11 +6,12 @@ from collections import defaultdict
 
 from markupsafe import Markup
 
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.ui.markup import Tone
+from model import formats
+from model.changes.change import Change
 from queries.changes.rollout import Rollout, rollout
 from queries.service import ServiceView
-from store.changes.changelog import Change
 
 _MOST_NAMED = 12
 _LAGGARDS = {"refused": "Refused by ", "pending": "Not yet on ", "unreachable": "Unreachable: "}
@@ -25,7 +26,7 @@ def of(view: ServiceView, change: Change) -> Markup:
         if each.status != "applied":
             laggards[each.status, each.why].append(each.instance)
     lines = (
-        markup.line(_LAGGARDS[status], markup.name(words.some(names, _MOST_NAMED)), f": {why}" if why else "")
+        markup.line(_LAGGARDS[status], markup.name(formats.some(names, _MOST_NAMED)), f": {why}" if why else "")
         for (status, why), names in laggards.items()
     )
     return markup.join([markup.badge(_tone(landed), f"Applied on {landed.applied:,} of {landed.total:,}"), *lines])
@@ -34,8 +35,8 @@ def of(view: ServiceView, change: Change) -> Markup:
 def byline(view: ServiceView, change: Change) -> Markup:
     """Who, when and why."""
     runs_out = change.expires_at and change.expires_at > view.now and view.state.standing(change, view.now) == "active"
-    expiry = f", {words.left(change.expires_at, view.now)}" if runs_out else ""
-    when = f", {words.ago(change.time, view.now)}{expiry}: "
+    expiry = f", {formats.left(change.expires_at, view.now)}" if runs_out else ""
+    when = f", {formats.ago(change.time, view.now)}{expiry}: "
     return markup.quiet("By ", markup.name(change.actor), when, markup.name(change.reason))
 
 

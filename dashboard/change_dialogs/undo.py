@@ -9,9 +9,9 @@ from controlplane.changes.requests import Undo
 from dashboard.change_dialogs.confirm import Proposal, propose
 from dashboard.ui import markup
 from dashboard.visit import Visit
+from model.changes.change import Change
 from model.changes.descriptions import describe, spell_value
 from queries.service import ServiceView
-from store.changes.changelog import Change
 
 
 def ask(visit: Visit, view: ServiceView, change: Change) -> NoReturn:

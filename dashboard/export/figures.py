@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import tzinfo
 
-from dashboard.ui.csv_text import Cell, csv_bytes
+from dashboard.ui.csv_text import CsvCell, csv_bytes
 from insights.traffic.summary import Summary
 from queries.incident import Incident
 
@@ -16,8 +16,8 @@ def figures_csv(incident: Incident, zone: tzinfo) -> bytes:
     return csv_bytes(header, ([row.get(column) for column in header] for row in rows))
 
 
-def _row(incident: Incident, step: Summary, zone: tzinfo) -> dict[str, Cell]:
-    row: dict[str, Cell] = {
+def _row(incident: Incident, step: Summary, zone: tzinfo) -> dict[str, CsvCell]:
+    row: dict[str, CsvCell] = {
         "start": step.start.astimezone(zone),
         "end": step.end.astimezone(zone),
         "requests": step.requests,

@@ -19,7 +19,7 @@ _TICKS_S = (10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400,
 
 
 @dataclass(frozen=True, slots=True)
-class Series:
+class PlotSeries:
     name: str
     color: str
     # One for each step. None is a gap.
@@ -53,7 +53,7 @@ class Frame:
     marks: Sequence[tuple[datetime, str]]
 
     def plot(
-        self, title: str, series: Sequence[Series], spell: Callable[[float], str], *, stacked: bool
+        self, title: str, series: Sequence[PlotSeries], spell: Callable[[float], str], *, stacked: bool
     ) -> Plot | None:
         """None if there is nothing to draw."""
         series = [each for each in series if any(v if stacked else v is not None for v in each.values)]
@@ -96,7 +96,7 @@ def _round_ticks(low: float, high: float) -> list[float]:
     return [step * i for i in range(first, max(first + 1, math.ceil(high / step - 0.001)) + 1)]
 
 
-def _bars(series: Sequence[Series], y: Callable[[float], float]) -> list[Shape]:
+def _bars(series: Sequence[PlotSeries], y: Callable[[float], float]) -> list[Shape]:
     below = [0.0] * len(series[0].values)
     edges = [round(LEFT + (RIGHT - LEFT) * step / len(below), 1) for step in range(len(below) + 1)]
     shapes = []

@@ -9,9 +9,11 @@ from datetime import datetime, tzinfo
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dashboard.export import plots
-from dashboard.export.plots import Frame, Plot, Series
-from dashboard.ui import colors, words
-from model.times import Range, spell_duration
+from dashboard.export.plots import Frame, Plot, PlotSeries
+from dashboard.ui import colors
+from model import formats
+from model.causes import cause_label
+from model.times import Range
 from queries.incident import Incident
 
 _MOST_SCORES = 6
@@ -33,12 +35,13 @@ def report_html(incident: Incident, zone: tzinfo, csv_name: str, csv: bytes) -> 
         incident=incident,
         summary=incident.summary,
         charts=[plot for plot in _plots(incident, zone) if plot],
-        step=spell_duration(incident.steps[0].end - incident.steps[0].start),
+        step=formats.duration(incident.steps[0].end - incident.steps[0].start),
         zone=zone,
         zone_name=str(zone),
         moment=moment,
         color={path: colors.path_color(paths, path) for path in paths},
-        words=words,
+        formats=formats,
+        cause_label=cause_label,
         plots=plots,
         csv_name=csv_name,
         csv_base64=b64encode(csv).decode(),
@@ -52,33 +55,35 @@ def _plots(incident: Incident, zone: tzinfo) -> Iterator[Plot | None]:
     by_path = {path: [step.paths.get(path) for step in steps] for path in paths}
     color = {path: colors.path_color(paths, path) for path in paths}
 
-    shares = [Series(path, color[path], [each.share if each else None for each in by_path[path]]) for path in paths]
-    shares.append(Series("No answer", colors.FAILED, [step.failed_share for step in steps]))
-    yield frame.plot("Share of requests by path", shares, "{:.0%}".format, stacked=True)
+    shares = [PlotSeries(path, color[path], [each.share if each else None for each in by_path[path]]) for path in paths]
+    shares.append(PlotSeries("No answer", colors.FAILED, [step.failed_share for step in steps]))
+    yield frame.plot("Share of requests by path", shares, formats.percent, stacked=True)
 
     causes = dict.fromkeys(cause for path in incident.summary.paths.values() for cause in path.causes)
     missed = [
-        Series(
-            words.cause(c), colors.cause_color(c), [sum(p.causes.get(c, 0) for p in s.paths.values()) for s in steps]
+        PlotSeries(
+            cause_label(c), colors.cause_color(c), [sum(p.causes.get(c, 0) for p in s.paths.values()) for s in steps]
         )
         for c in causes
     ]
     yield frame.plot("Attempts with no answer in each step, by cause", missed, "{:,g}".format, stacked=True)
 
     waits = [
-        Series(name, colors.other(i), [getattr(step.total_ms, name) for step in steps])
+        PlotSeries(name, colors.other(i), [getattr(step.total_ms, name) for step in steps])
         for i, name in enumerate(("p50", "p95", "p99"))
     ]
     yield frame.plot("What users waited", waits, "{:,g} ms".format, stacked=False)
 
     for name in list(incident.summary.scores)[:_MOST_SCORES]:
         means = [
-            Series(path, color[path], [e.scores[name].mean if e and name in e.scores else None for e in by_path[path]])
+            PlotSeries(
+                path, color[path], [e.scores[name].mean if e and name in e.scores else None for e in by_path[path]]
+            )
             for path in paths
         ]
         blend = [step.scores[name].mean if name in step.scores else None for step in steps]
-        means.append(Series("What users got", colors.NEUTRAL, blend))
+        means.append(PlotSeries("What users got", colors.NEUTRAL, blend))
         yield frame.plot(f"Mean {name} by path", means, "{:,g}".format, stacked=False)
 
-    requests = [Series("Requests", colors.NEUTRAL, [step.requests for step in steps])]
+    requests = [PlotSeries("Requests", colors.NEUTRAL, [step.requests for step in steps])]
     yield frame.plot("Requests in each step", requests, "{:,g}".format, stacked=True)

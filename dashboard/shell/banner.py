@@ -5,10 +5,11 @@ from __future__ import annotations
 import streamlit as st
 
 from dashboard.change_dialogs import override
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.visit import REFRESH_S, Visit
+from model import formats
+from model.changes.change import Change
 from queries.changes.overrides import active_overrides
-from store.changes.changelog import Change
 
 _MOST_SHOWN = 2
 
@@ -20,7 +21,7 @@ def draw(visit: Visit) -> None:
         for change in overrides[:_MOST_SHOWN]:
             _row(visit, change)
         if rest := overrides[_MOST_SHOWN:]:
-            with st.expander(words.counted(len(rest), "more override"), key="more-overrides", on_change="rerun"):
+            with st.expander(formats.counted(len(rest), "more override"), key="more-overrides", on_change="rerun"):
                 for change in rest if st.session_state.get("more-overrides") else ():
                     _row(visit, change)
 
@@ -38,7 +39,7 @@ def _row(visit: Visit, change: Change) -> None:
                 " on ",
                 markup.link(visit.link("controls", service=change.service), markup.name(change.service)),
                 ", ",
-                markup.strong(words.left(change.expires_at, visit.now())),
+                markup.strong(formats.left(change.expires_at, visit.now())),
                 ". By ",
                 markup.name(change.actor),
                 ": ",

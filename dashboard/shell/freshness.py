@@ -7,12 +7,12 @@ from urllib.parse import urlencode
 import streamlit as st
 from markupsafe import Markup
 
-from controlplane.errors import Refused
 from dashboard.selection import KEYS
 from dashboard.shell.page import Page
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.visit import REFRESH_S, Visit
-from model.errors import StoreUnavailable, UnknownService
+from model import formats
+from model.errors import Refused, StoreUnavailable, UnknownService
 from store.rollups import ranges
 
 _QUIET_AFTER_S = 60
@@ -50,7 +50,7 @@ def _state(visit: Visit, page: Page) -> Markup:
         except (UnknownService, Refused):
             newest = None
         if newest and (visit.now() - newest).total_seconds() > _QUIET_AFTER_S:
-            return markup.badge("warn", f"Newest data {words.ago(newest, visit.now())}")
+            return markup.badge("warn", f"Newest data {formats.ago(newest, visit.now())}")
     return markup.badge("good", "Live")
 
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from controlplane.auth import Identity
 from dashboard.shell.page import Page
 from dashboard.ui import markup, static
 from dashboard.visit import Visit
+from model.access import Identity
 
 _BRAND = Markup(
     '<a class="bb-brand" href="/" aria-label="Breakerboard"><img alt="" src="{}"><span>Breakerboard</span></a>'

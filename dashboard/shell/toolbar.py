@@ -16,7 +16,8 @@ from dashboard.shell.page import Page
 from dashboard.streamlit_compat.url_widgets import mirroring
 from dashboard.ui import markup
 from dashboard.visit import Visit
-from model.times import parse_duration, spell_duration
+from model import formats
+from model.times import parse_duration
 
 _WINDOWS = ("5m", "15m", "30m", "1h", "3h", "6h", "12h", "24h", "2d", "7d", "30d", "90d")
 _ALL = "All services"
@@ -76,9 +77,9 @@ def _service(visit: Visit, services: Sequence[str], *, optional: bool) -> None:
 
 def _window(visit: Visit) -> None:
     selection = visit.selection
-    windows = {f"Last {spell_duration(parse_duration(window))}": window for window in _WINDOWS}
+    windows = {f"Last {formats.duration(parse_duration(window))}": window for window in _WINDOWS}
     if selection.start is None:
-        shown = f"Last {spell_duration(parse_duration(selection.window))}" + (", paused" if selection.end else "")
+        shown = f"Last {formats.duration(parse_duration(selection.window))}" + (", paused" if selection.end else "")
     else:
         shown = visit.zone.span(visit.range()) if selection.end else f"Since {visit.zone.moment(selection.start)}"
 

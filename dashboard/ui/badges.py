@@ -6,8 +6,9 @@ from datetime import datetime
 
 from markupsafe import Markup
 
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.ui.markup import Tone
+from model import formats
 from model.reports import BreakerState
 from queries.fleet import FleetBreaker
 
@@ -42,7 +43,7 @@ def of_all(count: int, total: int) -> str:
 def breaker(fleet: FleetBreaker, now: datetime) -> Markup:
     total = sum(fleet.states.values())
     if fleet.override:
-        held = markup.badge("warn", f"Forced {fleet.override.value}, {words.left(fleet.override.expires_at, now)}")
+        held = markup.badge("warn", f"Forced {fleet.override.value}, {formats.left(fleet.override.expires_at, now)}")
         would_open = fleet.states.get("open", 0) if fleet.override.value == "closed" else 0
         return markup.join([held, markup.quiet(f"would be open{of_all(would_open, total)}") if would_open else ""], " ")
     shown = [markup.badge("warn", f"Forced {value}", of_all(count, total)) for value, count in fleet.forced.items()]

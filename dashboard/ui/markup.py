@@ -13,7 +13,7 @@ from typing import Literal
 import streamlit as st
 from markupsafe import Markup
 
-from dashboard.ui.words import NO_DATA
+from model import formats
 
 Tone = Literal["good", "warn", "bad", "info", "quiet"]
 
@@ -56,7 +56,7 @@ def aside(*parts: str) -> Markup:
 
 
 def dimmed_if_missing(text: str) -> str:
-    return quiet(text) if text == NO_DATA else text
+    return quiet(text) if text == formats.NO_DATA else text
 
 
 def heading(*parts: str, level: int = 2) -> Markup:

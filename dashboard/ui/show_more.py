@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Growing(Generic[T]):
+class ShowMore(Generic[T]):
     key: str
     items: Sequence[T]
     at_first: int

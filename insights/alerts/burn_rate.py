@@ -9,12 +9,12 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import NamedTuple
 
-from insights.alerts.rule_results import Finding, Fired, Undecided, Verdict, is_firing, percent
-from insights.slo.bad_requests import Shares
+from insights.alerts.rule_results import Breach, Fired, RuleResult, Undecided, is_firing
+from insights.slo.bad_requests import BadRequests
 from insights.slo.objectives import Objective
+from model import formats
 from model.alerts import AlertKey, Severity
 from model.config.services import AlertSettings
-from model.times import spell_duration
 
 
 class Windows(NamedTuple):
@@ -45,12 +45,12 @@ def threshold(target: float, factor: float) -> float:
     return odds / (1 + odds)
 
 
-def burning(objective: Objective, shares: Shares, settings: AlertSettings, fired: Fired) -> Verdict | None:
+def burning(objective: Objective, shares: BadRequests, settings: AlertSettings, fired: Fired) -> RuleResult | None:
     key = AlertKey(objective.name, objective.path)
     if not shares.last(_NOW).requests:
         return Undecided(key)
     now = shares.last(_NOW, settings.min_requests)
-    lasting: Verdict | None = None
+    lasting: RuleResult | None = None
     for windows in WINDOWS:
         limit = threshold(objective.target, windows.factor)
         long, short = shares.last(windows.long), shares.last(windows.short, settings.min_requests)
@@ -58,12 +58,12 @@ def burning(objective: Objective, shares: Shares, settings: AlertSettings, fired
         if is_enough and long.is_surely_over(limit) and short.reaches(limit) and now.reaches(limit):
             share, allowed = long.bad / long.requests, 1 - objective.target
             message = (
-                f"{percent(share)} of requests in the last {spell_duration(windows.long)} were not "
+                f"{formats.percent(share)} of requests in the last {formats.duration(windows.long)} were not "
                 f"{objective.description} ({long.bad:,.0f} of {long.requests:,.0f}). The objective of "
-                f"{percent(objective.target)} allows {percent(allowed)}, so its error budget burns "
+                f"{formats.percent(objective.target)} allows {formats.percent(allowed)}, so its error budget burns "
                 f"{share / allowed:,.0f} times too fast."
             )
-            return Finding(key, message, shares.onset(limit), severity=windows.severity)
+            return Breach(key, message, shares.onset(limit), severity=windows.severity)
         # A busy service shows within minutes that the trouble is over, long before its short window forgets.
         if is_firing(fired, key) and short.reaches(_HOLD * limit) and not now.is_surely_under(limit / 2):
             lasting = Undecided(key)

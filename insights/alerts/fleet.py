@@ -6,27 +6,31 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from insights.alerts.rule_results import Finding, Fired, Undecided, Verdict, is_firing
-from insights.fleet.chain import Chain
-from insights.fleet.health import Breaker
+from insights.alerts.rule_results import Breach, Fired, RuleResult, Undecided, is_firing
+from insights.fleet.chain import PathChain
+from insights.fleet.health import InstanceBreaker
 from model import formats
 from model.alerts import AlertKey
+from model.changes.change import Change
 from model.config.services import AlertSettings
 from model.records import Origin
 from model.rollups.tally import Metric
-from model.times import spell_duration
-from store.changes.changelog import Change
-from store.rollups.history import History
+from model.rollups.timeline import History
 
 EXPIRY_NOTICE = timedelta(minutes=5)
 _NAMED = 3
 
 
 def breakers_open(
-    breakers: Sequence[Breaker], chain: Chain, history: History, settings: AlertSettings, fired: Fired, now: datetime
-) -> Iterator[Verdict]:
+    breakers: Sequence[InstanceBreaker],
+    chain: PathChain,
+    history: History,
+    settings: AlertSettings,
+    fired: Fired,
+    now: datetime,
+) -> Iterator[RuleResult]:
     """An overridden breaker is left to the rules on overrides."""
-    by_name: dict[str, list[Breaker]] = defaultdict(list)
+    by_name: dict[str, list[InstanceBreaker]] = defaultdict(list)
     for breaker in breakers:
         if breaker.state != "unknown":
             by_name[breaker.name].append(breaker)
@@ -39,7 +43,7 @@ def breakers_open(
             if is_firing(fired, key) or _has_cost(history, settings, now):
                 blocked = [path for path in chain.paths if name in chain.breakers_of(path)]
                 message = f"Breaker {name} is open on {opened:,} of {len(states):,} instances"
-                yield Finding(key, message + (f", so requests pass over {_listed(blocked)}." if blocked else "."))
+                yield Breach(key, message + (f", so requests pass over {_listed(blocked)}." if blocked else "."))
         # With a probe due, the primary's breaker has yet to prove itself. An idle fallback's may wait for ever.
         elif "half_open" in unforced and chain.primary and name in chain.breakers_of(chain.primary):
             yield Undecided(key)
@@ -47,7 +51,7 @@ def breakers_open(
 
 def overrides(
     changes: Sequence[Change], paths: Collection[str], settings: AlertSettings, now: datetime
-) -> list[Finding]:
+) -> list[Breach]:
     findings = []
     for change in changes:
         path = change.target if change.target in paths else None
@@ -56,15 +60,15 @@ def overrides(
         # Whoever chose a few minutes needs no reminder.
         if ends and ends - now <= EXPIRY_NOTICE and ends - change.time > 2 * EXPIRY_NOTICE:
             message = f"{held}, and that ends at {ends:%H:%M} UTC. Extend it if it is still needed: {change.reason}"
-            findings.append(Finding(AlertKey("override_expiring", path, change.target), message, ends - EXPIRY_NOTICE))
+            findings.append(Breach(AlertKey("override_expiring", path, change.target), message, ends - EXPIRY_NOTICE))
         if now - change.time >= settings.override_left_after:
-            age = spell_duration(settings.override_left_after)
+            age = formats.duration(settings.override_left_after)
             message = f"{held} over {age} ago{'' if ends else ', with no expiry'}: {change.reason}"
-            findings.append(Finding(AlertKey("override_left_on", path, change.target), message, change.time))
+            findings.append(Breach(AlertKey("override_left_on", path, change.target), message, change.time))
     return findings
 
 
-def instances_behind(lagging: Mapping[str, str], live: int, version: int) -> Verdict | None:
+def instances_behind(lagging: Mapping[str, str], live: int, version: int) -> RuleResult | None:
     """`lagging` says for each live instance that does not run the whole config why, as in "runs version 3"."""
     key = AlertKey("instance_behind")
     if not live:
@@ -72,7 +76,7 @@ def instances_behind(lagging: Mapping[str, str], live: int, version: int) -> Ver
     if not lagging:
         return None
     named = _listed([f"{name} {why}" for name, why in sorted(lagging.items())])
-    return Finding(key, f"Config version {version} is not in force on {len(lagging):,} of {live:,} instances: {named}.")
+    return Breach(key, f"Config version {version} is not in force on {len(lagging):,} of {live:,} instances: {named}.")
 
 
 def _has_cost(history: History, settings: AlertSettings, now: datetime) -> bool:

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from insights.alerts.rule_catalog import KINDS, most_pressing_first
-from insights.alerts.rule_results import Finding, Verdict
+from insights.alerts.rule_catalog import RULE_INFO, most_pressing_first
+from insights.alerts.rule_results import Breach, RuleResult
 from model.alerts import Alert, Silence
 from model.times import to_ms
 
@@ -19,7 +19,7 @@ _FLAPS, _FLAPS_WITHIN, _FLAPPING_END_AFTER = 2, timedelta(hours=1), timedelta(mi
 
 
 def advance(
-    service: str, alerts: Sequence[Alert], verdicts: Sequence[Verdict], silences: Sequence[Silence], now: datetime
+    service: str, alerts: Sequence[Alert], verdicts: Sequence[RuleResult], silences: Sequence[Silence], now: datetime
 ) -> list[Alert]:
     """`alerts` are the service's, with those that ended lately. Gives the same as they stand after this look."""
     by_key = {verdict.key: verdict for verdict in verdicts}
@@ -27,24 +27,24 @@ def advance(
     for alert in alerts:
         if not alert.ended_at and (moved := _moved(alert, by_key.pop(alert.key, None), alerts, now)):
             after.append(moved)
-    after += [_noticed(service, verdict, now) for verdict in by_key.values() if isinstance(verdict, Finding)]
+    after += [_noticed(service, verdict, now) for verdict in by_key.values() if isinstance(verdict, Breach)]
 
-    found = {verdict.key for verdict in verdicts if isinstance(verdict, Finding)}
+    found = {verdict.key for verdict in verdicts if isinstance(verdict, Breach)}
     pending = (alert for alert in after if alert.fired_at is None and alert.key in found)
     for alert in most_pressing_first(pending):
-        if now - alert.noticed_at >= KINDS[alert.rule].fire_after:
+        if now - alert.noticed_at >= RULE_INFO[alert.rule].fire_after:
             after[after.index(alert)] = replace(alert, fired_at=now, incident=_incident(alert, after, silences, now))
     return after
 
 
-def _noticed(service: str, finding: Finding, now: datetime) -> Alert:
+def _noticed(service: str, finding: Breach, now: datetime) -> Alert:
     rule, path, subject = finding.key
     return Alert(
         service=service,
         rule=rule,
         path=path,
         subject=subject,
-        severity=finding.severity or KINDS[rule].severity,
+        severity=finding.severity or RULE_INFO[rule].severity,
         message=finding.message,
         since=min(now, finding.since or now),
         noticed_at=now,
@@ -52,9 +52,9 @@ def _noticed(service: str, finding: Finding, now: datetime) -> Alert:
     )
 
 
-def _moved(alert: Alert, verdict: Verdict | None, alerts: Sequence[Alert], now: datetime) -> Alert | None:
+def _moved(alert: Alert, verdict: RuleResult | None, alerts: Sequence[Alert], now: datetime) -> Alert | None:
     """None for a pending alert that came to nothing."""
-    if isinstance(verdict, Finding):
+    if isinstance(verdict, Breach):
         new = _noticed(alert.service, verdict, now)
         if not alert.is_firing:
             return replace(new, noticed_at=alert.noticed_at, since=new.since if verdict.since else alert.since)
@@ -70,7 +70,7 @@ def _moved(alert: Alert, verdict: Verdict | None, alerts: Sequence[Alert], now: 
 
 
 def _end_after(alert: Alert, alerts: Sequence[Alert]) -> timedelta:
-    kind = KINDS[alert.rule]
+    kind = RULE_INFO[alert.rule]
     ends = (each.ended_at for each in alerts if each.key == alert.key and each.ended_at)
     flaps = sum(alert.noticed_at - end <= _FLAPS_WITHIN for end in ends) >= _FLAPS
     return max(kind.end_after, _FLAPPING_END_AFTER) if flaps and kind.family != "upkeep" else kind.end_after
@@ -87,7 +87,7 @@ def _incident(alert: Alert, alerts: Sequence[Alert], silences: Sequence[Silence]
 
 def _accounts_for(firing: Alert, new: Alert, now: datetime) -> bool:
     """An old alert must not swallow the news of a worse or unrelated one."""
-    old_family, new_family = KINDS[firing.rule].family, KINDS[new.rule].family
+    old_family, new_family = RULE_INFO[firing.rule].family, RULE_INFO[new.rule].family
     if "upkeep" in (old_family, new_family):
         return firing.rule == new.rule == "scores_stopped"
     if (firing.incident or 0) >= to_ms(now - _SAME_CAUSE):

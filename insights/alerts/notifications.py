@@ -9,10 +9,9 @@ from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from urllib.parse import urlencode
 
-from insights.alerts.rule_catalog import KINDS, most_pressing_first
-from model.alerts import Alert, Severity, Silence
-from model.times import spell_duration
-from store.alerts.outbox import Notification
+from insights.alerts.rule_catalog import RULE_INFO, most_pressing_first
+from model import formats
+from model.alerts import Alert, Notification, Severity, Silence
 
 _LISTED = 8
 _WINDOWS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "6h": timedelta(hours=6), "24h": timedelta(days=1)}
@@ -76,9 +75,9 @@ def _firing(incident: int, alerts: Sequence[Alert], receiver: str, url: str, now
         receiver=receiver,
         kind="firing",
         severity=lead.severity,
-        title=f"{lead.service}: {KINDS[lead.rule].title}",
+        title=f"{lead.service}: {RULE_INFO[lead.rule].title}",
         body="\n".join([*lines, f"Since {_spell(since, now)}."]),
-        link=url + live_link(KINDS[lead.rule].page, lead.service, since, now),
+        link=url + live_link(RULE_INFO[lead.rule].page, lead.service, since, now),
         time=now,
         due_at=now,
     )
@@ -86,7 +85,7 @@ def _firing(incident: int, alerts: Sequence[Alert], receiver: str, url: str, now
 
 def _resolved(first: Notification, alerts: Sequence[Alert], url: str, now: datetime) -> Notification:
     since, until = min(alert.since for alert in alerts), max(alert.clear_since or now for alert in alerts)
-    titles = "; ".join(dict.fromkeys(KINDS[alert.rule].title for alert in alerts))
+    titles = "; ".join(dict.fromkeys(RULE_INFO[alert.rule].title for alert in alerts))
     shown = {"start": since - _MARGIN, "end": until + _MARGIN}
     query = {"service": first.service} | {name: f"{time:%Y-%m-%dT%H:%M:%SZ}" for name, time in shown.items()}
     return Notification(
@@ -96,8 +95,8 @@ def _resolved(first: Notification, alerts: Sequence[Alert], url: str, now: datet
         kind="resolved",
         severity=first.severity,
         title=f"Resolved: {first.title}",
-        body=f"It lasted {spell_duration(until - since)}, from {_spell(since, now)}.\nEnded: {titles}.",
-        link=f"{url}{KINDS[alerts[0].rule].page}?{urlencode(query)}",
+        body=f"It lasted {formats.duration(until - since)}, from {_spell(since, now)}.\nEnded: {titles}.",
+        link=f"{url}{RULE_INFO[alerts[0].rule].page}?{urlencode(query)}",
         time=now,
         due_at=now,
     )

@@ -8,14 +8,15 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from insights.alerts.rule_results import Finding, Fired, Undecided, Verdict, is_firing, percent
+from insights.alerts.rule_results import Breach, Fired, RuleResult, Undecided, is_firing
 from insights.quality.score_watch import Watches, falling, score_series
-from insights.stats.drift_test import Fall, ScoreSeries
-from insights.traffic.summary import FAULTS
+from insights.stats.drift_test import ScoreDrop, ScoreSeries
+from model import formats
 from model.alerts import AlertKey
+from model.causes import FAULTS
 from model.config.services import ServiceSettings
 from model.rollups.tally import Metric, Tally
-from store.rollups.history import History
+from model.rollups.timeline import History
 
 SHADOW_CALLS = "shadow calls"
 # By how much the share of a fallback's attempts that answer must fall.
@@ -24,38 +25,36 @@ _ANSWERS_LOST = 0.4
 
 def watched(
     watches: Watches, settings: ServiceSettings, unscored_paths: Collection[str], fired: Fired, now: datetime
-) -> Iterator[Verdict]:
+) -> Iterator[RuleResult]:
     """`unscored_paths` are those whose scoring has been turned off."""
     for (name, path), watch in watches.items():
         score = settings.score(name)
         if fall := watch.drop:
             message = _fallen(name, path, fall, "scores")
-            yield Finding(AlertKey("quality_drop", path, name), message, fall.since, fall.reference)
+            yield Breach(AlertKey("quality_drop", path, name), message, fall.since, fall.reference)
         if fall := watch.under_floor:
             side = "over its limit" if score.lower_is_better else "under its floor"
             message = f"{name} on {path} is {fall.mean:.3g} over {fall.count:,} scores, {side} of {fall.reference:g}."
-            yield Finding(AlertKey("quality_floor", path, name), message, fall.since)
+            yield Breach(AlertKey("quality_floor", path, name), message, fall.since)
         key = AlertKey("scores_stopped", path, name)
         if path in unscored_paths:
             continue
         if watch.unscored:
             message = f"No {name} score has come for {path}, which has given {watch.unscored:,} answers since."
-            yield Finding(key, message, watch.scored_at)
+            yield Breach(key, message, watch.scored_at)
         elif is_firing(fired, key) and _is_same_gap(fired[key].since, watch.scored_at, now - score.late_by):
             yield Undecided(key)
 
 
-def shadow_drops(history: History, settings: ServiceSettings, fired: Fired, now: datetime) -> Iterator[Finding]:
+def shadow_drops(history: History, settings: ServiceSettings, fired: Fired, now: datetime) -> Iterator[Breach]:
     """Shadow calls meet other requests than those that fall back, so they have a baseline of their own."""
     for (name, path), series in score_series(history, Metric.SHADOW_SCORE, settings).items():
         key = AlertKey("shadow_drop", path, name)
         if fall := falling(series, settings.score(name).min_drop, fired.get(key), now):
-            yield Finding(key, _fallen(name, path, fall, SHADOW_CALLS), fall.since, fall.reference)
+            yield Breach(key, _fallen(name, path, fall, SHADOW_CALLS), fall.since, fall.reference)
 
 
-def failing_fallbacks(
-    history: History, primary: str | None, min_bad: int, fired: Fired, now: datetime
-) -> list[Finding]:
+def failing_fallbacks(history: History, primary: str | None, min_bad: int, fired: Fired, now: datetime) -> list[Breach]:
     """Each fallback is held to its own past, since a cache that misses most of the time may be working as meant."""
     steps: dict[AlertKey, list[tuple[int, int, float, float]]] = defaultdict(list)
     for step in history.steps:
@@ -72,10 +71,10 @@ def failing_fallbacks(
         if fall and (is_firing(fired, key) or round(fall.count * (1 - fall.mean)) >= min_bad):
             how, tries = ("failed", SHADOW_CALLS) if key.subject else ("came back empty", "attempts")
             message = (
-                f"{key.path} {how} in {percent(1 - fall.mean)} of its last {fall.count:,} {tries}, "
-                f"against {percent(1 - fall.reference)} before."
+                f"{key.path} {how} in {formats.percent(1 - fall.mean)} of its last {fall.count:,} {tries}, "
+                f"against {formats.percent(1 - fall.reference)} before."
             )
-            findings.append(Finding(key, message, fall.since, fall.reference))
+            findings.append(Breach(key, message, fall.since, fall.reference))
     return findings
 
 
@@ -99,7 +98,7 @@ def _attempts(tally: Tally) -> dict[tuple[str, str | None], list[float]]:
     return found
 
 
-def _fallen(name: str, path: str, fall: Fall, what: str) -> str:
+def _fallen(name: str, path: str, fall: ScoreDrop, what: str) -> str:
     verb = "fallen" if fall.mean < fall.reference else "risen"
     return f"{name} on {path} has {verb} from {fall.reference:.3g} to {fall.mean:.3g}, over {fall.count:,} {what}."
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from model.alerts import RULES, Alert, Rule, Severity
+from model.alerts import RULES, Alert, AlertRule, Severity
 
 # Requests go unanswered; they are answered worse or later; a path's scores are wrong; or something wants tidying.
 Family = Literal["outage", "degraded", "quality", "upkeep"]
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class RuleInfo:
     title: str
     family: Family
     severity: Severity
@@ -26,24 +26,26 @@ class Kind:
 
 _AT_ONCE, _SOON, _MINUTE = timedelta(0), timedelta(seconds=20), timedelta(minutes=1)
 
-KINDS: dict[Rule, Kind] = {
-    "answered": Kind("Requests go unanswered", "outage", "critical", _SOON, _MINUTE),
+RULE_INFO: dict[AlertRule, RuleInfo] = {
+    "answered": RuleInfo("Requests go unanswered", "outage", "critical", _SOON, _MINUTE),
     # The wait lets instances catch up with a server that was itself away.
-    "service_silent": Kind("The service is silent", "outage", "critical", _MINUTE, _AT_ONCE),
-    "fallback_share": Kind("Fallback share is high", "degraded", "critical", _SOON, _MINUTE),
-    "in_time": Kind("Answers come too late", "degraded", "critical", _SOON, _MINUTE),
-    "on_primary": Kind("The primary answers too little", "degraded", "critical", _SOON, _MINUTE),
-    "quality_drop": Kind("Quality has dropped", "quality", "critical", _AT_ONCE, _MINUTE),
-    "quality_floor": Kind("Quality is past its floor", "quality", "critical", _AT_ONCE, _MINUTE),
-    "above_floor": Kind("Too many answers are past the floor", "degraded", "critical", _SOON, _MINUTE),
-    "breaker_open": Kind("A breaker is open", "degraded", "warning", timedelta(seconds=45), _MINUTE),
-    "fallback_failing": Kind("A fallback gives no answers", "degraded", "warning", _AT_ONCE, _MINUTE),
-    "shadow_drop": Kind("Quality has dropped in shadow calls", "quality", "warning", _AT_ONCE, _MINUTE),
-    "scores_stopped": Kind("Scores have stopped", "upkeep", "warning", _MINUTE, _AT_ONCE),
-    "instance_behind": Kind("An instance is behind on config", "upkeep", "warning", _MINUTE, _SOON, "/controls"),
-    "override_expiring": Kind("An override is about to expire", "upkeep", "warning", _AT_ONCE, _AT_ONCE, "/controls"),
-    "override_left_on": Kind("An override has been left on", "upkeep", "warning", _AT_ONCE, _AT_ONCE, "/controls"),
-    "no_deadline": Kind("The slowest requests have no deadline", "upkeep", "warning", _MINUTE, timedelta(hours=1)),
+    "service_silent": RuleInfo("The service is silent", "outage", "critical", _MINUTE, _AT_ONCE),
+    "fallback_share": RuleInfo("Fallback share is high", "degraded", "critical", _SOON, _MINUTE),
+    "in_time": RuleInfo("Answers come too late", "degraded", "critical", _SOON, _MINUTE),
+    "on_primary": RuleInfo("The primary answers too little", "degraded", "critical", _SOON, _MINUTE),
+    "quality_drop": RuleInfo("Quality has dropped", "quality", "critical", _AT_ONCE, _MINUTE),
+    "quality_floor": RuleInfo("Quality is past its floor", "quality", "critical", _AT_ONCE, _MINUTE),
+    "above_floor": RuleInfo("Too many answers are past the floor", "degraded", "critical", _SOON, _MINUTE),
+    "breaker_open": RuleInfo("A breaker is open", "degraded", "warning", timedelta(seconds=45), _MINUTE),
+    "fallback_failing": RuleInfo("A fallback gives no answers", "degraded", "warning", _AT_ONCE, _MINUTE),
+    "shadow_drop": RuleInfo("Quality has dropped in shadow calls", "quality", "warning", _AT_ONCE, _MINUTE),
+    "scores_stopped": RuleInfo("Scores have stopped", "upkeep", "warning", _MINUTE, _AT_ONCE),
+    "instance_behind": RuleInfo("An instance is behind on config", "upkeep", "warning", _MINUTE, _SOON, "/controls"),
+    "override_expiring": RuleInfo(
+        "An override is about to expire", "upkeep", "warning", _AT_ONCE, _AT_ONCE, "/controls"
+    ),
+    "override_left_on": RuleInfo("An override has been left on", "upkeep", "warning", _AT_ONCE, _AT_ONCE, "/controls"),
+    "no_deadline": RuleInfo("The slowest requests have no deadline", "upkeep", "warning", _MINUTE, timedelta(hours=1)),
 }
 
 

@@ -10,7 +10,7 @@ from model.alerts import Alert, AlertKey, Severity
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Breach:
     key: AlertKey
     message: str
     # None if the data cannot tell. The alert then dates from when it was noticed.
@@ -27,18 +27,10 @@ class Undecided:
     key: AlertKey
 
 
-Verdict = Finding | Undecided
+RuleResult = Breach | Undecided
 # The last alert of each key that has fired, ended or not.
 Fired = Mapping[AlertKey, Alert]
 
 
 def is_firing(fired: Fired, key: AlertKey) -> bool:
     return key in fired and fired[key].is_firing
-
-
-def percent(share: float) -> str:
-    """With as many digits as keep a small share, or a target near 100%, from being rounded away."""
-    nearest_end = min(share, 1 - share)
-    digits = 0 if nearest_end >= 0.095 else 1 if nearest_end >= 0.0009 else 3
-    number = f"{100 * share:.{digits}f}"
-    return (number.rstrip("0").rstrip(".") if digits else number) + "%"

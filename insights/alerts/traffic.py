@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from insights.alerts.rule_results import Finding, Fired, Undecided, Verdict, is_firing, percent
-from insights.slo.bad_requests import Shares
+from insights.alerts.rule_results import Breach, Fired, RuleResult, Undecided, is_firing
+from insights.slo.bad_requests import BadRequests
 from insights.traffic import summary
 from model import formats
 from model.alerts import AlertKey
+from model.causes import cause_label
 from model.config.services import AlertSettings
 from model.records import Origin
-from model.reports import Reporter
+from model.reports import ReceivedReport
 from model.rollups.tally import Metric
+from model.rollups.timeline import History
 from model.times import from_ms, to_ms
-from store.rollups.history import History
 
 _MINUTE, _HOUR = timedelta(minutes=1), timedelta(hours=1)
 _HOLD = 0.75
@@ -26,8 +27,8 @@ _TAIL_REQUESTS, _TAIL_MS, _TAIL_FACTOR = 300, 1000, 4
 
 
 def fallback_share(
-    primary: str, shares: Shares, history: History, settings: AlertSettings, fired: Fired, now: datetime
-) -> Verdict | None:
+    primary: str, shares: BadRequests, history: History, settings: AlertSettings, fired: Fired, now: datetime
+) -> RuleResult | None:
     """`shares` counts as bad all that the primary did not answer, since a total outage has no fallback at all."""
     key, limit = AlertKey("fallback_share", primary), settings.fallback_share
     lately = shares.last(_MINUTE, settings.min_requests)
@@ -44,18 +45,18 @@ def fallback_share(
     tally = history.last(_MINUTE, now, settings.min_requests)
     failed = tally.count(Metric.FAILED)
     fates = [(lately.bad - failed, "fell back"), (failed, "got no answer")]
-    told = [f"{percent(count / lately.requests)} {{}}{fate}" for count, fate in fates if count >= 0.5]
+    told = [f"{formats.percent(count / lately.requests)} {{}}{fate}" for count, fate in fates if count >= 0.5]
     message = " and ".join(each.format("" if index else "of requests ") for index, each in enumerate(told))
     message += f" ({lately.bad:,.0f} of the last {lately.requests:,.0f})."
     causes = Counter({cause: s.count for cause, s in tally.split(Metric.MISS, "label", primary).items()})
     if causes:
-        message += f" The main cause on {primary}: {formats.cause(causes.most_common(1)[0][0]).lower()}."
-    return Finding(key, message, shares.onset(limit))
+        message += f" The main cause on {primary}: {cause_label(causes.most_common(1)[0][0]).lower()}."
+    return Breach(key, message, shares.onset(limit))
 
 
 def service_silent(
-    history: History, reporters: Sequence[Reporter], settings: AlertSettings, fired: Fired, now: datetime
-) -> Verdict | None:
+    history: History, reporters: Sequence[ReceivedReport], settings: AlertSettings, fired: Fired, now: datetime
+) -> RuleResult | None:
     """Requests have stopped where many were due, or every instance has vanished without signing off."""
     key = AlertKey("service_silent")
     busy = [step for step in history.steps if step.tally.requests > 0]
@@ -77,15 +78,15 @@ def service_silent(
         rate = sum(step.tally.requests for step in before) / (length / _MINUTE)
         if rate * (min(now - last, length) / _MINUTE) >= settings.min_requests:
             usual = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
-            return Finding(key, f"Requests have stopped. Until then there were about {usual} a minute.", last, rate)
+            return Breach(key, f"Requests have stopped. Until then there were about {usual} a minute.", last, rate)
     newest = max(instances, key=lambda each: each.seen_at, default=None)
     if newest and not newest.report.leaving and settings.silent_after <= now - newest.seen_at < stale:
         message = f"No instance reports, and the last one, {newest.name}, did not sign off."
-        return Finding(key, message, max(newest.seen_at, last or newest.seen_at))
+        return Breach(key, message, max(newest.seen_at, last or newest.seen_at))
     return None
 
 
-def no_deadline(history: History, limited: Collection[str], fired: Fired, now: datetime) -> list[Verdict]:
+def no_deadline(history: History, limited: Collection[str], fired: Fired, now: datetime) -> list[RuleResult]:
     """Paths that have a long tail and nothing to cut it off. `limited` are those with a known deadline or budget."""
     if history.origin not in (Origin.RECORDS, Origin.OTLP):
         return [Undecided(key) for key in fired if key.rule == "no_deadline" and key.path not in limited]
@@ -98,7 +99,7 @@ def no_deadline(history: History, limited: Collection[str], fired: Fired, now: d
         return []
     hour = history.last(_HOUR, now, _TAIL_REQUESTS)
     waits = summary.wait(hour)
-    verdicts: list[Verdict] = []
+    verdicts: list[RuleResult] = []
     for path in sorted(unlimited):
         key, own = AlertKey("no_deadline", path), summary.latency(hour, path)
         if hour.requests < _TAIL_REQUESTS or own.p99 is None or waits.p50 is None or waits.p99 is None:
@@ -109,8 +110,8 @@ def no_deadline(history: History, limited: Collection[str], fired: Fired, now: d
         slow = answers.count - answers.histogram.count_up_to(slow_ms)
         if slow >= max(5, 0.01 * hour.requests):
             message = (
-                f"{path} has no deadline, and its p99 is {own.p99:,.0f} ms where half of all requests take "
-                f"{waits.p50:,.0f} ms or less. Give it one, so that its slowest requests fall back."
+                f"{path} has no deadline, and its p99 is {formats.millis(own.p99)} where half of all requests take "
+                f"{formats.millis(waits.p50)} or less. Give it one, so that its slowest requests fall back."
             )
-            verdicts.append(Finding(key, message))
+            verdicts.append(Breach(key, message))
     return verdicts

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from insights.traffic.correlated_errors import shared_errors
-from insights.traffic.summary import FAULTS
+from model.causes import FAULTS
 from model.rollups.tally import Metric, Tally
-from store.rollups.ranges import Timeline
+from model.rollups.timeline import Timeline
 
 _LEAST_CALLS = 5
 # How likely a run of misses may be at the path's earlier rate. A cache misses often, and is not broken for that.
@@ -17,7 +17,7 @@ _BY_CHANCE = 0.001
 
 
 @dataclass(frozen=True, slots=True)
-class DrySpell:
+class MissStreak:
     calls: int
     cause: str
     # None if it has not answered in the whole timeline.
@@ -37,7 +37,7 @@ def answers(tally: Tally, path: str) -> float:
     return tally.count(Metric.ANSWERED, path) + tally.count(Metric.SHADOW, path, "")
 
 
-def dry_spell(timeline: Timeline, paths: Sequence[str], path: str) -> DrySpell | None:
+def miss_streak(timeline: Timeline, paths: Sequence[str], path: str) -> MissStreak | None:
     """The path's misses since its last answer, if they are too many for chance. The timeline must have its detail."""
     tallies = timeline.tallies
     first = next((step + 1 for step in reversed(range(len(tallies))) if answers(tallies[step], path)), 0)
@@ -49,6 +49,6 @@ def dry_spell(timeline: Timeline, paths: Sequence[str], path: str) -> DrySpell |
     usual = (sum(missed.values()) + 1) / (sum(missed.values()) + answered + 2)
     if usual**calls > _BY_CHANCE:
         return None
-    return DrySpell(
+    return MissStreak(
         round(calls), max(faults, key=lambda cause: faults[cause]), timeline.times[first] if first else None
     )

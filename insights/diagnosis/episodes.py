@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from insights.stats import change_points
 from model.config.services import ServiceSettings
 from model.rollups.tally import Metric, Tally
+from model.rollups.timeline import Timeline
 from model.times import Range
-from store.rollups.ranges import Timeline
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ def episodes(timeline: Timeline, primary: str | None, settings: ServiceSettings)
     if not len(busy):
         return []
     found: list[Episode] = []
-    for steps in change_points.stretches(counts):
+    for steps in change_points.segments(counts):
         first, total = max(steps.start, int(busy[0])), counts[steps].sum(axis=0)
         episode = Episode(
             range=Range(timeline.times[first], timeline.times[steps.stop - 1] + timeline.step),

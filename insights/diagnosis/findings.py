@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Literal
 
-Kind = Literal[
+FindingKind = Literal[
     "well",
     "no_data",
     "too_few",
@@ -28,14 +28,14 @@ Kind = Literal[
     "slow_answers",
     "unhealthy",
 ]
-Severity = Literal["critical", "warning", "unknown", "ok"]
-WORST_FIRST: tuple[Severity, ...] = ("critical", "warning", "unknown", "ok")
+FindingSeverity = Literal["critical", "warning", "unknown", "ok"]
+WORST_FIRST: tuple[FindingSeverity, ...] = ("critical", "warning", "unknown", "ok")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
-    kind: Kind
-    severity: Severity
+    kind: FindingKind
+    severity: FindingSeverity
     # What happened, with no time and no full stop: "38% of requests fell back".
     headline: str
     # None if it has been so for as long as was looked back, or if no time applies.

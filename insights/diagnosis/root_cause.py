@@ -8,48 +8,50 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from breakerboard._protocol.tunables import TUNABLES
-from insights.diagnosis.findings import Kind
-from insights.fleet.chain import Chain
-from insights.traffic.summary import FAULTS
+from insights.diagnosis.findings import FindingKind
+from insights.fleet.chain import PathChain
 from model import formats
+from model.causes import FAULTS
+from model.changes.change import Change
 from model.rollups.tally import Cell, Metric, Tally
-from store.changes.changelog import Change
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class IncidentData:
     """The traffic of the trouble, with its detail, and the changes that were in force at its end."""
 
     tally: Tally
-    chain: Chain
+    chain: PathChain
     changes: Sequence[Change] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Blame:
-    kind: Kind
+class RootCause:
+    kind: FindingKind
     cause: str
     advice: str
     stage: str | None = None
 
 
-def blame(scene: Scene, path: str, cause: str | None = None) -> Blame:
+def find_root_cause(scene: IncidentData, path: str, cause: str | None = None) -> RootCause:
     """By the path's commonest cause, unless one is given."""
     causes = _counts(scene.tally.cells(Metric.MISS, path), "label")
     causes.pop("skipped", None)
     cause = cause or _commonest(causes)
     if cause is None:
-        return Blame(
+        return RootCause(
             "unexplained",
             f"The records do not say what became of {path}.",
             "Send earlier_attempts with each record to see the cause.",
         )
     if cause in _RULES:
         return _RULES[cause](scene, path)
-    return Blame("unexplained", f'{path} gives no answer, with the cause "{cause}".', "Look at the requests behind it.")
+    return RootCause(
+        "unexplained", f'{path} gives no answer, with the cause "{cause}".', "Look at the requests behind it."
+    )
 
 
-def _deadline(scene: Scene, path: str) -> Blame:
+def _deadline(scene: IncidentData, path: str) -> RootCause:
     stage = _stage(scene, path, "deadline")
     cut_ms = scene.tally.stat(Metric.MISS, path, "deadline").histogram.quantiles(0.5)
     # Two figures are how deadlines are chosen, and hide a timer's lateness and the histogram's rounding.
@@ -62,16 +64,18 @@ def _deadline(scene: Scene, path: str) -> Blame:
     if finished.count >= 5 and (needs_ms := finished.histogram.quantiles(0.5)):
         cause += f"; calls left to finish take about {formats.millis(float(f'{needs_ms[0]:.2g}'))}"
     if stage and "rank" in stage.lower():
-        return Blame("deadline", f"{cause}.", f"Add capacity to {stage}, or shrink the rerank pool.", stage)
-    return Blame("deadline", f"{cause}.", f"Add capacity to {stage or path}, or give it less work per request.", stage)
+        return RootCause("deadline", f"{cause}.", f"Add capacity to {stage}, or shrink the rerank pool.", stage)
+    return RootCause(
+        "deadline", f"{cause}.", f"Add capacity to {stage or path}, or give it less work per request.", stage
+    )
 
 
-def _error(scene: Scene, path: str) -> Blame:
+def _error(scene: IncidentData, path: str) -> RootCause:
     stage = _stage(scene, path, "error")
     error = _commonest(_counts(scene.tally.cells(Metric.MISS, path, "error"), "detail"))
     subject = f"The {stage} stage of {path}" if stage else path
     if error and re.search(r"\b429\b|rate.?limit|TooManyRequests", error, re.IGNORECASE):
-        return Blame(
+        return RootCause(
             "provider_limit",
             f"{subject} is refused by its provider ({error}).",
             "Lower the service's requests or tokens per minute to fit the provider's quota, or have the quota raised. "
@@ -82,18 +86,18 @@ def _error(scene: Scene, path: str) -> Blame:
         advice = "Check the key and its permissions; no deadline or retry will help."
     else:
         advice = f"Check what {stage or path} depends on. Forcing it open spares users the wait meanwhile."
-    return Blame("errors", f"{subject} fails with {error or 'errors'}.", advice, stage)
+    return RootCause("errors", f"{subject} fails with {error or 'errors'}.", advice, stage)
 
 
-def _empty(scene: Scene, path: str) -> Blame:
+def _empty(scene: IncidentData, path: str) -> RootCause:
     if "cache" in path.lower():
         advice = "Fix the cache: refill it, or check its oldest allowed answer and its similarity threshold."
     else:
         advice = "Check that its index is loaded, and that no filter leaves everything out."
-    return Blame("empty", f"{path} comes back empty.", advice)
+    return RootCause("empty", f"{path} comes back empty.", advice)
 
 
-def _breaker_open(scene: Scene, path: str) -> Blame:
+def _breaker_open(scene: IncidentData, path: str) -> RootCause:
     """An open breaker is an effect. The calls that still get through, on any path with that stage, show the cause."""
     stage = _stage(scene, path, "breaker_open")
     sharing = [path, *(other for other, stages in scene.chain.stages.items() if stage in stages)]
@@ -105,10 +109,12 @@ def _breaker_open(scene: Scene, path: str) -> Blame:
         if fault := _commonest({cause: count for cause, count in counts.items() if cause in FAULTS}):
             found = _RULES[fault](scene, witness)
             return replace(found, cause=f"{found.cause} {is_open}.", stage=stage or found.stage)
-    return Blame("breaker_open", f"{is_open}.", "It sends probes after its cooldown, and closes if they answer.", stage)
+    return RootCause(
+        "breaker_open", f"{is_open}.", "It sends probes after its cooldown, and closes if they answer.", stage
+    )
 
 
-def _forced_open(scene: Scene, path: str) -> Blame:
+def _forced_open(scene: IncidentData, path: str) -> RootCause:
     stage = _stage(scene, path, "forced_open")
     forced = (each for each in scene.changes if (each.name, each.value) == ("forced", "open"))
     held = (each for each in forced if each.target in scene.chain.breakers_of(path))
@@ -117,20 +123,20 @@ def _forced_open(scene: Scene, path: str) -> Blame:
         stage = None if override.target == path else override.target
     else:
         cause = f"{stage or path} was forced open."
-    return Blame("forced_open", cause, "Return it to Auto once the reason has passed.", stage)
+    return RootCause("forced_open", cause, "Return it to Auto once the reason has passed.", stage)
 
 
-def _rate_limited(scene: Scene, path: str) -> Blame:
+def _rate_limited(scene: IncidentData, path: str) -> RootCause:
     name = _commonest(_counts(scene.tally.cells(Metric.MISS, path, "rate_limited"), "detail"))
     limit = f"limit on {TUNABLES[name].label.lower()}" if name in TUNABLES else f"limit {name}" if name else "limit"
-    return Blame(
+    return RootCause(
         "rate_limit",
         f"The service's own {limit} refuses them.",
         "Find the caller that is using it up, or raise the limit if the provider's quota has room.",
     )
 
 
-def _shed(scene: Scene, path: str) -> Blame:
+def _shed(scene: IncidentData, path: str) -> RootCause:
     levels = _counts(scene.tally.cells(Metric.LEVEL), "label")
     reached = [level for level in ("high", "critical") if levels.get(level)]
     cause = f"Load is {' and at times '.join(reached) or 'high'}, so requests are sent past {path}"
@@ -139,12 +145,12 @@ def _shed(scene: Scene, path: str) -> Blame:
     advice = "Add capacity, or lower the request limit."
     if "critical" in reached:
         advice += " Pinning the level at high answers everyone, if the fallback can take the load."
-    return Blame("high_load", f"{cause}.", advice)
+    return RootCause("high_load", f"{cause}.", advice)
 
 
-def _saturated(scene: Scene, path: str) -> Blame:
+def _saturated(scene: IncidentData, path: str) -> RootCause:
     stage = _stage(scene, path, "saturated")
-    return Blame(
+    return RootCause(
         "saturated",
         f"Every thread of {stage or path} is taken, most likely by calls that hang.",
         "Give its client a timeout, so that calls which are cut off end, or add instances.",
@@ -152,15 +158,15 @@ def _saturated(scene: Scene, path: str) -> Blame:
     )
 
 
-def _budget(scene: Scene, path: str) -> Blame:
-    return Blame(
+def _budget(scene: IncidentData, path: str) -> RootCause:
+    return RootCause(
         "budget",
         f"{path} is cut short by the request's budget, or by the caller's own deadline.",
         "Raise the budget, or shorten the deadlines of the paths before it.",
     )
 
 
-_RULES: dict[str, Callable[[Scene, str], Blame]] = {
+_RULES: dict[str, Callable[[IncidentData, str], RootCause]] = {
     "deadline": _deadline,
     "error": _error,
     "empty": _empty,
@@ -173,7 +179,7 @@ _RULES: dict[str, Callable[[Scene, str], Blame]] = {
 }
 
 
-def _stage(scene: Scene, path: str, cause: str) -> str | None:
+def _stage(scene: IncidentData, path: str, cause: str) -> str | None:
     """The stage that accounts for most of the path's attempts with this cause."""
     cells = [cell for cell in scene.tally.cells(Metric.STAGE_MISS, path) if cell.detail == cause]
     counts = _counts(cells, "label")

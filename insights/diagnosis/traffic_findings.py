@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from insights.diagnosis.episodes import Episode
-from insights.diagnosis.findings import Finding, Severity
-from insights.diagnosis.root_cause import Scene, blame
+from insights.diagnosis.findings import Finding, FindingSeverity
+from insights.diagnosis.root_cause import IncidentData, find_root_cause
 from insights.stats import means
 from insights.traffic import summary
 from model import formats
@@ -18,18 +18,18 @@ from model.rollups.tally import Metric, Stat, Tally
 _CRITICAL = 0.05
 
 
-def trouble(episode: Episode, scene: Scene, earlier: Tally, settings: ServiceSettings) -> Finding:
+def trouble(episode: Episode, scene: IncidentData, earlier: Tally, settings: ServiceSettings) -> Finding:
     """`earlier` holds the primary's scores and speed from before, for when it answers nothing now."""
     tally, primary = scene.tally, scene.chain.primary
     if primary is not None and episode.is_off_primary(settings):
-        path, found = primary, blame(scene, primary)
+        path, found = primary, find_root_cause(scene, primary)
     else:
         # The primary loses no more than it may, so what is new is that nothing catches the rest.
         ends: dict[tuple[str, str], float] = {}
         for cell in tally.cells(Metric.FAILED):
             ends[cell.path, cell.label] = ends.get((cell.path, cell.label), 0) + cell.count
         path, cause = max(ends, key=lambda end: ends[end], default=(primary or "", ""))
-        found = blame(scene, path, cause)
+        found = find_root_cause(scene, path, cause)
     is_critical = episode.is_failing(settings) and episode.failed >= _CRITICAL * episode.requests
     return Finding(
         kind=found.kind,
@@ -105,14 +105,14 @@ def slow_answers(tally: Tally, settings: ServiceSettings, budget_ms: float | Non
     )
 
 
-def failing_backends(scene: Scene, settings: ServiceSettings) -> list[Finding]:
+def failing_backends(scene: IncidentData, settings: ServiceSettings) -> list[Finding]:
     """For counters of calls, which do not show what became of a request."""
     found = []
     for path, misses in scene.tally.split(Metric.MISS, "path").items():
         share = misses.count / (misses.count + scene.tally.count(Metric.ANSWERED, path))
         if misses.count >= settings.alerts.min_bad and share > 1 - settings.objectives.on_primary:
-            why = blame(scene, path)
-            severity: Severity = "critical" if share >= 0.5 else "warning"
+            why = find_root_cause(scene, path)
+            severity: FindingSeverity = "critical" if share >= 0.5 else "warning"
             headline = f"{formats.percent(share)} of the calls to {path} got no answer"
             found.append(
                 Finding(

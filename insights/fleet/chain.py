@@ -9,7 +9,7 @@ from model.reports import Report
 
 
 @dataclass(frozen=True, slots=True)
-class Chain:
+class PathChain:
     paths: tuple[str, ...]
     primary: str | None
     # The stages that each path needs.
@@ -18,7 +18,7 @@ class Chain:
     declared: bool
 
     @classmethod
-    def of(cls, reports: Sequence[Report], named_paths: Sequence[str], primary_path: str | None) -> Chain:
+    def of(cls, reports: Sequence[Report], named_paths: Sequence[str], primary_path: str | None) -> PathChain:
         """`reports` come newest instance first. In a deploy the new code's order leads, and old paths stay."""
         stages: dict[str, tuple[str, ...]] = {}
         for path in (path for report in reports for path in report.paths):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from insights.stats import proportions
-from insights.stats.means import ENOUGH_SCORES, Verdict
+from insights.stats.means import ENOUGH_SCORES, Comparison
 from insights.traffic import summary
 from model import formats
 from model.changes.forecasts import Estimate, Forecast
@@ -16,8 +17,8 @@ from model.rollups.histogram import Histogram
 from model.rollups.tally import Metric, Tally
 
 Unit = Literal["share", "ms", "score"]
-Result = Literal["helped", "harmed", "mixed", "no_effect", "too_few"]
-_Compared = tuple[float | None, float | None, Verdict]
+Impact = Literal["helped", "harmed", "mixed", "no_effect", "too_few"]
+_Compared = tuple[float | None, float | None, Comparison]
 
 ENOUGH_REQUESTS = 20
 # What is too small to call better or worse, however sure: a share's points, and a part of a wait or a score.
@@ -35,10 +36,10 @@ class Measure:
     predicted: Estimate | None
     after: float | None
     # After against before, at 95% confidence.
-    verdict: Verdict
+    verdict: Comparison
 
     def spelled(self, value: float | None) -> str:
-        return "no data" if value is None else _SPELL[self.unit](value)
+        return _SPELL[self.unit](value)
 
     @property
     def spelled_prediction(self) -> str:
@@ -50,7 +51,11 @@ class Measure:
         return bounds if estimate.estimate is None else f"{self.spelled(estimate.estimate)} ({bounds})"
 
 
-_SPELL = {"share": formats.percent, "ms": formats.millis, "score": formats.score}
+_SPELL: dict[Unit, Callable[[float | None], str]] = {
+    "share": formats.percent,
+    "ms": formats.millis,
+    "score": formats.score,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +102,7 @@ def measures(
     return found
 
 
-def result(found: list[Measure]) -> tuple[Result, str]:
+def result(found: list[Measure]) -> tuple[Impact, str]:
     """With a sentence that says it."""
     if all(measure.verdict == "too_few" for measure in found):
         return "too_few", "There are too few requests on one side of it to tell."
@@ -153,5 +158,5 @@ def _score(before: Blend | None, after: Blend | None, lower_is_better: bool) -> 
     return before.mean, after.mean, "better" if (after.mean < before.mean) == lower_is_better else "worse"
 
 
-def _lower_is_better(before: float, after: float) -> Verdict:
+def _lower_is_better(before: float, after: float) -> Comparison:
     return "better" if after < before else "worse"

@@ -11,9 +11,9 @@ from insights.impact.before_after import ENOUGH_REQUESTS, blend
 from insights.stats import proportions
 from insights.stats.means import ENOUGH_SCORES
 from model import formats
+from model.changes.change import GuardBounds
 from model.config.services import ServiceSettings
 from model.rollups.tally import Metric, Tally
-from store.changes.changelog import GuardBounds
 
 _Z = 2.6
 _LEAST_BAD = 5
@@ -21,7 +21,7 @@ _LEAST_BAD = 5
 _LEAST_RISE_MS = 20
 
 
-def harm(before: Tally, after: Tally, bounds: GuardBounds, settings: ServiceSettings) -> str | None:
+def find_regression(before: Tally, after: Tally, bounds: GuardBounds, settings: ServiceSettings) -> str | None:
     """What got worse, as a sentence with no full stop, or None."""
     return (
         _failures(before, after, bounds.failed_rise)

@@ -11,13 +11,12 @@ from typing import Literal
 import numpy as np
 
 from insights.stats import means
-from insights.stats.drift_test import Fall, ScoreSeries
-from insights.traffic.summary import BlendedScore, PathScore, Summary
+from insights.stats.drift_test import ScoreDrop, ScoreSeries
 from model.alerts import Alert, AlertKey
-from model.config.services import ScoreSettings, ServiceSettings
+from model.config.services import ServiceSettings
 from model.rollups.tally import Cell, Metric
+from model.rollups.timeline import History
 from model.times import from_ms, to_ms
-from store.rollups.history import History
 
 # How far back a path's baseline reaches. A fall that has lasted this long is the baseline.
 BASELINE = timedelta(days=7)
@@ -26,7 +25,7 @@ _STALE = timedelta(days=2)
 # How many scores must have been due. At the usual rate, none of them would come once in e**25 times.
 _MISSED_SCORES = 25
 
-Standing = Literal["steady", "dropped", "under_floor", "stopped", "learning"]
+WatchStatus = Literal["steady", "dropped", "under_floor", "stopped", "learning"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,54 +33,14 @@ class Watch:
     """One score on one path as of now, whatever range is being looked at."""
 
     # "learning" until there are enough scores for both a baseline and a comparison.
-    standing: Standing
+    standing: WatchStatus
     # The time of the newest scored request, to the end of its rollup bucket.
     scored_at: datetime
     # A fall from the path's own baseline, and a fall past its floor.
-    drop: Fall | None = None
-    under_floor: Fall | None = None
+    drop: ScoreDrop | None = None
+    under_floor: ScoreDrop | None = None
     # If the scores have stopped, how many answers have gone without one.
     unscored: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class PathQuality:
-    """The figures are of the range, and None where it has no score."""
-
-    # The path's share of all requests.
-    share: float | None
-    mean: float | None
-    count: int
-    coverage: float | None
-    low: float | None
-    high: float | None
-    # Its mean less the primary's. None for the primary itself, as is `versus_primary`.
-    gap: float | None
-    versus_primary: means.Verdict | None
-    floor: float | None
-    # Seconds since the newest scored request. None, like `watch`, with no score in the last seven days.
-    age_s: float | None
-    watch: Watch | None
-
-
-@dataclass(frozen=True, slots=True)
-class ScoreQuality:
-    lower_is_better: bool
-    floor: float | None
-    # What users got: the paths' means weighted by their traffic. None if the range has no score.
-    blend: BlendedScore | None
-    # The share of the range's answers that came from paths with no score, and so are not in the blend.
-    unscored_share: float | None
-    # In the chain's order. It leaves out the paths that have no such score, in the range or lately.
-    paths: dict[str, PathQuality]
-
-
-@dataclass(frozen=True, slots=True)
-class Quality:
-    start: datetime
-    end: datetime
-    primary: str | None
-    scores: dict[str, ScoreQuality]
 
 
 # By score and path.
@@ -98,59 +57,10 @@ def watch(history: History, settings: ServiceSettings, alerts: Sequence[Alert], 
         drop = falling(series, score.min_drop, newest.get(AlertKey("quality_drop", path, name)), now)
         under = _under(series, score.floor_of(path), newest.get(AlertKey("quality_floor", path, name)), now)
         unscored = _unscored(series, history, path, now - score.late_by)
-        standing: Standing = "steady" if series.counts.sum() >= 2 * means.ENOUGH_SCORES else "learning"
+        standing: WatchStatus = "steady" if series.counts.sum() >= 2 * means.ENOUGH_SCORES else "learning"
         standing = "dropped" if drop else "under_floor" if under else "stopped" if unscored else standing
         watches[name, path] = Watch(standing, scored_at, drop, under, unscored)
     return watches
-
-
-def assess(summary: Summary, watches: Watches, settings: ServiceSettings, now: datetime) -> Quality:
-    answered = sum(path.answered for path in summary.paths.values())
-    scores = {}
-    for name in sorted({*summary.scores, *(name for name, _ in watches)}):
-        score = settings.score(name)
-        in_range = {path: each.scores[name] for path, each in summary.paths.items() if name in each.scores}
-        primary = in_range.get(summary.primary or "")
-        paths = {
-            path: _path(summary, path, in_range.get(path), primary, watches.get((name, path)), score, now)
-            for path in dict.fromkeys([*summary.paths, *(path for _, path in watches)])
-            if path in in_range or (name, path) in watches
-        }
-        unscored = sum(each.answered for path, each in summary.paths.items() if path not in in_range)
-        scores[name] = ScoreQuality(
-            score.lower_is_better,
-            score.floor,
-            summary.scores.get(name),
-            unscored / answered if answered else None,
-            paths,
-        )
-    return Quality(summary.start, summary.end, summary.primary, scores)
-
-
-def _path(
-    summary: Summary,
-    path: str,
-    own: PathScore | None,
-    primary: PathScore | None,
-    watched: Watch | None,
-    score: ScoreSettings,
-    now: datetime,
-) -> PathQuality:
-    traffic = summary.paths.get(path)
-    is_primary = path == summary.primary
-    return PathQuality(
-        share=traffic.share if traffic else None,
-        mean=own.mean if own else None,
-        count=own.count if own else 0,
-        coverage=own.coverage if own else 0 if traffic and traffic.answered else None,
-        low=own.low if own else None,
-        high=own.high if own else None,
-        gap=own.mean - primary.mean if own and primary and not is_primary else None,
-        versus_primary=None if is_primary else own.versus_primary if own else "too_few",
-        floor=score.floor_of(path),
-        age_s=(now - watched.scored_at).total_seconds() if watched else None,
-        watch=watched,
-    )
 
 
 def score_series(history: History, metric: Metric, settings: ServiceSettings) -> dict[tuple[str, str], ScoreSeries]:
@@ -185,7 +95,7 @@ def _extremes(cell: Cell) -> tuple[float, float]:
     return min(ends), max(ends)
 
 
-def falling(series: ScoreSeries, min_drop: float | None, alert: Alert | None, now: datetime) -> Fall | None:
+def falling(series: ScoreSeries, min_drop: float | None, alert: Alert | None, now: datetime) -> ScoreDrop | None:
     """`alert` is the last that fired on these scores. The fall that it was about is not found a second time."""
     if alert and alert.is_firing and alert.baseline is not None:
         is_over = now - alert.since > BASELINE or series.is_back(alert.since, alert.baseline, min_drop)
@@ -193,7 +103,7 @@ def falling(series: ScoreSeries, min_drop: float | None, alert: Alert | None, no
     return series.drop(min_drop, alert.clear_since if alert else None) if _is_fresh(series, now) else None
 
 
-def _under(series: ScoreSeries, floor: float | None, alert: Alert | None, now: datetime) -> Fall | None:
+def _under(series: ScoreSeries, floor: float | None, alert: Alert | None, now: datetime) -> ScoreDrop | None:
     if floor is None:
         return None
     if alert and alert.is_firing:

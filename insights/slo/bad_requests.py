@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import accumulate
 
+from model.rollups.timeline import Step
 from model.times import from_ms, to_ms
-from store.rollups.history import Step
 
 _Z = 2.0
 _CALM_MS = 120_000
 
 
 @dataclass(frozen=True, slots=True)
-class Count:
+class BadCount:
     requests: float = 0
     bad: float = 0
 
@@ -38,8 +38,8 @@ class Count:
         return _Z * math.sqrt(self.requests * share * (1 - share))
 
 
-class Shares:
-    def __init__(self, steps: Sequence[Step], counts: Sequence[Count], now: datetime) -> None:
+class BadRequests:
+    def __init__(self, steps: Sequence[Step], counts: Sequence[BadCount], now: datetime) -> None:
         self._steps = steps
         self._now = now
         self._ends_ms = [step.end_ms for step in steps]
@@ -47,18 +47,18 @@ class Shares:
         self._requests = [*accumulate((count.requests for count in reversed(counts)), initial=0.0)][::-1]
         self._bad = [*accumulate((count.bad for count in reversed(counts)), initial=0.0)][::-1]
 
-    def last(self, window: timedelta, at_least: float = 0) -> Count:
+    def last(self, window: timedelta, at_least: float = 0) -> BadCount:
         """The window is widened to whole steps, and on a quiet service until it holds `at_least` requests."""
         first = self._first_in(window)
         while first > 0 and self._requests[first] < at_least:
             first -= 1
-        return Count(self._requests[first], self._bad[first])
+        return BadCount(self._requests[first], self._bad[first])
 
     def onset(self, share: float) -> datetime:
         """When the bad requests began to exceed `share`. An earlier spell, with a calm one between, is not this one."""
         first = len(self._steps) - 1
         for index in reversed(range(first)):
-            between = Count(self._requests[index] - self._requests[first], self._bad[index] - self._bad[first])
+            between = BadCount(self._requests[index] - self._requests[first], self._bad[index] - self._bad[first])
             if between.reaches(share):
                 first = index
             elif self._steps[first].start_ms - self._steps[index].start_ms >= _CALM_MS and between.is_surely_under(

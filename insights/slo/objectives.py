@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
 
-from insights.slo.bad_requests import Count
+from insights.slo.bad_requests import BadCount
 from insights.stats.means import ENOUGH_SCORES
+from model import formats
 from model.alerts import ObjectiveName
 from model.config.services import ServiceSettings
 from model.records import Origin
 from model.rollups.tally import Metric, Tally
+from model.rollups.timeline import History
 from model.times import to_ms
-from store.rollups.history import History
 
 # A path is held against its floor in runs of about this many scores, so that one bad score condemns no traffic.
 _RUN = 100
@@ -62,7 +63,7 @@ def applying(settings: ServiceSettings, primary: str | None, budget_ms: float | 
     targets = settings.objectives
     objectives = [Objective("answered", targets.answered, "answered")]
     if wait_ms := targets.wait_ms or budget_ms:
-        objectives.append(Objective("in_time", targets.in_time, f"answered within {wait_ms:,.0f} ms", wait_ms))
+        objectives.append(Objective("in_time", targets.in_time, f"answered within {formats.millis(wait_ms)}", wait_ms))
     if primary is not None:
         objectives.append(Objective("on_primary", targets.on_primary, f"answered by {primary}", path=primary))
     if floored := [name for name, score in settings.scores.items() if score.floor is not None]:
@@ -73,16 +74,16 @@ def applying(settings: ServiceSettings, primary: str | None, budget_ms: float | 
 
 def counts(
     objective: Objective, tallies: Sequence[Tally], origin: Origin | None, settings: ServiceSettings
-) -> list[Count]:
+) -> list[BadCount]:
     """For each tally, in time order, the requests that can be judged and those that missed the objective."""
     if origin is Origin.ATTEMPT_COUNTERS:  # one request may be several attempts
-        return [Count()] * len(tallies)
+        return [BadCount()] * len(tallies)
     if objective.name == "above_floor":
         return _under_floor(tallies, settings)
     if objective.wait_ms is not None:
         return [_late(tally, objective.wait_ms) for tally in tallies]
     good = (tally.count(Metric.ANSWERED, objective.path) for tally in tallies)
-    return [Count(requests := tally.requests, requests - each) for tally, each in zip(tallies, good, strict=True)]
+    return [BadCount(requests := tally.requests, requests - each) for tally, each in zip(tallies, good, strict=True)]
 
 
 def budgets(
@@ -96,7 +97,7 @@ def budgets(
     found = []
     for objective in objectives:
         counted = counts(objective, tallies, history.origin, settings)
-        whole = Count(sum(each.requests for each in counted), sum(each.bad for each in counted))
+        whole = BadCount(sum(each.requests for each in counted), sum(each.bad for each in counted))
         allowed, lately = 1 - objective.target, counted[-1].share
         found.append(
             ErrorBudget(
@@ -111,7 +112,7 @@ def budgets(
     return ErrorBudgets(now - settings.objectives.period, now, found)
 
 
-def _late(tally: Tally, wait_ms: float) -> Count:
+def _late(tally: Tally, wait_ms: float) -> BadCount:
     """A request with no answer is not in time, however quickly it failed."""
     waits = tally.stat(Metric.WAIT)
     if waits.histogram.blob:
@@ -126,11 +127,11 @@ def _late(tally: Tally, wait_ms: float) -> Count:
             )
     answered, failed = tally.count(Metric.ANSWERED), tally.count(Metric.FAILED)
     if answered and not timed:
-        return Count()
-    return Count(answered + failed, failed + (answered * max(0, 1 - in_time / timed) if timed else 0))
+        return BadCount()
+    return BadCount(answered + failed, failed + (answered * max(0, 1 - in_time / timed) if timed else 0))
 
 
-def _under_floor(tallies: Sequence[Tally], settings: ServiceSettings) -> list[Count]:
+def _under_floor(tallies: Sequence[Tally], settings: ServiceSettings) -> list[BadCount]:
     """Of the answers of the paths that are scored. Each path counts by its traffic, not by its number of scores."""
     sums: dict[tuple[str, str], dict[int, tuple[float, float]]] = defaultdict(dict)
     for index, tally in enumerate(tallies):
@@ -145,7 +146,7 @@ def _under_floor(tallies: Sequence[Tally], settings: ServiceSettings) -> list[Co
             margin = (mean - (score.floor or 0)) * (-1 if score.lower_is_better else 1)
             under.setdefault(path, set()).update(indices if margin < -1e-9 * abs(mean) else ())
     return [
-        Count(
+        BadCount(
             sum(tally.count(Metric.ANSWERED, path) for path in under),
             sum(tally.count(Metric.ANSWERED, path) for path, indices in under.items() if index in indices),
         )

@@ -42,7 +42,7 @@ def endings(tallies: Sequence[Tally], primary: str | None) -> Counts:
     return np.array(rows, np.float64).reshape(-1, len(_LEAST_DOUBLING))
 
 
-def stretches(counts: Counts) -> list[slice]:
+def segments(counts: Counts) -> list[slice]:
     """In time order, covering every step."""
     return [slice(*ends) for ends in pairwise([0, *_cuts(counts, 0, len(counts)), len(counts)])]
 

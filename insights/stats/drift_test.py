@@ -20,7 +20,7 @@ from insights.stats.means import ENOUGH_SCORES
 from model.cached import cached_property
 from model.times import from_ms, to_ms
 
-Numbers = NDArray[np.float64]
+FloatArray = NDArray[np.float64]
 
 # benchmarks/quality_alerts.py measures what these give.
 _TO_FIRE = 14.0
@@ -32,7 +32,7 @@ _TINY = 1e-12
 
 
 @dataclass(frozen=True, slots=True)
-class Fall:
+class ScoreDrop:
     """The scores since `since`, which are worse than `reference`: the mean before then, or a floor."""
 
     since: datetime
@@ -47,14 +47,14 @@ class ScoreSeries:
 
     starts_ms: NDArray[np.int64]
     ends_ms: NDArray[np.int64]
-    counts: Numbers
-    totals: Numbers
-    squares: Numbers
+    counts: FloatArray
+    totals: FloatArray
+    squares: FloatArray
     low: float
     high: float
     lower_is_better: bool = False
 
-    def drop(self, min_drop: float | None = None, not_before: datetime | None = None) -> Fall | None:
+    def drop(self, min_drop: float | None = None, not_before: datetime | None = None) -> ScoreDrop | None:
         """A fall from the path's own earlier scores that still lasts. It may begin at any step from `not_before`."""
         counts, totals = self._from_each_step
         splits = np.flatnonzero(self._may_begin(not_before) & (counts[0] - counts >= ENOUGH_SCORES))
@@ -67,7 +67,7 @@ class ScoreSeries:
         fall = self._fall(splits[evidence.argmax()], self._sign * before[evidence.argmax()])
         return None if self.is_back(fall.since, fall.reference, min_drop) else fall
 
-    def under(self, floor: float, not_before: datetime | None = None) -> Fall | None:
+    def under(self, floor: float, not_before: datetime | None = None) -> ScoreDrop | None:
         """Scores that are on the wrong side of a floor, and still are."""
         counts, totals = self._from_each_step
         splits = np.flatnonzero(self._may_begin(not_before) & (counts >= ENOUGH_SCORES))
@@ -90,7 +90,7 @@ class ScoreSeries:
         """Whether the scores have kept a floor again, after passing it at `since`."""
         return self._has_risen(since, self._sign * floor)
 
-    def since(self, instant: datetime, reference: float) -> Fall | None:
+    def since(self, instant: datetime, reference: float) -> ScoreDrop | None:
         """The scores from then on, whatever they are like."""
         if self.ends_ms[-1] <= to_ms(instant):
             return None
@@ -106,7 +106,7 @@ class ScoreSeries:
             return False
         return bool(splits[0] == first or self._evidence(first, splits).max() >= _TO_RECOVER)
 
-    def _evidence(self, first: int, splits: NDArray[np.intp]) -> Numbers:
+    def _evidence(self, first: int, splits: NDArray[np.intp]) -> FloatArray:
         """For each split, that the scores from `first` up to it and those from it on have different means."""
         counts, totals = self._from_each_step
         pooled = totals[first] / counts[first], self._variances[first]
@@ -115,13 +115,13 @@ class ScoreSeries:
         from_earlier = earlier * self._divergence((totals[first] - totals[splits]) / earlier, *pooled)
         return np.asarray(from_later + from_earlier)
 
-    def _divergence(self, means: Numbers, expected: float, variance: Numbers | float) -> Numbers:
+    def _divergence(self, means: FloatArray, expected: float, variance: FloatArray | float) -> FloatArray:
         """The evidence in each score, if they come to `means` where `expected` was due."""
         room = max(expected - self._worst, _TINY * self._size)
         spread = variance + room**2
         due = np.clip(variance / spread, _TINY, 1 - _TINY)
         seen = np.clip(due + (expected - means) * room / spread, _TINY, 1 - _TINY)
-        divergence: Numbers = seen * np.log(seen / due) + (1 - seen) * np.log((1 - seen) / (1 - due))
+        divergence: FloatArray = seen * np.log(seen / due) + (1 - seen) * np.log((1 - seen) / (1 - due))
         return divergence
 
     def _may_begin(self, not_before: datetime | None) -> NDArray[np.bool_]:
@@ -132,21 +132,21 @@ class ScoreSeries:
         """Steps widen with age, so the one that holds the instant may have come to hold good scores from before."""
         return int(self.starts_ms.searchsorted(to_ms(instant)))
 
-    def _fall(self, first: int, reference: float) -> Fall:
+    def _fall(self, first: int, reference: float) -> ScoreDrop:
         counts, totals = self._from_each_step
         mean = self._sign * totals[first] / counts[first]
-        return Fall(from_ms(int(self.starts_ms[first])), float(mean), round(counts[first]), float(reference))
+        return ScoreDrop(from_ms(int(self.starts_ms[first])), float(mean), round(counts[first]), float(reference))
 
     def _min_drop(self, chosen: float | None) -> float:
         return chosen or _MIN_DROP * self._size
 
     @cached_property
-    def _from_each_step(self) -> tuple[Numbers, Numbers]:
+    def _from_each_step(self) -> tuple[FloatArray, FloatArray]:
         """Counts and totals from each step to the end. Here and below, scores are turned so that more is better."""
         return self.counts[::-1].cumsum()[::-1], self._sign * self.totals[::-1].cumsum()[::-1]
 
     @cached_property
-    def _variances(self) -> Numbers:
+    def _variances(self) -> FloatArray:
         counts, totals = self._from_each_step
         return np.asarray(self.squares[::-1].cumsum()[::-1] / counts - (totals / counts) ** 2).clip(0)
 

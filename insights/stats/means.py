@@ -7,7 +7,7 @@ from typing import Literal
 
 from model.rollups.tally import Stat
 
-Verdict = Literal["worse", "better", "unclear", "too_few"]
+Comparison = Literal["worse", "better", "unclear", "too_few"]
 
 ENOUGH_SCORES = 20
 _Z = 1.959964
@@ -29,7 +29,7 @@ def interval(scores: Stat) -> tuple[float, float] | None:
     return scores.mean - margin, scores.mean + margin
 
 
-def compare(scores: Stat, reference: Stat, *, lower_is_better: bool = False) -> Verdict:
+def compare(scores: Stat, reference: Stat, *, lower_is_better: bool = False) -> Comparison:
     """Welch's test at 95% confidence."""
     if min(scores.count, reference.count) < ENOUGH_SCORES:
         return "too_few"

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from insights.traffic.summary import FAULTS
+from model.causes import FAULTS
 from model.rollups.tally import Metric, Tally
 
 

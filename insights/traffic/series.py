@@ -11,10 +11,10 @@ from insights.stats.percentiles import Percentiles
 from insights.traffic import summary
 from model.cached import cached_property
 from model.rollups.tally import Cell, Metric, Tally
-from store.rollups.ranges import Timeline
+from model.rollups.timeline import Timeline
 
 Values = list[float | None]
-Key = TypeVar("Key", bound=Hashable)
+K = TypeVar("K", bound=Hashable)
 
 
 class Trends:
@@ -56,11 +56,9 @@ class Trends:
         pairs = zip(self.timeline.tallies, self._minutes, strict=True)
         return [None if minutes is None else count(tally) / minutes for tally, minutes in pairs]
 
-    def per_minute_by(
-        self, metric: Metric, key: Callable[[Cell], Key | None], *, total: bool = False
-    ) -> dict[Key, Values]:
+    def per_minute_by(self, metric: Metric, key: Callable[[Cell], K | None], *, total: bool = False) -> dict[K, Values]:
         """A rate for each key, largest first. A cell whose key is None is left out. `total` sums values, not counts."""
-        sums: dict[Key, list[float]] = defaultdict(lambda: [0.0] * len(self._requests))
+        sums: dict[K, list[float]] = defaultdict(lambda: [0.0] * len(self._requests))
         for index, tally in enumerate(self.timeline.tallies):
             for cell in tally.cells(metric):
                 if (name := key(cell)) is not None:

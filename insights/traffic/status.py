@@ -5,27 +5,27 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Literal, get_args
 
-from insights.alerts.rule_catalog import KINDS
-from insights.fleet.health import Status
-from model.alerts import Rule
+from insights.alerts.rule_catalog import RULE_INFO
+from insights.fleet.health import HealthStatus
+from model.alerts import AlertRule
 from model.config.services import ServiceSettings
 from model.records import Origin
 from model.rollups.tally import Metric
-from store.rollups.ranges import Totals
+from model.rollups.timeline import Totals
 
-Standing = Literal["failing", "silent", "degraded", "stale", "healthy", "no_data"]
-WORST_FIRST: tuple[Standing, ...] = get_args(Standing)
+ServiceStatus = Literal["failing", "silent", "degraded", "stale", "healthy", "no_data"]
+WORST_FIRST: tuple[ServiceStatus, ...] = get_args(ServiceStatus)
 
 
-def standing(
+def service_status(
     lately: Totals,
     primary: str | None,
     settings: ServiceSettings,
     *,
-    health: Status,
+    health: HealthStatus,
     has_open_breaker: bool,
-    firing: Collection[Rule],
-) -> Standing:
+    firing: Collection[AlertRule],
+) -> ServiceStatus:
     """`lately` is the last few minutes. With no traffic and no fresh health check, a service is never healthy."""
     tally, objectives = lately.tally, settings.objectives
     requests, failed = tally.requests, tally.count(Metric.FAILED)
@@ -42,7 +42,7 @@ def standing(
     off_primary = failed
     if primary is not None and are_requests:
         off_primary = requests - tally.count(Metric.ANSWERED, primary) - tally.count(Metric.MISS, primary, "skipped")
-    is_alerting = any(KINDS[rule].family != "upkeep" for rule in firing)
+    is_alerting = any(RULE_INFO[rule].family != "upkeep" for rule in firing)
     if is_alerting or has_open_breaker or health == "degraded" or misses(off_primary, objectives.on_primary):
         return "degraded"
     if health == "stale":

@@ -5,17 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import datetime
 
-from insights.fleet.chain import Chain
+from insights.fleet.chain import PathChain
 from insights.stats import means, percentiles
 from insights.stats.percentiles import Percentiles
+from model.causes import FAULTS
 from model.config.services import ServiceSettings
 from model.records import Origin
 from model.rollups.tally import Metric, Stat, Tally
-from store.rollups.ranges import Totals
-
-# The causes of attempts that were made and went wrong. With the others the path was passed over, or cut short for
-# a reason that is not its own.
-FAULTS = ("deadline", "error", "empty")
+from model.rollups.timeline import Totals
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +24,7 @@ class PathScore:
     low: float | None
     high: float | None
     # None for the primary itself.
-    versus_primary: means.Verdict | None
+    versus_primary: means.Comparison | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +67,7 @@ class Summary:
     paths: dict[str, PathSummary]
 
 
-def summarize(totals: Totals, chain: Chain, settings: ServiceSettings) -> Summary:
+def summarize(totals: Totals, chain: PathChain, settings: ServiceSettings) -> Summary:
     tally = totals.tally
     requests, failed = tally.requests, tally.count(Metric.FAILED)
     has_shares = requests > 0 and totals.origin is not Origin.ATTEMPT_COUNTERS

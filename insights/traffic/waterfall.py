@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from model.records import Attempt, Record, Stage
+from model.records import Attempt, Record, StageTiming
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class AttemptBar:
     """An attempt. Its start, and that of each stage, counts from the start of the request."""
 
     attempt: Attempt
     start_ms: float
-    stages: tuple[tuple[Stage, float], ...]
+    stages: tuple[tuple[StageTiming, float], ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Waterfall:
-    turns: tuple[Turn, ...]
+    turns: tuple[AttemptBar, ...]
     length_ms: float
     # What the caller waited beyond the attempts, such as in a queue.
     elsewhere_ms: float
@@ -34,6 +34,6 @@ def waterfall(record: Record) -> Waterfall:
             stages.append((stage, at_ms))
             next_ms = at_ms + stage.latency_ms
             end_ms = max(end_ms, next_ms)
-        turns.append(Turn(attempt, start_ms, tuple(stages)))
+        turns.append(AttemptBar(attempt, start_ms, tuple(stages)))
         start_ms += attempt.latency_ms
     return Waterfall(tuple(turns), max(end_ms, start_ms), max(0.0, (record.total_ms or 0) - start_ms))

@@ -24,7 +24,7 @@ _ENOUGH_LOOSER = 20
 _SPREAD = GROWTH ** np.linspace(-0.4, 0.4, 5)
 
 
-class End(IntEnum):
+class Ending(IntEnum):
     ANSWER = 0
     # An error or an empty answer, after that long.
     FAULT = 1
@@ -38,28 +38,28 @@ class End(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Attempts:
+class AttemptSample:
     ms: Floats
     weight: Floats
     end: NDArray[np.int8]
 
     @classmethod
-    def of(cls, ms: Sequence[float] | Floats, weight: Sequence[float] | Floats, end: End) -> Attempts:
+    def of(cls, ms: Sequence[float] | Floats, weight: Sequence[float] | Floats, end: Ending) -> AttemptSample:
         return cls(np.asarray(ms, np.float64), np.asarray(weight, np.float64), np.full(len(ms), end, np.int8))
 
     @classmethod
-    def joined(cls, parts: Iterable[Attempts]) -> Attempts:
-        kept = [cls.of([], [], End.ANSWER), *parts]
+    def joined(cls, parts: Iterable[AttemptSample]) -> AttemptSample:
+        kept = [cls.of([], [], Ending.ANSWER), *parts]
         ms, weight = np.concatenate([p.ms for p in kept]), np.concatenate([p.weight for p in kept])
         return cls(ms, weight, np.concatenate([p.end for p in kept])).where(weight > 0)
 
-    def where(self, chosen: NDArray[np.bool_]) -> Attempts:
-        return Attempts(self.ms[chosen], self.weight[chosen], self.end[chosen])
+    def where(self, chosen: NDArray[np.bool_]) -> AttemptSample:
+        return AttemptSample(self.ms[chosen], self.weight[chosen], self.end[chosen])
 
-    def scaled_to(self, count: float) -> Attempts:
-        return Attempts(self.ms, self.weight * count / self.weight.sum(), self.end)
+    def scaled_to(self, count: float) -> AttemptSample:
+        return AttemptSample(self.ms, self.weight * count / self.weight.sum(), self.end)
 
-    def count(self, *ends: End) -> float:
+    def count(self, *ends: Ending) -> float:
         return float(self.weight[np.isin(self.end, ends)].sum() if ends else self.weight.sum())
 
     def draw(self, uniform: Floats) -> tuple[Floats, NDArray[np.int8]]:
@@ -78,59 +78,59 @@ def observed(
     ignored_causes: Collection[str] = (),
     ignored_errors: float = 0,
     exact_ms: Sequence[float] = (),
-) -> Attempts:
+) -> AttemptSample:
     """`deadlines_ms` are those that the path is known to have had. `exact_ms` are some of its answers' latencies."""
     misses = tally.split(Metric.MISS, "label", path)
     cut = _cut_offs(misses.pop("deadline", Stat()), deadlines_ms, has_stage_deadlines)
-    answers = _spread(tally.stat(Metric.ANSWERED, path), End.ANSWER, exact_ms)
-    for limit_ms in {*deadlines_ms, *cut.ms[cut.end == End.CUT][-1:]}:
+    answers = _spread(tally.stat(Metric.ANSWERED, path), Ending.ANSWER, exact_ms)
+    for limit_ms in {*deadlines_ms, *cut.ms[cut.end == Ending.CUT][-1:]}:
         # The bucket that holds a deadline reaches past it, but those answers came in time.
         answers.ms[(answers.ms > limit_ms) & (answers.ms <= limit_ms * GROWTH)] = limit_ms
     parts = [answers, cut]
     for cause, stat in misses.items():
         if cause in ("error", "empty", "budget"):
-            faults = _spread(stat, End.FAULT)
+            faults = _spread(stat, Ending.FAULT)
             if cause == "error" and ignored_errors:
                 faults = faults.scaled_to(stat.count - ignored_errors)
             # An attempt that the budget left out says nothing about the path.
             parts.append(faults.where(faults.ms > 0) if cause == "budget" else faults)
         elif cause not in ignored_causes:
             refused = min(stat.count, tally.count(Metric.FAILED, path, cause))
-            parts.append(Attempts.of([stat.mean or 0], [refused], End.REFUSED))
-            parts.append(Attempts.of([stat.mean or 0], [stat.count - refused], End.SKIPPED))
-    return Attempts.joined(parts)
+            parts.append(AttemptSample.of([stat.mean or 0], [refused], Ending.REFUSED))
+            parts.append(AttemptSample.of([stat.mean or 0], [stat.count - refused], Ending.SKIPPED))
+    return AttemptSample.joined(parts)
 
 
-def aside(tally: Tally, metric: Metric, path: str, exact_ms: Sequence[float] = ()) -> Attempts:
+def sampled_calls(tally: Tally, metric: Metric, path: str, exact_ms: Sequence[float] = ()) -> AttemptSample:
     """The path's late or shadow calls."""
-    ends = {"": End.ANSWER, "deadline": End.CUT}
-    return Attempts.joined(
-        _spread(stat, ends.get(cause, End.FAULT), () if cause else exact_ms)
+    ends = {"": Ending.ANSWER, "deadline": Ending.CUT}
+    return AttemptSample.joined(
+        _spread(stat, ends.get(cause, Ending.FAULT), () if cause else exact_ms)
         for cause, stat in tally.split(metric, "label", path).items()
     )
 
 
-def uncut(attempts: Attempts, finished: Attempts) -> tuple[Attempts, float]:
+def impute_cut_offs(attempts: AttemptSample, finished: AttemptSample) -> tuple[AttemptSample, float]:
     """Puts what is known of the cut-off calls in their place. Also gives the number of calls that this rests on."""
-    is_cut = attempts.end == End.CUT
+    is_cut = attempts.end == Ending.CUT
     if is_cut.any() and finished.count() >= ENOUGH_FINISHED:
         # The bucket that holds a deadline begins before it, but these calls all missed it.
         missed_ms = np.maximum(finished.ms, attempts.ms[is_cut].min() + 0.001)
-        in_their_place = Attempts(missed_ms, finished.weight, finished.end).scaled_to(attempts.count(End.CUT))
-        return Attempts.joined([attempts.where(~is_cut), in_their_place]), finished.count()
+        in_their_place = AttemptSample(missed_ms, finished.weight, finished.end).scaled_to(attempts.count(Ending.CUT))
+        return AttemptSample.joined([attempts.where(~is_cut), in_their_place]), finished.count()
     # Kaplan and Meier's rule: a call cut off early goes on as those did that were seen to get past that point.
     ms, end, weight, fewest = attempts.ms, attempts.end, attempts.weight.copy(), 0.0
     for cut_ms in np.unique(ms[is_cut]):
         well_past = ms > cut_ms * 1.05
-        if attempts.weight[well_past & (end == End.ANSWER)].sum() < _ENOUGH_LOOSER:
+        if attempts.weight[well_past & (end == Ending.ANSWER)].sum() < _ENOUGH_LOOSER:
             break
-        moved, heirs = is_cut & (ms == cut_ms), ((ms > cut_ms) & (end <= End.FAULT)) | (well_past & is_cut)
+        moved, heirs = is_cut & (ms == cut_ms), ((ms > cut_ms) & (end <= Ending.FAULT)) | (well_past & is_cut)
         weight[heirs] *= 1 + weight[moved].sum() / weight[heirs].sum()
         weight[moved], fewest = 0, float(attempts.weight[heirs].sum())
-    return Attempts(ms, weight, end).where(weight > 0), fewest
+    return AttemptSample(ms, weight, end).where(weight > 0), fewest
 
 
-def _cut_offs(stat: Stat, deadlines_ms: Collection[float], has_stage_deadlines: bool) -> Attempts:
+def _cut_offs(stat: Stat, deadlines_ms: Collection[float], has_stage_deadlines: bool) -> AttemptSample:
     ms, counts = _buckets(stat)
     if len(ms) and ms[-1] <= ms[0] * GROWTH**3:
         ms, counts = np.array([stat.mean]), np.array([stat.count])
@@ -138,9 +138,9 @@ def _cut_offs(stat: Stat, deadlines_ms: Collection[float], has_stage_deadlines: 
     for deadline_ms in sorted(deadlines_ms):
         # Timers fire late, which does not show that the call needed that much more.
         at_deadline[(ms >= deadline_ms / GROWTH) & (ms <= 1.3 * deadline_ms + 20)] = deadline_ms
-    cut = Attempts.of(at_deadline, counts, End.CUT)
+    cut = AttemptSample.of(at_deadline, counts, Ending.CUT)
     if has_stage_deadlines and deadlines_ms:
-        cut.end[at_deadline < min(deadlines_ms)] = End.FAULT
+        cut.end[at_deadline < min(deadlines_ms)] = Ending.FAULT
     return cut
 
 
@@ -150,7 +150,7 @@ def _buckets(stat: Stat) -> tuple[Floats, Floats]:
     return stat.histogram.buckets() if stat.histogram.blob else (np.array([stat.mean]), np.array([stat.count]))
 
 
-def _spread(stat: Stat, end: End, exact_ms: Sequence[float] = ()) -> Attempts:
+def _spread(stat: Stat, end: Ending, exact_ms: Sequence[float] = ()) -> AttemptSample:
     """Each bucket's count is spread over the exact values that fall in it, or evenly if those are few."""
     centres, counts = _buckets(stat)
     parts = []
@@ -159,7 +159,7 @@ def _spread(stat: Stat, end: End, exact_ms: Sequence[float] = ()) -> Attempts:
         bucket = np.minimum((centres * GROWTH**0.5).searchsorted(exact), len(centres) - 1)
         held = np.bincount(bucket, minlength=len(centres))
         is_known = held >= np.minimum(counts, 20)
-        parts.append(Attempts.of(exact, (counts * is_known)[bucket] / held[bucket], end))
+        parts.append(AttemptSample.of(exact, (counts * is_known)[bucket] / held[bucket], end))
         counts = counts * ~is_known
-    even = Attempts.of(np.outer(centres, _SPREAD).ravel(), np.repeat(counts / len(_SPREAD), len(_SPREAD)), end)
-    return Attempts.joined([*parts, even])
+    even = AttemptSample.of(np.outer(centres, _SPREAD).ravel(), np.repeat(counts / len(_SPREAD), len(_SPREAD)), end)
+    return AttemptSample.joined([*parts, even])

@@ -15,7 +15,7 @@ _WINDOW, _MIN_CALLS = BreakerSettings().window, BreakerSettings().min_calls
 
 
 @dataclass(frozen=True, slots=True)
-class Trip:
+class BreakerModel:
     """A breaker's live settings, with the traffic that one instance's copy of it sees."""
 
     failure_rate: float

@@ -10,8 +10,8 @@ import numpy as np
 from breakerboard._protocol.tunables import TUNABLES
 from insights.traffic.summary import latency
 from insights.whatif.inputs import UNNAMED
-from insights.whatif.predictor import Model, Prediction
-from insights.whatif.simulation import Run
+from insights.whatif.predictor import Prediction, Predictor
+from insights.whatif.simulation import SimulationResult
 from model import formats
 from model.config.services import ObjectiveSettings
 from model.rollups.tally import Metric
@@ -31,7 +31,7 @@ class Recommendation:
     why: str
 
 
-def deadlines_to_weigh(model: Model) -> list[float]:
+def deadlines_to_weigh(model: Predictor) -> list[float]:
     """Round numbers, from where most calls would be cut off to where none is known to be."""
     evidence, path = model.evidence, model.subject
     if path is None or not model.calls:
@@ -51,7 +51,9 @@ def deadlines_to_weigh(model: Model) -> list[float]:
     return sorted({float(f"{ms:.2g}") for ms in np.geomspace(low, high, _POINTS)} | ({live_ms} if live_ms else set()))
 
 
-def recommend(model: Model, curve: Mapping[float, Prediction], objectives: ObjectiveSettings) -> Recommendation | None:
+def recommend(
+    model: Predictor, curve: Mapping[float, Prediction], objectives: ObjectiveSettings
+) -> Recommendation | None:
     """Of the deadlines that keep the wait in bounds, the shortest that leaves the path about as much as any does.
 
     Only deadlines with an estimate are considered.
@@ -86,7 +88,7 @@ def recommend(model: Model, curve: Mapping[float, Prediction], objectives: Objec
     return Recommendation(chosen, in_time and on_primary >= objectives.on_primary, why)
 
 
-def _tolerated_ms(model: Model, path: str) -> float:
+def _tolerated_ms(model: Predictor, path: str) -> float:
     """With no objective for the wait: a little more than a request waits today when it is cut off and falls back."""
     evidence = model.evidence
     cut_ms = evidence.of(path).deadline_ms or evidence.tally.stat(Metric.MISS, path, "deadline").mean
@@ -94,7 +96,7 @@ def _tolerated_ms(model: Model, path: str) -> float:
     return np.inf if cut_ms is None else 1.25 * (cut_ms + next(filter(None, later), 0))
 
 
-def warnings(model: Model, deadline_ms: float, prediction: Prediction) -> list[str]:
+def warnings(model: Predictor, deadline_ms: float, prediction: Prediction) -> list[str]:
     evidence, path = model.evidence, model.subject
     assert path is not None
     found = [warning] if (warning := _starved(model, deadline_ms)) else []
@@ -120,7 +122,7 @@ def warnings(model: Model, deadline_ms: float, prediction: Prediction) -> list[s
     return found + _unproven(model, prediction.run)
 
 
-def _starved(model: Model, deadline_ms: float) -> str | None:
+def _starved(model: Predictor, deadline_ms: float) -> str | None:
     """Whether the next path still has time to answer, when every path before it runs to its deadline."""
     evidence, paths = model.evidence, model.evidence.paths
     if evidence.budget_ms is None or model.subject not in paths[:-1]:
@@ -139,7 +141,7 @@ def _starved(model: Model, deadline_ms: float) -> str | None:
     return None
 
 
-def _unproven(model: Model, run: Run) -> list[str]:
+def _unproven(model: Predictor, run: SimulationResult) -> list[str]:
     assert model.modelled is not None
     unproven = (leg.path for leg in model.modelled.replay.legs if leg.attempts is None)
     return [

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from insights.diagnosis.dead_fallback import answers, dry_spell, own_calls
+from insights.diagnosis.dead_fallback import answers, miss_streak, own_calls
 from insights.stats import percentiles
 from insights.stats.percentiles import Percentiles
 from model import formats
 from model.rollups.tally import Cell, Metric, Stat, Tally
-from model.times import spell_duration
-from store.rollups.ranges import Timeline
+from model.rollups.timeline import Timeline
 
 # stale: it answered well, but long ago. open: a breaker keeps requests off it.
-Standing = Literal["ready", "stale", "untried", "failing", "empty", "open"]
+ReadinessStatus = Literal["ready", "stale", "untried", "failing", "empty", "open"]
 
 FRESH = timedelta(minutes=15)
 _ENOUGH_CALLS = 20
@@ -24,7 +23,7 @@ _FAILING = 0.2
 
 
 @dataclass(frozen=True, slots=True)
-class ScoreSeen:
+class RecentScore:
     mean: float
     count: int
     # The primary's mean, to set it against.
@@ -32,11 +31,11 @@ class ScoreSeen:
 
 
 @dataclass(frozen=True, slots=True)
-class Proof:
+class PathReadiness:
     """A path's latest calls. Shadow calls count, and errors that came with the request from an earlier path do not."""
 
     path: str
-    standing: Standing
+    standing: ReadinessStatus
     # To the end of a rollup bucket. None if it has not answered in the time looked at.
     answered_at: datetime | None
     # The figures below are of the calls from here on.
@@ -45,12 +44,12 @@ class Proof:
     shadow_calls: int
     answered_share: float | None
     latency_ms: Percentiles
-    scores: dict[str, ScoreSeen]
+    scores: dict[str, RecentScore]
     # The standing as a sentence, in plain text.
     summary: str
 
 
-def proof(timeline: Timeline, paths: Sequence[str], path: str, now: datetime, usual: Tally) -> Proof:
+def path_readiness(timeline: Timeline, paths: Sequence[str], path: str, now: datetime, usual: Tally) -> PathReadiness:
     """The timeline must have its detail. `usual` is traffic that holds the primary's scores."""
     tallies, calls, first = timeline.tallies, 0.0, len(timeline.tallies)
     while first > 0 and calls < _ENOUGH_CALLS:
@@ -68,12 +67,12 @@ def proof(timeline: Timeline, paths: Sequence[str], path: str, now: datetime, us
         None,
     )
     latency = percentiles.measured(*(latest.stat(m, path, "").histogram for m in (Metric.ANSWERED, Metric.SHADOW)))
-    spell = dry_spell(timeline, paths, path)
-    standing: Standing
+    spell = miss_streak(timeline, paths, path)
+    standing: ReadinessStatus
     if calls < 1:
         standing, summary = (
             "untried",
-            f"{path} is untried: it has had no calls in {spell_duration(timeline.range.length)}.",
+            f"{path} is untried: it has had no calls in {formats.duration(timeline.range.length)}.",
         )
     elif spell or calls - answered > max(_FAILING * calls, 1 if answered else 0):
         cause = spell.cause if spell else max(faults, key=lambda each: faults[each])
@@ -86,10 +85,10 @@ def proof(timeline: Timeline, paths: Sequence[str], path: str, now: datetime, us
         age = now - answered_at
         standing = "ready" if age <= FRESH else "stale"
         summary = f"{path} last answered " + (
-            f"{spell_duration(age)} ago" if age >= timedelta(seconds=1) else "just now"
+            f"{formats.duration(age)} ago" if age >= timedelta(seconds=1) else "just now"
         )
         summary += f", with a p95 of {formats.millis(latency.p95)}." if latency.p95 is not None else "."
-    return Proof(
+    return PathReadiness(
         path=path,
         standing=standing,
         answered_at=answered_at,
@@ -103,7 +102,7 @@ def proof(timeline: Timeline, paths: Sequence[str], path: str, now: datetime, us
     )
 
 
-def _scores(tallies: Sequence[Tally], path: str, primary: str, usual: Tally) -> dict[str, ScoreSeen]:
+def _scores(tallies: Sequence[Tally], path: str, primary: str, usual: Tally) -> dict[str, RecentScore]:
     """The latest twenty or so of each, which may reach further back than the latest calls."""
     kept: dict[str, list[Cell]] = {}
     for tally in reversed(tallies):
@@ -112,7 +111,7 @@ def _scores(tallies: Sequence[Tally], path: str, primary: str, usual: Tally) -> 
             if cell.label not in full:
                 kept.setdefault(cell.label, []).append(cell)
     return {
-        name: ScoreSeen(stat.mean, round(stat.count), usual.stat(Metric.SCORE, primary, name).mean)
+        name: RecentScore(stat.mean, round(stat.count), usual.stat(Metric.SCORE, primary, name).mean)
         for name, cells in sorted(kept.items())
         if (stat := Stat.of(cells)).mean is not None
     }

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from insights.fleet.chain import Chain
+from insights.fleet.chain import PathChain
 from insights.traffic.correlated_errors import shared_errors
 from insights.whatif import attempt_samples
-from insights.whatif.attempt_samples import Attempts, End
-from insights.whatif.breaker_model import Trip
-from insights.whatif.simulation import Leg, Replay
+from insights.whatif.attempt_samples import AttemptSample, Ending
+from insights.whatif.breaker_model import BreakerModel
+from insights.whatif.simulation import PathModel, Simulation
 from model.rollups.tally import Metric, Tally
 
 # Stands for whatever the app falls back to, when no record has named it. No real path has an empty name.
@@ -27,14 +27,14 @@ class PathConfig:
     deadlines_ms: tuple[float, ...] = ()
     has_stage_deadlines: bool = False
     # None if its breaker is unknown, or forced closed.
-    trip: Trip | None = None
+    trip: BreakerModel | None = None
     forced_open: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
     tally: Tally
-    chain: Chain
+    chain: PathChain
     config: Mapping[str, PathConfig] = field(default_factory=dict)
     budget_ms: float | None = None
     # A longer span, for the fallbacks that were idle in `tally`.
@@ -52,7 +52,7 @@ class Evidence:
             return list(self.chain.paths)
         return sorted(self.chain.paths, key=lambda path: (path != self.chain.primary, -reached(self.tally, path)))
 
-    def tripping(self, path: str) -> Trip | None:
+    def tripping(self, path: str) -> BreakerModel | None:
         """The breaker, if a deadline decides when it trips. Where faults do, it is taken to go on as it has."""
         faults = self.tally.count(Metric.MISS, path, "error") + self.tally.count(Metric.MISS, path, "empty")
         by_faults = self.tally.count(Metric.MISS, path, "breaker_open") > 0 and (
@@ -63,7 +63,7 @@ class Evidence:
 
 @dataclass(frozen=True, slots=True)
 class Modelled:
-    replay: Replay
+    replay: Simulation
     # By path, the calls that its leg rests on.
     calls: dict[str, float]
     # Of the path in question: how many calls were cut off, and how many others show what became of such calls.
@@ -75,8 +75,8 @@ def reached(tally: Tally, path: str) -> float:
     return tally.count(Metric.ANSWERED, path) + tally.count(Metric.MISS, path)
 
 
-def calls_made(sample: Attempts) -> float:
-    return sample.count(End.ANSWER, End.FAULT, End.CUT)
+def calls_made(sample: AttemptSample) -> float:
+    return sample.count(Ending.ANSWER, Ending.FAULT, Ending.CUT)
 
 
 def modelled(evidence: Evidence, subject: str | None) -> Modelled:
@@ -91,17 +91,21 @@ def modelled(evidence: Evidence, subject: str | None) -> Modelled:
         sample = _sample(evidence, path, path == subject, shared[path])
         calls[path] = calls_made(sample)
         if path == subject:
-            cut_off = sample.count(End.CUT)
-            finished = attempt_samples.aside(tally, Metric.LATE, path, evidence.exact_ms.get((Metric.LATE, path), ()))
-            sample, witnesses = attempt_samples.uncut(sample, finished)
+            cut_off = sample.count(Ending.CUT)
+            finished = attempt_samples.sampled_calls(
+                tally, Metric.LATE, path, evidence.exact_ms.get((Metric.LATE, path), ())
+            )
+            sample, witnesses = attempt_samples.impute_cut_offs(sample, finished)
         if (untold := arriving - reached(tally, path)) >= 0.5 and (path == paths[0] or calls[path]):
             is_first = path == paths[0]
-            passed_by = Attempts.of([untold_ms / untold * is_first], [untold], End.UNTOLD if is_first else End.SKIPPED)
-            sample = Attempts.joined([sample, passed_by])
+            passed_by = AttemptSample.of(
+                [untold_ms / untold * is_first], [untold], Ending.UNTOLD if is_first else Ending.SKIPPED
+            )
+            sample = AttemptSample.joined([sample, passed_by])
         arriving -= tally.count(Metric.ANSWERED, path) + tally.count(Metric.FAILED, path)
         faults, fatal = (sum(tally.count(m, path, c) for c in ("error", "empty")) for m in (Metric.MISS, Metric.FAILED))
         legs.append(
-            Leg(
+            PathModel(
                 path,
                 sample if sample.count() else None,
                 evidence.of(path).deadline_ms,
@@ -112,11 +116,11 @@ def modelled(evidence: Evidence, subject: str | None) -> Modelled:
         )
         faults_before = faults
     if not evidence.chain.declared and len(paths) == 1 and not tally.count(Metric.FAILED, paths[0], "deadline"):
-        legs.append(Leg(UNNAMED, None))
-    return Modelled(Replay(legs, evidence.budget_ms, overhead_ms), calls, cut_off, witnesses)
+        legs.append(PathModel(UNNAMED, None))
+    return Modelled(Simulation(legs, evidence.budget_ms, overhead_ms), calls, cut_off, witnesses)
 
 
-def _sample(evidence: Evidence, path: str, is_subject: bool, shared: float) -> Attempts:
+def _sample(evidence: Evidence, path: str, is_subject: bool, shared: float) -> AttemptSample:
     config = evidence.of(path)
     # An override is not how the path behaves, and the trips that a deadline causes are worked out afresh.
     ignored = ("forced_open", "breaker_open") if is_subject and evidence.tripping(path) else ("forced_open",)
@@ -131,7 +135,7 @@ def _sample(evidence: Evidence, path: str, is_subject: bool, shared: float) -> A
     )
     if path == evidence.chain.primary or sample.count() >= 4 * ENOUGH_CALLS:
         return sample
-    sample = Attempts.joined([sample, attempt_samples.aside(evidence.tally, Metric.SHADOW, path)])
+    sample = AttemptSample.joined([sample, attempt_samples.sampled_calls(evidence.tally, Metric.SHADOW, path)])
     if sample.count() >= ENOUGH_CALLS or not evidence.earlier:
         return sample
     earlier = attempt_samples.observed(
@@ -140,7 +144,7 @@ def _sample(evidence: Evidence, path: str, is_subject: bool, shared: float) -> A
         ignored_causes=("forced_open", "breaker_open", "shed"),
         ignored_errors=shared_errors(evidence.earlier, evidence.paths)[path],
     )
-    return Attempts.joined([earlier, attempt_samples.aside(evidence.earlier, Metric.SHADOW, path)])
+    return AttemptSample.joined([earlier, attempt_samples.sampled_calls(evidence.earlier, Metric.SHADOW, path)])
 
 
 def _unaccounted(tally: Tally, first: str) -> tuple[float, float]:

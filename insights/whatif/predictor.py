@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from insights.stats import means, proportions
 from insights.whatif import inputs
 from insights.whatif.inputs import Evidence
-from insights.whatif.simulation import Run
+from insights.whatif.simulation import SimulationResult
 from model.cached import cached_property
 from model.changes.forecasts import Estimate, Forecast
 from model.rollups.histogram import GROWTH
@@ -32,10 +32,10 @@ class Prediction:
     breaker_open_share: float = 0
     # Cut off at an earlier deadline, with nothing to say whether they would meet this one.
     unknown_share: float = 0
-    run: Run | None = None
+    run: SimulationResult | None = None
 
 
-class Model:
+class Predictor:
     """Built once from the evidence; each prediction then takes about a millisecond."""
 
     def __init__(self, evidence: Evidence, subject: str | None = None) -> None:
@@ -91,7 +91,7 @@ class Model:
         )
         return Prediction(forecast, likely.answered, open_share, unknown, likely)
 
-    def _noise(self, run: Run, subject: str | None) -> float:
+    def _noise(self, run: SimulationResult, subject: str | None) -> float:
         """How far the evidence may be off, as a share of all requests."""
         assert self.modelled is not None
         if subject is None:
@@ -102,7 +102,7 @@ class Model:
             noise = math.hypot(noise, cut_off / calls * proportions.margin(missed * calls / cut_off, witnesses))
         return math.hypot(noise * run.called[subject], self._failed_noise(run))
 
-    def _failed_noise(self, run: Run) -> float:
+    def _failed_noise(self, run: SimulationResult) -> float:
         """The last path that takes any traffic decides how many requests fail."""
         assert self.modelled is not None
         last = next((path for path in reversed(run.called) if run.called[path] and self.modelled.calls.get(path)), None)
@@ -115,7 +115,9 @@ class Model:
         high += math.hypot(noise, proportions.margin(high, requests))
         return Estimate(round(values[1], 5) if is_known else None, round(max(0, low), 5), round(min(1, high), 5))
 
-    def _p95(self, hoped: Run, runs: tuple[Run, Run, Run]) -> Estimate:
+    def _p95(
+        self, hoped: SimulationResult, runs: tuple[SimulationResult, SimulationResult, SimulationResult]
+    ) -> Estimate:
         """Doubt about how many requests are slow is doubt about which quantile will be the 95th."""
         assert self.modelled is not None
         likely, requests = runs[1], self.evidence.tally.requests
@@ -149,7 +151,9 @@ class Model:
                     scores[name][path] = stat
         return scores
 
-    def _blend(self, name: str, runs: tuple[Run, Run, Run], noise: float, is_known: bool) -> Estimate:
+    def _blend(
+        self, name: str, runs: tuple[SimulationResult, SimulationResult, SimulationResult], noise: float, is_known: bool
+    ) -> Estimate:
         """Like the summary's blend it leaves out paths with no score, so it is unknown if those gain traffic."""
         stats, tally = self._scores[name], self.evidence.tally
         unscored_now = 1 - sum(tally.count(Metric.ANSWERED, path) for path in stats) / max(

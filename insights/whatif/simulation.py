@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from insights.whatif.attempt_samples import Attempts, End, Floats
+from insights.whatif.attempt_samples import AttemptSample, Ending, Floats
 
 REQUESTS = 4000
 _ROOTS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
@@ -32,11 +32,11 @@ def _uniform(axis: int) -> Floats:
 
 
 @dataclass(frozen=True, slots=True)
-class Leg:
+class PathModel:
     """One path. With no `attempts`, nothing is known of it: it is taken to answer, in any time up to its deadline."""
 
     path: str
-    attempts: Attempts | None
+    attempts: AttemptSample | None
     deadline_ms: float | None = None
     # The share of its faults after which the app tries no other path.
     gives_up: float = 0
@@ -46,7 +46,7 @@ class Leg:
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class SimulationResult:
     # By path, the share of all requests that it answered, and the share that was sent to it.
     answered: dict[str, float]
     called: dict[str, float]
@@ -63,19 +63,19 @@ class Run:
         return float(self.waits_ms[min(REQUESTS - 1, max(0, int(quantile * REQUESTS)))])
 
 
-class Replay:
-    def __init__(self, legs: Sequence[Leg], budget_ms: float | None, overhead_ms: float = 0) -> None:
+class Simulation:
+    def __init__(self, legs: Sequence[PathModel], budget_ms: float | None, overhead_ms: float = 0) -> None:
         self.legs = legs
         self._budget_ms = np.inf if budget_ms is None else budget_ms
         self._overhead_ms = overhead_ms
         self._drawn: list[tuple[Floats, NDArray[np.int8]]] = []
         faults = np.zeros(REQUESTS, np.bool_)
         for i, leg in enumerate(legs):
-            unknown = np.full(REQUESTS, np.nan), np.full(REQUESTS, End.ANSWER, np.int8)
+            unknown = np.full(REQUESTS, np.nan), np.full(REQUESTS, Ending.ANSWER, np.int8)
             ms, end = leg.attempts.draw(_uniform(4 * i)) if leg.attempts else unknown
             recurs = faults & (_uniform(4 * i + 3) < leg.inherits)
-            ms[recurs], end[recurs] = leg.inherited_ms, End.FAULT
-            faults = end == End.FAULT.value
+            ms[recurs], end[recurs] = leg.inherited_ms, Ending.FAULT
+            faults = end == Ending.FAULT.value
             self._drawn.append((ms, end))
 
     def run(
@@ -85,7 +85,7 @@ class Replay:
         hopeful: bool,
         open_shares: Mapping[str, float] | None = None,
         blocked: Collection[str] = (),
-    ) -> Run:
+    ) -> SimulationResult:
         """`hopeful` takes every unknown duration to be as short as it can be, and otherwise as long."""
         waited = np.full(REQUESTS, self._overhead_ms, np.float64)
         waiting = np.ones(REQUESTS, np.bool_)
@@ -98,28 +98,28 @@ class Replay:
                 ms = np.where(np.isnan(ms), 0 if hopeful else limit_ms, ms)
             elif leg.path in deadlines_ms:
                 ms, end = _with_unknowns_settled(ms, end, limit_ms, hopeful)
-            answers = here & (end == End.ANSWER.value) & (ms <= limit_ms)
-            made = here & (end <= End.UNTOLD.value)
+            answers = here & (end == Ending.ANSWER.value) & (ms <= limit_ms)
+            made = here & (end <= Ending.UNTOLD.value)
             spent = np.where(here, np.minimum(ms, limit_ms), 0)
             missed[leg.path] = 1 - float(answers.sum() / made.sum()) if made.any() else 0.0
             answers &= waited + spent <= self._budget_ms if leg.attempts else waited < self._budget_ms
             answered[leg.path], called[leg.path] = float(answers.sum() / REQUESTS), float(made.sum() / REQUESTS)
             waited += spent
-            ends = answers | (here & (end == End.REFUSED.value))
+            ends = answers | (here & (end == Ending.REFUSED.value))
             if leg.gives_up:
-                ends |= here & (end == End.FAULT.value) & (_uniform(4 * i + 2) < leg.gives_up)
+                ends |= here & (end == Ending.FAULT.value) & (_uniform(4 * i + 2) < leg.gives_up)
             waiting &= ~ends
-        return Run(answered, called, missed, np.sort(np.minimum(waited, self._budget_ms)))
+        return SimulationResult(answered, called, missed, np.sort(np.minimum(waited, self._budget_ms)))
 
 
 def _with_unknowns_settled(
     ms: Floats, end: NDArray[np.int8], limit_ms: float, hopeful: bool
 ) -> tuple[Floats, NDArray[np.int8]]:
-    is_cut = end == End.CUT.value
+    is_cut = end == Ending.CUT.value
     if not hopeful:
         return np.where(is_cut, np.inf, ms), end
-    slowest_ms = ms[end == End.ANSWER.value].max(initial=0)
-    is_untold = (end == End.UNTOLD.value) & (limit_ms > slowest_ms * 1.05)
+    slowest_ms = ms[end == Ending.ANSWER.value].max(initial=0)
+    is_untold = (end == Ending.UNTOLD.value) & (limit_ms > slowest_ms * 1.05)
     in_time = is_untold | (is_cut & (limit_ms > ms * _SAME_DEADLINE))
     at_best = np.where(is_untold, slowest_ms, np.where(is_cut & ~in_time, np.inf, ms))
-    return at_best, np.where(in_time, End.ANSWER.value, end).astype(np.int8)
+    return at_best, np.where(in_time, Ending.ANSWER.value, end).astype(np.int8)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from store.changes.changelog import Change
+from model.changes.change import Change
 
-Key = tuple[str, str]  # a setting's name and its target
-Standing = Literal["active", "expired", "undone", "replaced"]
+SettingKey = tuple[str, str]  # a setting's name and its target
+ChangeStatus = Literal["active", "expired", "undone", "replaced"]
 
 
 class ConfigState:
@@ -18,9 +18,9 @@ class ConfigState:
     def __init__(self, log: Sequence[Change]) -> None:
         """`log` is the service's whole log, oldest first."""
         self.log = list(log)
-        self._stacks: dict[Key, tuple[Change, ...]] = {}
+        self._stacks: dict[SettingKey, tuple[Change, ...]] = {}
         self._before: dict[int, tuple[Change, ...]] = {}
-        self._newest: dict[Key, Change] = {}
+        self._newest: dict[SettingKey, Change] = {}
         self._undone: set[int] = set()
         for change in self.log:
             self._apply(change)
@@ -53,7 +53,7 @@ class ConfigState:
     def change(self, version: int) -> Change | None:
         return self.log[version - 1] if 1 <= version <= len(self.log) else None
 
-    def stacks(self, now: datetime) -> dict[Key, list[Change]]:
+    def stacks(self, now: datetime) -> dict[SettingKey, list[Change]]:
         """For each changed setting, the change in force and those that follow as it expires."""
         unexpired = {key: [c for c in stack if not c.has_expired(now)] for key, stack in self._stacks.items()}
         return {key: stack for key, stack in unexpired.items() if any(change.value is not None for change in stack)}
@@ -69,7 +69,7 @@ class ConfigState:
     def overrides(self, now: datetime) -> list[Change]:
         return [stack[0] for (name, _), stack in self.stacks(now).items() if name == "forced"]
 
-    def standing(self, change: Change, now: datetime) -> Standing:
+    def standing(self, change: Change, now: datetime) -> ChangeStatus:
         """Only an active change can be undone."""
         if change.version in self._undone:
             return "undone"

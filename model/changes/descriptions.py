@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from breakerboard._protocol.tunables import TUNABLES
-from model.times import spell_duration
-from store.changes.changelog import Change, GuardBounds
+from model import formats
+from model.changes.change import Change, GuardBounds
 
 
 def spell_value(name: str, value: float | str | None) -> str:
@@ -26,7 +26,7 @@ def describe_guard(guard: GuardBounds) -> str:
         ("a score gets {:.4g}% worse", guard.score_drop),
     )
     harms = ", or ".join(words.format(100 * bound) for words, bound in bounds if bound is not None)
-    return f"It undoes itself if, within {spell_duration(timedelta(seconds=guard.watch_s))}, {harms}."
+    return f"It undoes itself if, within {formats.duration(timedelta(seconds=guard.watch_s))}, {harms}."
 
 
 def _effect(change: Change) -> str:

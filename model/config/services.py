@@ -1,40 +1,16 @@
 """What the config file may say about a service, `[services.NAME]`, and about notifications, `[[notify]]`."""
 
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import Field, field_validator
 
-from model.alerts import Rule, Severity
-from model.times import parse_duration
+from model.alerts import AlertRule
+from model.config.fields import Duration, Section, Share
+from model.config.notify import NotifySettings
 
 # The section that holds for every service, as far as the service's own says nothing else.
 EVERY_SERVICE = "*"
-
-
-def _share(value: object) -> object:
-    if isinstance(value, str) and value.strip().endswith("%"):
-        try:
-            value = round(float(value.strip()[:-1]) / 100, 12)
-        except ValueError:
-            value = None
-    if not isinstance(value, float) or not 0 < value < 1:
-        raise ValueError('must be a share above 0 and below 1, written like 0.95 or "95%"')
-    return value
-
-
-def _duration(value: object) -> timedelta:
-    return value if isinstance(value, timedelta) else parse_duration(str(value))
-
-
-Share = Annotated[float, BeforeValidator(_share)]
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
-
-
-class Section(BaseModel):
-    """A part of the config file. An unknown key is an error, so that a typo cannot pass unseen."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class ScoreSettings(Section):
@@ -73,7 +49,7 @@ class ObjectiveSettings(Section):
 
 
 class AlertSettings(Section):
-    off: frozenset[Rule] = frozenset()
+    off: frozenset[AlertRule] = frozenset()
     # No share is judged on fewer requests than this, nor found too high on fewer bad ones than `min_bad`.
     min_requests: int = Field(default=20, ge=1)
     min_bad: int = Field(default=5, ge=1)
@@ -104,24 +80,6 @@ class ServiceSettings(Section):
 
 
 _PLAIN_SCORE = ScoreSettings()
-
-
-class NotifySettings(Section):
-    """One receiver of notifications. Its URL holds a secret, so only its name is ever shown."""
-
-    name: str | None = Field(default=None, pattern=r"^[\w.-]{1,60}$")
-    url: SecretStr | None = None
-    # The environment variable that holds the URL.
-    url_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    # Names or patterns, such as "*@staging".
-    services: tuple[str, ...] = ("*",)
-    min_severity: Severity = "warning"
-
-    @model_validator(mode="after")
-    def _has_one_url(self) -> Self:
-        if (self.url is None) == (self.url_env is None):
-            raise ValueError("give either url or url_env")
-        return self
 
 
 class AlertingSettings(Section):

@@ -33,7 +33,7 @@ class Retention:
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class BucketRange:
     """The buckets of one tier from `start_ms`, up to but without `end_ms`."""
 
     tier: int
@@ -53,26 +53,26 @@ def finest_at(ms: int, horizons: Horizons) -> int:
     return next((tier for tier in TIERS if horizons[tier] <= ms), TIERS[-1])
 
 
-def cover(start_ms: int, end_ms: int, horizons: Horizons) -> list[Span]:
+def cover(start_ms: int, end_ms: int, horizons: Horizons) -> list[BucketRange]:
     """The fewest buckets that cover a range, in time order: coarse ones inside, fine ones at the edges."""
     start_ms = floor_to(start_ms, finest_at(start_ms, horizons))
     end_ms = max(ceil_to(end_ms, finest_at(end_ms, horizons)), start_ms + 1000 * finest_at(start_ms, horizons))
     return _cover(start_ms, end_ms, TIERS)
 
 
-def _cover(start_ms: int, end_ms: int, tiers: tuple[int, ...]) -> list[Span]:
+def _cover(start_ms: int, end_ms: int, tiers: tuple[int, ...]) -> list[BucketRange]:
     if start_ms >= end_ms:
         return []
     *finer, tier = tiers
-    inner = Span(tier, ceil_to(start_ms, tier), floor_to(end_ms, tier))
+    inner = BucketRange(tier, ceil_to(start_ms, tier), floor_to(end_ms, tier))
     if inner.start_ms >= inner.end_ms:
         return _cover(start_ms, end_ms, tuple(finer))
     return [*_cover(start_ms, inner.start_ms, tuple(finer)), inner, *_cover(inner.end_ms, end_ms, tuple(finer))]
 
 
-def steps(start_ms: int, end_ms: int, horizons: Horizons, points: int) -> tuple[int, Span]:
+def steps(start_ms: int, end_ms: int, horizons: Horizons, points: int) -> tuple[int, BucketRange]:
     """A round step in seconds that gives about `points` points at most, and the buckets to build them from."""
     least_s = max(finest_at(start_ms, horizons), (end_ms - start_ms) / 1000 / points)
     step_s = next((step for step in _STEPS_S if step >= least_s), ceil_to(int(least_s * 1000), _STEPS_S[-1]) // 1000)
     tier = max(tier for tier in TIERS if step_s % tier == 0)
-    return step_s, Span(tier, floor_to(start_ms, step_s), ceil_to(end_ms, step_s))
+    return step_s, BucketRange(tier, floor_to(start_ms, step_s), ceil_to(end_ms, step_s))

@@ -6,33 +6,32 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from insights.impact import before_after
-from insights.impact.before_after import Measure, Result
+from insights.impact.before_after import Impact, Measure
+from model.changes.change import Change, GuardStatus
 from queries.changes import samples
 from queries.service import ServiceView
 from store.changes import guards
-from store.changes.changelog import Change
-from store.changes.guards import GuardStatus
 
-__all__ = ["GuardStatus", "Measure", "Outcome", "Span", "guard_statuses", "outcome"]
+__all__ = ["ChangeImpact", "ComparedRange", "GuardStatus", "Measure", "change_impact", "guard_statuses"]
 
 _LEAST_AFTER = timedelta(minutes=15)
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class ComparedRange:
     start: datetime
     end: datetime
     requests: int
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ChangeImpact:
     version: int
-    result: Result
+    result: Impact
     # The result as a sentence, in plain text.
     summary: str
-    before: Span
-    after: Span
+    before: ComparedRange
+    after: ComparedRange
     # Whether each request was put on its side by the config version that it ran under, and not only by its time.
     by_version: bool
     # A row for each figure. `spelled(value)` and `spelled_prediction` give its cells as text.
@@ -41,7 +40,7 @@ class Outcome:
     guard: GuardStatus | None
 
 
-def outcome(view: ServiceView, change: Change) -> Outcome:
+def change_impact(view: ServiceView, change: Change) -> ChangeImpact:
     """It reads up to a few thousand raw rows, so ask for the changes on show, not for a whole log."""
     before = samples.before(view, change)
     following = view.state.change(change.version + 1)
@@ -49,12 +48,12 @@ def outcome(view: ServiceView, change: Change) -> Outcome:
     after = samples.after(view, change, min(end, following.time) if following else end)
     measures = before_after.measures(before.tally, after.tally, change.predicted, view.chain.primary, view.settings)
     result, summary = before_after.result(measures)
-    return Outcome(
+    return ChangeImpact(
         version=change.version,
         result=result,
         summary=summary,
-        before=Span(before.range.start, before.range.end, round(before.tally.requests)),
-        after=Span(after.range.start, after.range.end, round(after.tally.requests)),
+        before=ComparedRange(before.range.start, before.range.end, round(before.tally.requests)),
+        after=ComparedRange(after.range.start, after.range.end, round(after.tally.requests)),
         by_version=after.by_version,
         measures=measures,
         guard=guard_statuses(view).get(change.version) if change.guard else None,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from controlplane.auth import Identity
 from controlplane.plane import ControlPlane
+from model.access import Identity
+from model.changes.change import Change
 from model.changes.config_state import ConfigState
 from store.changes import changelog
-from store.changes.changelog import Change
 from store.engine.database import Store
 
 

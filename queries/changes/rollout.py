@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from model.reports import Reporter
+from model.changes.change import Change
+from model.reports import ReceivedReport
 from queries.service import ServiceView
-from store.changes.changelog import Change
 
-Delivery = Literal["applied", "pending", "refused", "unreachable"]
+RolloutStatus = Literal["applied", "pending", "refused", "unreachable"]
 
 
 @dataclass(frozen=True, slots=True)
 class InstanceRollout:
     instance: str
     host: str | None
-    status: Delivery
+    status: RolloutStatus
     why: str | None = None
 
 
@@ -33,14 +33,14 @@ def rollout(view: ServiceView, change: Change) -> Rollout:
     return Rollout(sum(each.status == "applied" for each in instances), len(instances), instances)
 
 
-def runs_version(view: ServiceView, instance: Reporter, version: int) -> bool:
+def runs_version(view: ServiceView, instance: ReceivedReport, version: int) -> bool:
     """Whether it runs this version or a later one, and of this store, not of one that was replaced."""
     ours = view.state.fingerprint_at(instance.report.config_version)
     is_ours = ours is not None and instance.report.fingerprint in (None, "", ours)
     return is_ours and instance.report.config_version >= version
 
 
-def _on(view: ServiceView, change: Change, instance: Reporter) -> InstanceRollout:
+def _on(view: ServiceView, change: Change, instance: ReceivedReport) -> InstanceRollout:
     who = instance.name, instance.report.host
     if not instance.is_live(view.now):
         return InstanceRollout(*who, "unreachable")

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from insights.impact.before_after import ENOUGH_REQUESTS
-from model.records import Origin, Record
+from model.changes.change import Change
+from model.records import Origin, Record, RequestFilter
 from model.rollups import tiers
 from model.rollups.tally import Tally
 from model.times import Range, from_ms, to_ms
 from queries.service import ServiceView
-from store.changes.changelog import Change
 from store.engine import key_values
 from store.requests import search
 from store.rollups.delta import RollupDelta
@@ -27,14 +27,14 @@ _STRAGGLE = timedelta(seconds=2)
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
+class TrafficSample:
     range: Range
     tally: Tally
     # False if the records carry no version, or are gone, and only their time tells the sides apart.
     by_version: bool
 
 
-def before(view: ServiceView, change: Change) -> Side:
+def before(view: ServiceView, change: Change) -> TrafficSample:
     """The version before it, as far back as traffic went the same way. If that had next to none, earlier ones too."""
     start = change.baseline_from or change.time - _USUAL_BASELINE
     previous = view.state.change(change.version - 1)
@@ -45,13 +45,13 @@ def before(view: ServiceView, change: Change) -> Side:
     return _side(view, Range(start, change.time), lambda version: version < change.version)
 
 
-def after(view: ServiceView, change: Change, end: datetime, *, later_too: bool = False) -> Side:
+def after(view: ServiceView, change: Change, end: datetime, *, later_too: bool = False) -> TrafficSample:
     """Its own version up to `end`, and with `later_too` the versions after it."""
     range_ = Range(change.time, min(end, view.now, change.expires_at or end))
     return _side(view, range_, lambda version: version == change.version or (later_too and version > change.version))
 
 
-def _side(view: ServiceView, range_: Range, is_wanted: Callable[[int], bool]) -> Side:
+def _side(view: ServiceView, range_: Range, is_wanted: Callable[[int], bool]) -> TrafficSample:
     tier = tiers.finest_at(to_ms(range_.start), key_values.horizons(view.session))
     start_ms = tiers.ceil_to(to_ms(range_.start), tier)
     end = range_.end if range_.end >= view.now else from_ms(tiers.floor_to(to_ms(range_.end), tier))
@@ -59,21 +59,21 @@ def _side(view: ServiceView, range_: Range, is_wanted: Callable[[int], bool]) ->
     origin = view.raw_origin(range_)
 
     def rows(within: Range, limit: int) -> list[Record]:
-        return search.find(view.session, view.name, within, search.Filter(origin=origin), limit=limit).records
+        return search.find(view.session, view.name, within, RequestFilter(origin=origin), limit=limit).records
 
     if inner and (inner.tally.requests > _RAW_ROWS or inner.origin not in (Origin.RECORDS, Origin.OTLP, None)):
         first = Range(inner.range.start, inner.range.start + timedelta(seconds=tier))
         peeked = [each.config_version for part in (first, inner.range) for each in rows(part, _PEEK)]
         versions = [version for version in peeked if version is not None]
         if sum(map(is_wanted, versions)) >= _MOSTLY * len(versions):
-            return Side(range_, inner.tally, bool(versions))
+            return TrafficSample(range_, inner.tally, bool(versions))
     records = rows(Range(range_.start - _STRAGGLE, range_.end + _STRAGGLE), 2 * _RAW_ROWS)
     if inner and not records:
-        return Side(range_, inner.tally, by_version=False)
+        return TrafficSample(range_, inner.tally, by_version=False)
     delta = RollupDelta(0, origin)
     for record in records:
         assert record.time is not None
         version = record.config_version
         if range_.start <= record.time < range_.end if version is None else is_wanted(version):
             delta.add_record(0, record)
-    return Side(range_, delta.tally(), any(record.config_version is not None for record in records))
+    return TrafficSample(range_, delta.tally(), any(record.config_version is not None for record in records))

@@ -9,16 +9,16 @@ from datetime import datetime, timedelta
 from insights.diagnosis import traffic_findings as rules
 from insights.diagnosis.episodes import Episode, episodes
 from insights.diagnosis.findings import WORST_FIRST, Diagnosis, Finding
-from insights.diagnosis.root_cause import Scene
+from insights.diagnosis.root_cause import IncidentData
 from model.records import Origin
 from model.rollups.tally import Tally
+from model.rollups.timeline import Timeline
 from model.times import Range
 from queries.diagnosis.warning_signs import warning_signs
 from queries.service import ServiceView
 from queries.whatif import evidence
 from queries.whatif.deadline import deadline_preview
 from store.rollups import ranges
-from store.rollups.ranges import Timeline
 
 __all__ = ["Diagnosis", "Finding", "diagnosis", "troubles"]
 
@@ -75,7 +75,7 @@ def _latest_over(view: ServiceView, range_: Range, current: Finding) -> Iterator
 
 def _trouble(view: ServiceView, episode: Episode, tally: Tally) -> Finding:
     end = min(episode.range.end, view.now)
-    scene = Scene(tally, view.chain, [stack[0] for stack in view.state.at(end).stacks(end).values()])
+    scene = IncidentData(tally, view.chain, [stack[0] for stack in view.state.at(end).stacks(end).values()])
     earlier = view.totals(Range.last(evidence.EARLIER, episode.range.start)).tally
     return rules.trouble(episode, scene, earlier, view.settings)
 
@@ -97,7 +97,7 @@ def _traffic(view: ServiceView, recent: Timeline) -> tuple[list[Finding], Tally]
     episode = found[-1]
     tally = Tally.joined(recent.tallies[episode.steps])
     if recent.origin is Origin.ATTEMPT_COUNTERS:
-        return rules.failing_backends(Scene(tally, view.chain), view.settings) or [_CALLS_ANSWER], tally
+        return rules.failing_backends(IncidentData(tally, view.chain), view.settings) or [_CALLS_ANSWER], tally
     if not episode.is_troubled(view.settings):
         return [rules.calm(episode, tally, view.chain.primary, view.settings)], tally
     finding = _trouble(view, episode, tally)
@@ -147,7 +147,7 @@ def _untroubled(view: ServiceView, range_: Range) -> Finding:
     if not totals.tally.requests:
         return Finding(kind="no_data", severity="unknown", headline="No requests in this range")
     if totals.origin is Origin.ATTEMPT_COUNTERS:
-        return next(iter(rules.failing_backends(Scene(totals.tally, view.chain), view.settings)), _CALLS_ANSWER)
+        return next(iter(rules.failing_backends(IncidentData(totals.tally, view.chain), view.settings)), _CALLS_ANSWER)
     whole = Timeline(totals.range, totals.origin, totals.range.length, [totals.range.start], [totals.tally])
     [episode] = episodes(whole, view.chain.primary, view.settings)
     if episode.is_troubled(view.settings):

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from controlplane.changes import safety_checks
 from insights.diagnosis import traffic_findings as rules
-from insights.diagnosis.dead_fallback import dry_spell
+from insights.diagnosis.dead_fallback import miss_streak
 from insights.diagnosis.findings import Finding
-from insights.diagnosis.root_cause import Scene, blame
+from insights.diagnosis.root_cause import IncidentData, find_root_cause
 from model import formats
 from model.rollups.tally import Metric, Tally
+from model.rollups.timeline import Timeline
 from queries.quality import watches
 from queries.service import ServiceView
-from store.rollups.ranges import Timeline
 
 
 def warning_signs(view: ServiceView, recent: Timeline, current: Tally) -> Iterator[Finding]:
@@ -54,8 +54,8 @@ def _poor_quality(view: ServiceView, current: Tally) -> Iterator[Finding]:
 
 def _dead_fallbacks(view: ServiceView, recent: Timeline) -> Iterator[Finding]:
     for path in view.chain.paths[1:] if view.chain.primary else ():
-        if spell := dry_spell(recent, view.chain.paths, path):
-            why = blame(Scene(Tally.joined(recent.tallies), view.chain), path, spell.cause)
+        if spell := miss_streak(recent, view.chain.paths, path):
+            why = find_root_cause(IncidentData(Tally.joined(recent.tallies), view.chain), path, spell.cause)
             yield Finding(
                 kind=why.kind,
                 severity="warning",

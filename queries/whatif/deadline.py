@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from breakerboard._protocol.tunables import TUNABLES
-from controlplane.errors import Refused
 from insights.whatif import deadline_advice
 from insights.whatif.deadline_advice import Recommendation
 from insights.whatif.inputs import UNNAMED
-from insights.whatif.predictor import Model, Prediction
+from insights.whatif.predictor import Prediction, Predictor
 from model.cached import cached_property
 from model.changes.forecasts import Estimate
 from model.config.services import ObjectiveSettings
+from model.errors import Refused
 from model.rollups.tally import Metric
 from model.times import Range
 from queries.service import ServiceView
@@ -39,7 +39,7 @@ class WhatIf:
 class DeadlinePreview:
     """The evidence on one path. It holds no session, so it may outlive its view and serve every move of a slider."""
 
-    def __init__(self, path: str, range_: Range, model: Model, objectives: ObjectiveSettings) -> None:
+    def __init__(self, path: str, range_: Range, model: Predictor, objectives: ObjectiveSettings) -> None:
         tally = model.evidence.tally
         self.path = path
         self.live_ms = model.evidence.of(path).deadline_ms
@@ -93,5 +93,5 @@ def deadline_preview(view: ServiceView, path: str, range_: Range | None = None) 
     if path not in view.chain.paths:
         raise Refused("not_found", f"No path is named {path!r}. Known: {', '.join(view.chain.paths) or 'none yet'}")
     totals = view.totals(range_ or evidence.current_range(view), detail=True)
-    model = Model(evidence.gather(view, totals, path), path)
+    model = Predictor(evidence.gather(view, totals, path), path)
     return DeadlinePreview(path, totals.range, model, view.settings.objectives)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 
 from insights.diagnosis.episodes import episodes
-from insights.whatif.breaker_model import Trip
+from insights.whatif.breaker_model import BreakerModel
 from insights.whatif.inputs import ENOUGH_CALLS, Evidence, PathConfig
-from model.records import Kind, Origin
+from model.records import Origin, RecordKind, RequestFilter
 from model.rollups.tally import Metric, Tally
+from model.rollups.timeline import Totals
 from model.times import Range
 from queries.service import ServiceView
 from store.requests import search
-from store.rollups.ranges import Totals
 
 # Each window, with the points to cut it into. The first that holds enough traffic is used.
 _LOOK_BACK = ((timedelta(minutes=15), 90), (timedelta(hours=2), 120), (timedelta(hours=24), 144))
@@ -21,7 +21,7 @@ EARLIER = timedelta(hours=24)
 # A histogram bucket is 1.5% wide. Where it holds more of the answers than this, raw rows say where in it they lie.
 _CROWDED = 0.06
 _RAW_ROWS = 5000
-_KINDS: dict[Metric, Kind] = {Metric.ANSWERED: "request", Metric.LATE: "late"}
+_KINDS: dict[Metric, RecordKind] = {Metric.ANSWERED: "request", Metric.LATE: "late"}
 
 
 def current_range(view: ServiceView, until: datetime | None = None) -> Range:
@@ -58,7 +58,7 @@ def _config(view: ServiceView, path: str, range_: Range, tally: Tally) -> PathCo
     if rate and cooldown_s and probes and forced[path] != "closed":
         instances = max(1, sum(each.kind == "instance" and each.is_live(view.now) for each in view.instances))
         calls = tally.count(Metric.ANSWERED, path) + tally.count(Metric.MISS, path)
-        trip = Trip(rate, cooldown_s, probes, calls / max(1, range_.length.total_seconds()) / instances)
+        trip = BreakerModel(rate, cooldown_s, probes, calls / max(1, range_.length.total_seconds()) / instances)
     return PathConfig(
         deadline_ms=view.number("deadline_ms", path),
         deadlines_ms=_deadlines_in(view, path, range_),
@@ -85,6 +85,6 @@ def _exact_ms(view: ServiceView, totals: Totals, metric: Metric, path: str) -> l
     if totals.origin not in (Origin.RECORDS, Origin.OTLP) or counts.max(initial=0) <= _CROWDED * counts.sum():
         return []
     # Asking the store for this path alone could walk the whole range.
-    only = search.Filter(kind=_KINDS[metric], origin=totals.origin)
+    only = RequestFilter(kind=_KINDS[metric], origin=totals.origin)
     page = search.find(view.session, view.name, totals.range, only, limit=_RAW_ROWS)
     return [record.latency_ms for record in page.records if record.path == path and record.cause is None]

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from controlplane.changes import safety_checks
-from controlplane.errors import Refused
-from insights.whatif.fallback_readiness import FRESH, Proof, ScoreSeen, proof
-from insights.whatif.predictor import Model
+from insights.whatif.fallback_readiness import FRESH, PathReadiness, RecentScore, path_readiness
+from insights.whatif.predictor import Predictor
 from model import formats
 from model.changes.forecasts import Forecast
+from model.errors import Refused
 from model.rollups.tally import Tally
 from model.times import Range
 from queries.quality import watches
@@ -18,7 +18,7 @@ from queries.service import ServiceView
 from queries.whatif import evidence
 from store import catalog
 
-__all__ = ["Proof", "Readiness", "ScoreSeen", "readiness"]
+__all__ = ["PathReadiness", "Readiness", "RecentScore", "readiness"]
 
 # Each window, with the points to cut it into. A path that has no answer in one is looked for in the next.
 _LOOK_BACK = ((FRESH, 90), (timedelta(hours=2), 120), (timedelta(days=7), 168))
@@ -32,7 +32,7 @@ class Readiness:
     # The path that would take their traffic. None if none is left, or if the breaker belongs to no path.
     goes_to: str | None
     # The paths that the traffic could then reach, in order, with those that an open breaker would have it pass.
-    paths: list[Proof]
+    paths: list[PathReadiness]
     # The shares, wait and scores that would follow. Its parts are None where nothing is known.
     predicted: Forecast
     # Plain sentences: the path is failing, empty, untried, stale or scoring worse, or none is left. Empty if ready.
@@ -49,7 +49,7 @@ def readiness(view: ServiceView, breaker: str, current: Range | None = None) -> 
     usable = safety_checks.open_paths(view, {breaker: "open"})
     proofs = [each if each.path in usable else _passed_over(each) for each in _proofs(view, later)]
     taker = next((each for each in proofs if each.path in usable), None)
-    model = Model(evidence.gather(view, view.totals(current or evidence.current_range(view), detail=True)))
+    model = Predictor(evidence.gather(view, view.totals(current or evidence.current_range(view), detail=True)))
     warnings = [] if taker is None else _doubts(view, taker)
     if closes and taker is None:
         warnings.append(f"No path is left after {closes[0]}, so the requests that reach it would get no answer.")
@@ -65,25 +65,25 @@ def _require_known(view: ServiceView, breaker: str) -> None:
         raise Refused("not_found", f"No breaker is named {breaker!r}. Known: {names}")
 
 
-def _proofs(view: ServiceView, paths: list[str]) -> list[Proof]:
-    found: dict[str, Proof] = {}
+def _proofs(view: ServiceView, paths: list[str]) -> list[PathReadiness]:
+    found: dict[str, PathReadiness] = {}
     usual = view.totals(Range.last(evidence.EARLIER, view.now)).tally if paths else Tally()
     for window, points in _LOOK_BACK:
         if wanting := [path for path in paths if path not in found or found[path].answered_at is None]:
             timeline = view.timeline(Range.last(window, view.now), points=points, detail=True)
             for path in wanting:
-                further = proof(timeline, view.chain.paths, path, view.now, usual)
+                further = path_readiness(timeline, view.chain.paths, path, view.now, usual)
                 # That it answered once does not make up for failing now.
                 is_failing = path in found and found[path].standing != "untried"
                 found[path] = replace(found[path], answered_at=further.answered_at) if is_failing else further
     return [found[path] for path in paths]
 
 
-def _passed_over(each: Proof) -> Proof:
+def _passed_over(each: PathReadiness) -> PathReadiness:
     return replace(each, standing="open", summary=f"{each.path} would be passed over, since a breaker of it is open.")
 
 
-def _doubts(view: ServiceView, taker: Proof) -> list[str]:
+def _doubts(view: ServiceView, taker: PathReadiness) -> list[str]:
     doubts = []
     if taker.standing in ("untried", "stale"):
         doubts.append(f"{taker.summary} Shadow calls (shadow_rate) keep an idle fallback proven.")

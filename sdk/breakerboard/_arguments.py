@@ -9,7 +9,7 @@ from typing import Literal, TypedDict, TypeVar
 
 from breakerboard import _validate as validate
 from breakerboard._policies.token_bucket import check_amount
-from breakerboard._runtime.context import Call
+from breakerboard._runtime.context import RequestContext
 from breakerboard._runtime.path import Path
 from breakerboard._sampling.sampler import Scorer
 
@@ -26,7 +26,7 @@ class CallOptions(TypedDict, total=False):
     priority: Literal["normal", "high"]
 
 
-def apply_options(options: CallOptions, call: Call) -> None:
+def apply_options(options: CallOptions, call: RequestContext) -> None:
     if unknown := options.keys() - CallOptions.__optional_keys__:
         raise TypeError(f"{min(unknown)!r} is not an option; there are {', '.join(CallOptions.__annotations__)}")
     if (deadline_ms := options.get("deadline_ms")) is not None and math.isnan(deadline_ms):

@@ -6,21 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from breakerboard._client.buffer import Outbox
-from breakerboard._client.connection import Link
-from breakerboard._client.reporter import Reply, Report
+from breakerboard._client.buffer import SendBuffer
+from breakerboard._client.connection import Connection
+from breakerboard._client.reporter import Report, ReportReply
 from breakerboard._concurrency.clock import Clock
 from breakerboard._log import Warnings
-from breakerboard._policies.load_shedding import Gauge, Level, Load
+from breakerboard._policies.load_shedding import Level, Load, LoadShedder
 from breakerboard._policies.rate_limit import Limiter, Limits
 from breakerboard._runtime.admission import Admission
-from breakerboard._runtime.breaker_registry import Board
+from breakerboard._runtime.breaker_registry import BreakerRegistry
 from breakerboard._runtime.chain import Chain
 from breakerboard._runtime.health import Check, Checks
 from breakerboard._runtime.path import Path
-from breakerboard._runtime.path_runtime import Lane
-from breakerboard._sampling.sampler import Aside, Scorer
-from breakerboard._settings import Settings, Source
+from breakerboard._runtime.path_runtime import PathRuntime
+from breakerboard._sampling.sampler import Sampler, Scorer
+from breakerboard._settings import ConfigSource, LiveSettings
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Status:
     instance: str
     connected: bool
     error: str | None
-    config_source: Source
+    config_source: ConfigSource
     config_version: int
     buffered: int
     dropped: int
@@ -60,16 +60,16 @@ class Instance:
         scorer: Scorer | None,
         clock: Clock,
     ) -> None:
-        self.link: Link | None = None
+        self.link: Connection | None = None
         self._warnings = warnings = Warnings(name)
-        self.settings = settings = Settings(clock)
-        self.outbox = Outbox(name, release, warnings)
-        self._board = Board(settings, clock, self._changed)
-        lanes = [Lane(path, self._board, primary=path is paths[0], scored=bool(scorer)) for path in paths]
+        self.settings = settings = LiveSettings(clock)
+        self.outbox = SendBuffer(name, release, warnings)
+        self._board = BreakerRegistry(settings, clock, self._changed)
+        lanes = [PathRuntime(path, self._board, primary=path is paths[0], scored=bool(scorer)) for path in paths]
         self.lanes = {lane.name: lane for lane in lanes}
         self._limiter = Limiter(limits, settings, clock)
-        self._gauge = Gauge(load, settings, warnings, self._changed)
-        self.aside = Aside(lanes, self._limiter, scorer, self.outbox, warnings)
+        self._gauge = LoadShedder(load, settings, warnings, self._changed)
+        self.aside = Sampler(lanes, self._limiter, scorer, self.outbox, warnings)
         admission = Admission(lanes, self._limiter, self._gauge, load)
         self.chain = Chain(lanes, self._board, admission, self.aside, self.outbox, budget_ms, passthrough)
         self.checks = Checks(checks, settings, clock, self._changed)
@@ -77,14 +77,14 @@ class Instance:
             settings.withdraw("", keep=())
 
     def connect(self, url: str, token: str | None, wait_s: float) -> None:
-        self.link = Link(url, token, self, self.settings, self.outbox, self._warnings, lambda: self.aside.busy)
+        self.link = Connection(url, token, self, self.settings, self.outbox, self._warnings, lambda: self.aside.busy)
         self.link.start(wait_s)
 
     def in_use(self) -> None:
         if self.link and not self.link.serving:
             self.link.begin_serving()
 
-    def lane(self, path: str) -> Lane:
+    def lane(self, path: str) -> PathRuntime:
         """With its settings up to date."""
         if path not in self.lanes:
             raise ValueError(f"there is no path {path!r}; the paths are {', '.join(self.lanes)}")
@@ -100,7 +100,7 @@ class Instance:
         report = self.settings.describe() | self._board.describe() | self._limiter.describe()
         return report | {"paths": paths, "checks": self.checks.describe(), "level": self._gauge.level()}
 
-    def acknowledged(self, report: Report, reply: Reply) -> None:
+    def acknowledged(self, report: Report, reply: ReportReply) -> None:
         self._limiter.live_instances = max(reply.live_instances, 1)
         if report.get("joining"):
             self._limiter.join(reply.hourly_tokens_left)

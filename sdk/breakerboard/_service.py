@@ -12,12 +12,12 @@ from breakerboard._arguments import CallOptions, apply_options, checked_paths, f
 from breakerboard._client import connection
 from breakerboard._concurrency.clock import SYSTEM, Clock
 from breakerboard._concurrency.drivers import AsyncDriver, Driver, drive
-from breakerboard._concurrency.fork import chance
+from breakerboard._concurrency.fork import random_source
 from breakerboard._concurrency.jobs import running_loop
 from breakerboard._instance import Instance, Status
 from breakerboard._policies.load_shedding import Load
 from breakerboard._policies.rate_limit import Limits
-from breakerboard._runtime.context import Call
+from breakerboard._runtime.context import RequestContext
 from breakerboard._runtime.health import Check, Health, HealthApp
 from breakerboard._runtime.path import Path, R_contra, T_co
 from breakerboard._sampling.sampler import Scorer
@@ -150,7 +150,7 @@ class Service(Generic[R_contra, T_co]):
         """
         instance = self._instance
         instance.in_use()
-        request_id = chance.new_id() if fields.get("id") in (None, "") else str(fields["id"])
+        request_id = random_source.new_id() if fields.get("id") in (None, "") else str(fields["id"])
         given = {"path": path, "latency_ms": latency_ms, **fields, "id": request_id}
         instance.outbox.add_own({"config_version": instance.settings.version} | given)
         return request_id
@@ -193,7 +193,9 @@ class Service(Generic[R_contra, T_co]):
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def _begin(self, request: object, driver: Driver, options: CallOptions, *, streaming: bool = False) -> Call:
+    def _begin(
+        self, request: object, driver: Driver, options: CallOptions, *, streaming: bool = False
+    ) -> RequestContext:
         if not self._runnable:
             raise TypeError(f"no path of {self.name!r} has a function; give them one, or report with record()")
         if self._generator and not streaming:
@@ -202,12 +204,14 @@ class Service(Generic[R_contra, T_co]):
         instance.in_use()
         if driver.loop or not instance.checks.caller:
             instance.checks.caller = driver
-        call = Call(instance.chain, request, chance.new_id(), driver)
+        call = RequestContext(instance.chain, request, random_source.new_id(), driver)
         if options:
             apply_options(options, call)
         return call
 
-    def _begin_stream(self, request: object, commit_on: Callable[[Any], object] | None, options: CallOptions) -> Call:
+    def _begin_stream(
+        self, request: object, commit_on: Callable[[Any], object] | None, options: CallOptions
+    ) -> RequestContext:
         validate.function("stream", "commit_on", commit_on, plain=True)
         loop, clock = running_loop(), self._blocking.clock
         call = self._begin(request, Driver(clock, loop), options, streaming=True)

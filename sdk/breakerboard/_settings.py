@@ -14,7 +14,7 @@ from breakerboard._concurrency.fork import ForkAware
 from breakerboard._protocol.tunables import TUNABLES
 
 V = TypeVar("V")
-Source = Literal["server", "disk", "code"]
+ConfigSource = Literal["server", "disk", "code"]
 Key = tuple[str, str]
 
 
@@ -23,19 +23,19 @@ class TimedValue(Struct):
     ttl_s: float | None = None
 
 
-class Setting(Struct):
+class LiveSetting(Struct):
     name: str
     target: str = ""
     values: list[TimedValue] = []
 
 
-class Config(Struct):
+class LiveConfig(Struct):
     version: int
     fingerprint: str
-    settings: list[Setting] = []
+    settings: list[LiveSetting] = []
 
 
-class Dial(Generic[V]):
+class LiveValue(Generic[V]):
     """One setting of one target. A request just reads `value`."""
 
     __slots__ = ("in_code", "on_raise", "value")
@@ -45,25 +45,25 @@ class Dial(Generic[V]):
         self.on_raise: list[Callable[[], None]] = []
 
 
-class Settings(ForkAware):
+class LiveSettings(ForkAware):
     """Turns the dials. There is no timer: whoever is about to read them calls `refresh` first."""
 
     def __init__(self, clock: Clock) -> None:
         super().__init__()
         self._clock = clock
-        self._dials: dict[Key, Dial[Any]] = {}
+        self._dials: dict[Key, LiveValue[Any]] = {}
         self._wanted: dict[Key, list[tuple[Any, float]]] = {}
         self._held: dict[Key, object] = {}
         self._refused: list[dict[str, str]] = []
         self.version = 0
         self.fingerprint: str | None = None
-        self.source: Source = "code"
+        self.source: ConfigSource = "code"
         self.next_expiry = math.inf
 
-    def declare(self, name: str, target: str, value: V) -> Dial[V]:
+    def declare(self, name: str, target: str, value: V) -> LiveValue[V]:
         with self._lock:
             if (name, target) not in self._dials:
-                self._dials[name, target] = Dial(value)
+                self._dials[name, target] = LiveValue(value)
                 if (name, target) in self._wanted:
                     self._resolve()
             return self._dials[name, target]
@@ -73,7 +73,7 @@ class Settings(ForkAware):
         with self._lock:
             self._dials = {key: dial for key, dial in self._dials.items() if key[1] != target or key[0] in keep}
 
-    def take(self, config: Config, source: Source) -> None:
+    def take(self, config: LiveConfig, source: ConfigSource) -> None:
         now = self._clock.now()
         with self._lock:
             self._wanted = {

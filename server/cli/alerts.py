@@ -9,7 +9,7 @@ from urllib.parse import quote
 import typer
 
 from model.alerts import RULES
-from server.cli.common import DEFAULT_URL, Server, UrlOption, fail, of_service, plain, seconds
+from server.cli.common import DEFAULT_URL, ApiClient, UrlOption, fail, of_service, plain, seconds
 
 silence = typer.Typer(help="Keep a service's alerts from notifying for a while.", no_args_is_help=True)
 
@@ -24,7 +24,7 @@ def register(app: typer.Typer) -> None:
 
 def alerts(service: OneOrAll = None, url: UrlOption = DEFAULT_URL) -> None:
     """List the alerts that are firing: service, rule, path, since when, and why."""
-    found = _of_each(Server(url), service, "alerts")
+    found = _of_each(ApiClient(url), service, "alerts")
     for name, each in found:
         _print(name, each["rule"], each["path"] or "-", f"since {_local(each['since'])}", each["message"])
     if not found:
@@ -46,14 +46,14 @@ def add(
     ask = {"reason": reason, "ttl_s": seconds("--for", lasting), "rule": rule, "path": path}
     with suppress(KeyError, OSError):  # a container's user may have no name
         ask["actor"] = getpass.getuser()
-    made = Server(url).post(of_service(service, "silences"), ask)
+    made = ApiClient(url).post(of_service(service, "silences"), ask)
     print(plain(f"Silence {made['id']} covers {_scope(made)} of {service} until {_local(made['expires_at'])}."))
 
 
 @silence.command("list")
 def list_silences(service: OneOrAll = None, url: UrlOption = DEFAULT_URL) -> None:
     """List the silences in force: service, id, what each covers, until when, who and why."""
-    found = _of_each(Server(url), service, "silences")
+    found = _of_each(ApiClient(url), service, "silences")
     for name, each in found:
         _print(name, each["id"], _scope(each), f"until {_local(each['expires_at'])}", each["actor"], each["reason"])
     if not found:
@@ -63,7 +63,7 @@ def list_silences(service: OneOrAll = None, url: UrlOption = DEFAULT_URL) -> Non
 @silence.command()
 def end(service: str, silence_id: Annotated[str, typer.Argument(metavar="ID")], url: UrlOption = DEFAULT_URL) -> None:
     """End a silence before it expires."""
-    Server(url).send("DELETE", of_service(service, f"silences/{quote(silence_id, safe='', errors='replace')}"))
+    ApiClient(url).send("DELETE", of_service(service, f"silences/{quote(silence_id, safe='', errors='replace')}"))
     print(plain(f"Ended silence {silence_id}."))
 
 
@@ -73,14 +73,14 @@ def send_test(
 ) -> None:
     """Have the server send a test notification. A pager will ring."""
     params = {} if receiver is None else {"receiver": receiver}
-    trials = Server(url, timeout_s=300).send("POST", "test-notification", params=params).json()
+    trials = ApiClient(url, timeout_s=300).send("POST", "test-notification", params=params).json()
     for trial in trials:
         print(plain(f"{trial['receiver']}: " + (f"not sent, as {trial['error']}" if trial["error"] else "sent")))
     if failed := [trial["receiver"] for trial in trials if trial["error"]]:
         fail(f"could not notify {', '.join(failed)}")
 
 
-def _of_each(server: Server, service: str | None, route: str) -> list[tuple[str, Any]]:
+def _of_each(server: ApiClient, service: str | None, route: str) -> list[tuple[str, Any]]:
     names = [service] if service else [each["name"] for each in server.get("services")]
     return [(name, each) for name in names for each in server.get(of_service(name, route))]
 

@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from server.cli.common import DEFAULT_URL, Server, UrlOption, fail, of_service, plain, seconds
+from server.cli.common import DEFAULT_URL, ApiClient, UrlOption, fail, of_service, plain, seconds
 
 NOT_CONFIRMED = 3
 
 Reason = Annotated[str, typer.Option("--reason", help="Why; it goes into the change log.")]
-Lasting = Annotated[str | None, typer.Option("--for", metavar="DURATION|forever", help="How long it lasts.")]
+ForOption = Annotated[str | None, typer.Option("--for", metavar="DURATION|forever", help="How long it lasts.")]
 Force = Annotated[bool, typer.Option("--force", help="Do it even if it leaves no path.")]
 Wait = Annotated[str, typer.Option("--wait", metavar="DURATION", help="How long to wait for the instances.")]
 Guarded = Annotated[bool, typer.Option("--guard", help="Have it undo itself if failures, wait or quality get worse.")]
@@ -43,7 +43,7 @@ def breaker(
     service: str,
     breaker: str,
     reason: Reason,
-    lasting: Lasting = None,
+    lasting: ForOption = None,
     guarded: Guarded = False,
     bounds: Bounds = None,
     force: Force = False,
@@ -60,7 +60,7 @@ def deadline(
     path: str,
     ms: Annotated[str, typer.Argument(metavar="MS|default")],
     reason: Reason,
-    lasting: Lasting = None,
+    lasting: ForOption = None,
     guarded: Guarded = False,
     bounds: Bounds = None,
     force: Force = False,
@@ -81,7 +81,7 @@ def set_setting(
     value: Annotated[str, typer.Argument(metavar="VALUE|default")],
     reason: Reason,
     target: Annotated[str, typer.Option(help="The path, stage, breaker or check that the setting belongs to.")] = "",
-    lasting: Lasting = None,
+    lasting: ForOption = None,
     guarded: Guarded = False,
     bounds: Bounds = None,
     force: Force = False,
@@ -134,7 +134,7 @@ def _change(url: str, service: str, ask: dict[str, Any], wait: str) -> None:
     wait_s = seconds("--wait", wait)
     with suppress(KeyError, OSError):  # a container's user may have no name
         ask["actor"] = getpass.getuser()
-    server = Server(url)
+    server = ApiClient(url)
     accepted = server.post(of_service(service, "changes"), ask)
     expires_at = accepted["expires_at"] and datetime.fromisoformat(accepted["expires_at"]).astimezone()
     until = f", until {expires_at:%Y-%m-%d %H:%M:%S %Z}" if expires_at else ""
@@ -156,7 +156,7 @@ def _change(url: str, service: str, ask: dict[str, Any], wait: str) -> None:
         raise typer.Exit(NOT_CONFIRMED)
 
 
-def _settled(server: Server, route: str, wait_s: float) -> Any:
+def _settled(server: ApiClient, route: str, wait_s: float) -> Any:
     give_up = time.monotonic() + wait_s
     while True:
         rollout = server.get(route)

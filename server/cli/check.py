@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from model.times import spell_duration, utc_now
-from server.cli.common import DEFAULT_URL, ConfigOption, Server, fail, plain
+from model import formats
+from model.times import utc_now
+from server.cli.common import DEFAULT_URL, ApiClient, ConfigOption, fail, plain
 from server.cli.serve import HealthOption
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def check(
         fail("--url asks a server about its own sources, so it takes no --config or --health")
     sources = None if url else _try_here(config, health or [])
     if sources is None:
-        sources = Server(url or os.environ.get("BREAKERBOARD_URL") or DEFAULT_URL).get("sources")
+        sources = ApiClient(url or os.environ.get("BREAKERBOARD_URL") or DEFAULT_URL).get("sources")
     if as_json:
         print(json.dumps(sources, indent=2))
     else:
@@ -48,6 +49,7 @@ def check(
 
 
 def _try_here(config: Any, health: list[str]) -> Any:
+    from model.errors import SettingsError
     from server import config_file
 
     if config is None and not health and not config_file.DEFAULT_FILE.exists():
@@ -56,7 +58,7 @@ def _try_here(config: Any, health: list[str]) -> Any:
         return msgspec.to_builtins(
             asyncio.run(_poll_once(config_file.with_health_urls(config_file.load(config), health)))
         )
-    except config_file.SettingsError as error:
+    except SettingsError as error:
         fail(error)
 
 
@@ -80,7 +82,7 @@ async def _poll_once(settings: SourceSettings) -> object:
 
 def _lines(source: dict[str, Any]) -> list[str]:
     succeeded_at = source["succeeded_at"] and datetime.fromisoformat(source["succeeded_at"])
-    rows = [("last success", f"{spell_duration(utc_now() - succeeded_at)} ago" if succeeded_at else "never")]
+    rows = [("last success", f"{formats.duration(utc_now() - succeeded_at)} ago" if succeeded_at else "never")]
     rows += [("error", source["error"])] if source["error"] else []
     rows += [("found", f"{source['system']}: {source['found']}")] if source["found"] else []
     for each in source["checks"][1 if source["error"] else 0 :]:

@@ -65,7 +65,7 @@ def of_service(service: str, route: str) -> str:
     return f"services/{quote(service, safe='', errors='replace')}/{route}"
 
 
-class Server:
+class ApiClient:
     """Routes are given below /api/v1. Any failure ends the command with the server's own message."""
 
     def __init__(self, url: str, timeout_s: float = 30) -> None:

@@ -30,9 +30,10 @@ def demo(
         if key not in STORIES:
             fail(f"no incident is named {key!r}; choose from {', '.join(STORIES)}")
 
+    from model.errors import SettingsError
     from server import config_file
     from server import serve as server
-    from server.demo.processes import Director
+    from server.demo.processes import DemoProcesses
 
     try:
         # A breakerboard.toml that happens to lie here is not read: simulated incidents must page nobody by accident.
@@ -40,7 +41,7 @@ def demo(
         if chosen.oidc:
             fail(f"{config}: the demo has no sign-in; leave out [oidc], or use breakerboard serve")
         with TemporaryDirectory(prefix="breakerboard-demo-", ignore_cleanup_errors=True) as folder:
-            director = Director(Path(folder), opening)
+            director = DemoProcesses(Path(folder), opening)
             server.serve("127.0.0.1", port, str(Path(folder, "demo.db")), chosen, demo=director, tasks=[director.run])
-    except (config_file.SettingsError, StoreError) as error:
+    except (SettingsError, StoreError) as error:
         fail(error)

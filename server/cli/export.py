@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from server.cli.common import DEFAULT_URL, Server, UrlOption, fail, of_service, plain
+from server.cli.common import DEFAULT_URL, ApiClient, UrlOption, fail, of_service, plain
 
 
 def register(app: typer.Typer) -> None:
@@ -27,7 +27,7 @@ def export(
         fail(f"the file's name must end in .html or .csv, not {file.name!r}")
     asked = {"window": window or (None if start else "1h"), "start": start, "end": end, "zone": zone, "format": format_}
     params = {name: value for name, value in asked.items() if value is not None}
-    response = Server(url, timeout_s=120).send("GET", of_service(service, "export"), params=params)
+    response = ApiClient(url, timeout_s=120).send("GET", of_service(service, "export"), params=params)
     try:
         with file.open("xb") as written:
             written.write(response.content)

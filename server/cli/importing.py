@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Literal
 import msgspec
 import typer
 
-from server.cli.common import DEFAULT_URL, Server, UrlOption, fail, plain
+from server.cli.common import DEFAULT_URL, ApiClient, UrlOption, fail, plain
 
 if TYPE_CHECKING:
     from collectors.files.importer import ImportReceipt
@@ -50,11 +50,11 @@ def import_(
     """Import a request log or a score file. Importing it again adds nothing."""
     from collectors.files.errors import BadFile
     from collectors.files.importer import import_file
-    from collectors.files.options import Options, mapped_columns, score_columns, zone_named
+    from collectors.files.options import ImportOptions, mapped_columns, score_columns, zone_named
 
     try:
         columns, named = mapped_columns(maps or ()), score_columns(scores or ())
-        options = Options(service, path, columns, named, decimal, date_order, zone_named(timezone))
+        options = ImportOptions(service, path, columns, named, decimal, date_order, zone_named(timezone))
         target = None if dry_run else _ServerTarget(url)
         with _seekable(file) as opened, _progress_bar() as on_progress:
             report = import_file(opened, file.name, options, target, on_progress)
@@ -72,7 +72,7 @@ def import_(
 
 class _ServerTarget:
     def __init__(self, url: str) -> None:
-        self._server = Server(url, timeout_s=60)
+        self._server = ApiClient(url, timeout_s=60)
         # A wrong address or token should not take the reading of a long file to show.
         self.add_records([])
 

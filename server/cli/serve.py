@@ -26,10 +26,11 @@ def serve(
     health: HealthOption = None,
 ) -> None:
     """Run the API, the collectors and the dashboard on one port."""
+    from model.errors import SettingsError
     from server import config_file
     from server import serve as server
 
     try:
         server.serve(host, port, db, config_file.with_health_urls(config_file.load(config), health or []))
-    except (config_file.SettingsError, StoreError) as error:
+    except (SettingsError, StoreError) as error:
         fail(error)

@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.table import Table
 
 from insights.diagnosis.findings import WORST_FIRST, Diagnosis, Finding
-from server.cli.common import DEFAULT_URL, Server, UrlOption, of_service, plain
+from model import formats
+from server.cli.common import DEFAULT_URL, ApiClient, UrlOption, of_service, plain
 
 _STYLES = {"critical": "bold red", "warning": "bold yellow", "unknown": "bold", "ok": "bold green"}
 
@@ -26,7 +27,7 @@ def status(
     url: UrlOption = DEFAULT_URL,
 ) -> None:
     """Show how the services are doing and, for one that is not well, why and what to try."""
-    server = Server(url)
+    server = ApiClient(url)
     names = [each["name"] for each in server.get("services")] if service is None else [service]
     summaries = {name: server.get(of_service(name, "summary"), window=window) for name in names}
     if as_json:
@@ -53,7 +54,9 @@ def _services(summaries: dict[str, Any], found: dict[str, Diagnosis]) -> Table:
     ):
         s = summaries[name]
         shares = _share(s["fallback_share"]), _share(s["failed_share"])
-        table.add_row(plain(name), f"{s['requests']:,}", *shares, _ms(s["total_ms"]["p95"]), _title(found[name].main))
+        table.add_row(
+            plain(name), f"{s['requests']:,}", *shares, formats.millis(s["total_ms"]["p95"]), _title(found[name].main)
+        )
     return table
 
 
@@ -71,18 +74,18 @@ def _print_figures(console: Console, service: str, summary: Any, window: str) ->
     console.print(
         f"{plain(service)}, last {window}: {summary['requests']:,} requests, "
         f"fallback {_share(summary['fallback_share'])}, failed {_share(summary['failed_share'])}, "
-        f"p95 wait {_ms(summary['total_ms']['p95'])}. Times are in {datetime.now(UTC).astimezone():%Z}."
+        f"p95 wait {formats.millis(summary['total_ms']['p95'])}. Times are in {datetime.now(UTC).astimezone():%Z}."
     )
     table = _table("Path", "Share", "p50", "p95", "Causes", "Scores")
     for name, path in summary["paths"].items():
         causes = ", ".join(f"{cause} {count:,}" for cause, count in path["causes"].items())
         scores = ", ".join(f"{score} {s['mean']:.3g} ({s['count']:,} scored)" for score, s in path["scores"].items())
-        latency = _ms(path["latency_ms"]["p50"]), _ms(path["latency_ms"]["p95"])
+        latency = formats.millis(path["latency_ms"]["p50"]), formats.millis(path["latency_ms"]["p95"])
         table.add_row(plain(name), _share(path["share"]), *latency, plain(causes), plain(scores))
     console.print(table)
 
 
-def _print_standing(console: Console, server: Server, service: str) -> None:
+def _print_standing(console: Console, server: ApiClient, service: str) -> None:
     for setting in server.get(of_service(service, "config"))["settings"]:
         if (change := setting["change"]) and change["value"] is not None:
             ends = change["expires_at"] and datetime.fromisoformat(change["expires_at"]).astimezone()
@@ -105,8 +108,4 @@ def _title(finding: Finding) -> str:
 
 
 def _share(share: float | None) -> str:
-    return "no data" if share is None else f"{share:.1%}"
-
-
-def _ms(ms: float | None) -> str:
-    return "no data" if ms is None else f"{ms:,.0f} ms"
+    return formats.percent(share, decimals=1)

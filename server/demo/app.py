@@ -11,7 +11,7 @@ from typing import Any
 
 import breakerboard as bb
 from server.demo import incidents, simulation
-from server.demo.simulation import CACHE, HYBRID, NAIVE, PRIMARY, Fate
+from server.demo.simulation import CACHE, HYBRID, NAIVE, PRIMARY, RandomDraws
 
 _BREAKER = bb.BreakerSettings(recovery_timeout_s=simulation.COOLDOWN_S)
 # An unlucky request fails its search on up to three paths, and the fallbacks see few others. So for them, and for the
@@ -31,7 +31,7 @@ class RateLimitError(Exception):
 
 @dataclass(eq=False)
 class Question:
-    fate: Fate
+    fate: RandomDraws
     searches: int = 0
     llm_calls: int = 0
 
@@ -73,7 +73,7 @@ def build(
     )
 
 
-async def ask(service: bb.Service[Question, str], fate: Fate) -> bb.Answer[str]:
+async def ask(service: bb.Service[Question, str], fate: RandomDraws) -> bb.Answer[str]:
     estimate = simulation.BATCH_TOKENS if fate.batch else simulation.QUESTION_TOKENS
     return await service.acall(Question(fate), tokens=estimate, priority="high" if fate.urgent else "normal")
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from model.records import Attempt, Stage
+from model.records import Attempt, StageTiming
 from server.demo import simulation
-from server.demo.simulation import CACHE, NAIVE, PRIMARY, REFUSAL_MS, Fate
+from server.demo.simulation import CACHE, NAIVE, PRIMARY, REFUSAL_MS, RandomDraws
 
 _TOO_MANY = "RateLimitError 429"
 _RETRY_WAIT_MS = 750 * simulation.RETRY_BASE_S
@@ -19,7 +19,7 @@ _RETRY_WAIT_MS = 750 * simulation.RETRY_BASE_S
 class Walk:
     """One request on its way down the chain."""
 
-    fate: Fate
+    fate: RandomDraws
     llm_open: bool = False
     refused: int = 0
     failed_searches: int = 0
@@ -43,7 +43,7 @@ class Walk:
             return Attempt(path=path, latency_ms=fate.cache_ms, cause=None if fate.cached else "empty", tokens=0)
         if path != NAIVE and self.llm_open:
             return Attempt(
-                path=path, latency_ms=0, cause="breaker_open", stages=(Stage("llm", 0, cause="breaker_open"),)
+                path=path, latency_ms=0, cause="breaker_open", stages=(StageTiming("llm", 0, cause="breaker_open"),)
             )
         stages = self._try(path, 0)
         retries: tuple[str, ...] = ()
@@ -65,33 +65,33 @@ class Walk:
             tokens=tokens,
         )
 
-    def _try(self, path: str, at_ms: float) -> list[Stage]:
+    def _try(self, path: str, at_ms: float) -> list[StageTiming]:
         """The stages of one try, in the order that they start. The last is the one that failed, if any did."""
         fate = self.fate
-        embed = Stage("embed", 0 if self.embedded else fate.embed_ms, at_ms, reused=self.embedded)
+        embed = StageTiming("embed", 0 if self.embedded else fate.embed_ms, at_ms, reused=self.embedded)
         self.embedded = True
         if self.failed_searches < fate.search_faults:
             self.failed_searches += 1
-            return [embed, Stage("vector_store", REFUSAL_MS, _end_ms(embed), "error", "ConnectionError")]
-        found = Stage("vector_store", 0 if self.retrieved else fate.vector_store_ms, _end_ms(embed))
+            return [embed, StageTiming("vector_store", REFUSAL_MS, _end_ms(embed), "error", "ConnectionError")]
+        found = StageTiming("vector_store", 0 if self.retrieved else fate.vector_store_ms, _end_ms(embed))
         found.reused, self.retrieved = self.retrieved, True
         at_ms = _end_ms(found)
         if path == NAIVE:
-            return [embed, found, Stage("small_llm", fate.small_llm_ms, at_ms)]
-        model, reranker_ms = Stage("llm", fate.llm_ms, at_ms), fate.reranker_ms
+            return [embed, found, StageTiming("small_llm", fate.small_llm_ms, at_ms)]
+        model, reranker_ms = StageTiming("llm", fate.llm_ms, at_ms), fate.reranker_ms
         if self.refused < fate.llm_refusals:
             self.refused += 1
             self.llm_open = fate.llm_refusals == math.inf
-            model, reranker_ms = Stage("llm", REFUSAL_MS, at_ms, "error", _TOO_MANY), REFUSAL_MS
-        ranking = [Stage("reranker", reranker_ms, at_ms)] if path == PRIMARY else []
+            model, reranker_ms = StageTiming("llm", REFUSAL_MS, at_ms, "error", _TOO_MANY), REFUSAL_MS
+        ranking = [StageTiming("reranker", reranker_ms, at_ms)] if path == PRIMARY else []
         return [embed, found, *ranking, model]
 
 
-def _end_ms(stage: Stage) -> float:
+def _end_ms(stage: StageTiming) -> float:
     return round((stage.start_ms or 0) + stage.latency_ms, 1)
 
 
-def _cut(stage: Stage, deadline_ms: float) -> Stage:
+def _cut(stage: StageTiming, deadline_ms: float) -> StageTiming:
     if _end_ms(stage) <= deadline_ms:
         return stage
     return replace(stage, latency_ms=round(deadline_ms - (stage.start_ms or 0), 1), cause="deadline", error=None)

@@ -10,10 +10,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from model.records import Attempt, Kind, Level, Record
+from model.records import Attempt, Level, Record, RecordKind
 from server.demo import incidents, simulation
 from server.demo.attempts import Walk
-from server.demo.simulation import CACHE, HYBRID, NAIVE, PRIMARY, Fate
+from server.demo.simulation import CACHE, HYBRID, NAIVE, PRIMARY, RandomDraws
 
 # An open breaker lets one call through on each instance after each cooldown.
 _PROBES_PER_S = simulation.INSTANCES / simulation.COOLDOWN_S
@@ -76,7 +76,7 @@ def _request(rng: Random, active: Collection[str], at_s: float, deadline_ms: flo
                 yield _fields("shadow", shadow, fate, scored=True)
 
 
-def _fields(kind: Kind, attempt: Attempt, fate: Fate, *, scored: bool) -> dict[str, Any]:
+def _fields(kind: RecordKind, attempt: Attempt, fate: RandomDraws, *, scored: bool) -> dict[str, Any]:
     scores = {simulation.SCORE: fate.faithfulness[attempt.path]} if scored and attempt.cause is None else {}
     return asdict(attempt) | {"kind": kind, "scores": scores}
 
@@ -86,7 +86,7 @@ def _level(active: Collection[str], at_s: float) -> Level:
     return "critical" if load >= simulation.CRITICAL_AT else "high" if load >= simulation.HIGH_AT else "normal"
 
 
-def _refusal(rng: Random, active: Collection[str], fate: Fate, level: Level) -> Attempt | None:
+def _refusal(rng: Random, active: Collection[str], fate: RandomDraws, level: Level) -> Attempt | None:
     if fate.batch:
         # Questions are small enough to fit between the batch job's requests, which share what they leave.
         spare_per_s = (

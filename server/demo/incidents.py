@@ -10,38 +10,38 @@ RATE_LIMIT = "rate_limit"
 HIGH_LOAD = "high_load"
 
 
-class Story(NamedTuple):
+class IncidentScript(NamedTuple):
     title: str
     description: str
 
 
 STORIES = {
-    SLOW_RERANKER: Story(
+    SLOW_RERANKER: IncidentScript(
         "Slow reranker",
         "Four reranker calls in ten take about 920 ms and miss the 800 ms deadline. "
         "Raise the primary's deadline to 1,000 ms.",
     ),
-    PROVIDER_429: Story(
+    PROVIDER_429: IncidentScript(
         "Provider answers 429",
         "The llm stage's breaker opens, and both paths that need it are skipped. "
         "Force it open to stop the probes too, until the provider is back.",
     ),
-    BAD_FALLBACK: Story(
+    BAD_FALLBACK: IncidentScript(
         "Fallback gone bad",
         "fallback_hybrid still answers, but its faithfulness falls from 0.78 to 0.45. "
         "Force it open, so that fallback_naive answers in its place.",
     ),
-    EMPTY_CACHE: Story(
+    EMPTY_CACHE: IncidentScript(
         "Empty cache",
         "The last resort has nothing left, so the few requests that need it get no answer. "
         "Shadow calls show it before you force traffic there.",
     ),
-    RATE_LIMIT: Story(
+    RATE_LIMIT: IncidentScript(
         "Token limit reached",
         "A batch job sends long documents, and within 15 s the service's own limit refuses requests. "
         "Raise tokens per minute to 5,000,000.",
     ),
-    HIGH_LOAD: Story(
+    HIGH_LOAD: IncidentScript(
         "High load",
         "Traffic doubles. At level high the reranker is left out, and at critical most requests are queued. "
         "Pin the level at high, so that everyone gets an answer.",

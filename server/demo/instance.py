@@ -15,7 +15,7 @@ import breakerboard as bb
 from server.demo import app, simulation
 
 
-class Instance:
+class DemoInstance:
     def __init__(self) -> None:
         self._active = sys.stdin.readline().split()
 
@@ -32,7 +32,7 @@ class Instance:
             self._active = line.split()
 
     async def _make_traffic(self, service: bb.Service[app.Question, str]) -> None:
-        async def ask(fate: simulation.Fate) -> None:
+        async def ask(fate: simulation.RandomDraws) -> None:
             with suppress(bb.NoAnswer):
                 await app.ask(service, fate)
 
@@ -46,4 +46,4 @@ class Instance:
 if __name__ == "__main__":
     # Where Ctrl-C reaches every process of the console, the demo still stops its instances in order.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    asyncio.run(Instance().run(sys.argv[1]))
+    asyncio.run(DemoInstance().run(sys.argv[1]))

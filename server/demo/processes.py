@@ -14,7 +14,7 @@ from pathlib import Path
 
 import httpx
 
-from dashboard.context import Incident
+from dashboard.context import DemoIncident
 from server.demo import backfill, simulation
 from server.demo.incidents import STORIES
 from server.runtime import Runtime
@@ -25,7 +25,7 @@ log = logging.getLogger("breakerboard.demo")
 _STOP_S = 8
 
 
-class Director:
+class DemoProcesses:
     """The dashboard's `DemoControls`. `folder` is thrown away with the demo."""
 
     service = simulation.SERVICE
@@ -36,8 +36,8 @@ class Director:
         self._active = frozenset(opening)
         self._processes: list[subprocess.Popen[bytes]] = []
 
-    def incidents(self) -> Sequence[Incident]:
-        return [Incident(key, *story, active=key in self._active) for key, story in STORIES.items()]
+    def incidents(self) -> Sequence[DemoIncident]:
+        return [DemoIncident(key, *story, active=key in self._active) for key, story in STORIES.items()]
 
     def set_incident(self, key: str, active: bool) -> None:
         if key not in STORIES:

@@ -18,7 +18,7 @@ SCORE = "faithfulness"
 PRIMARY, HYBRID, NAIVE, CACHE = "primary", "fallback_hybrid", "fallback_naive", "cache"
 
 
-class Plan(NamedTuple):
+class PathSettings(NamedTuple):
     """What the code sets for one path."""
 
     deadline_ms: float
@@ -28,10 +28,10 @@ class Plan(NamedTuple):
 
 
 PATHS = {
-    PRIMARY: Plan(800, 0.91, 0.25, 0),
-    HYBRID: Plan(600, 0.78, 1, 0.08),
-    NAIVE: Plan(400, 0.68, 1, 0.03),
-    CACHE: Plan(100, 0.85, 1, 0.05),
+    PRIMARY: PathSettings(800, 0.91, 0.25, 0),
+    HYBRID: PathSettings(600, 0.78, 1, 0.08),
+    NAIVE: PathSettings(400, 0.68, 1, 0.03),
+    CACHE: PathSettings(100, 0.85, 1, 0.05),
 }
 BUDGET_MS = 2500
 FINISH_RATE = 0.25
@@ -50,7 +50,7 @@ _BATCH_PER_S = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Fate:
+class RandomDraws:
     """All that chance decides about one request, whichever paths it comes to take."""
 
     batch: bool
@@ -91,7 +91,7 @@ def load(active: Collection[str], at_s: float) -> float:
     return 0.97 if at_s % 60 < 6 else 0.74
 
 
-def draw(rng: Random, active: Collection[str]) -> Fate:
+def draw(rng: Random, active: Collection[str]) -> RandomDraws:
     def around(median: float, spread: float) -> float:
         return round(median * math.exp(rng.gauss(0, spread)), 1)
 
@@ -100,7 +100,7 @@ def draw(rng: Random, active: Collection[str]) -> Fate:
     means = {path: plan.faithfulness for path, plan in PATHS.items()}
     if incidents.BAD_FALLBACK in active:
         means[HYBRID] = 0.45
-    return Fate(
+    return RandomDraws(
         batch=batch,
         urgent=not batch and rng.random() < 0.2,
         tokens=round(around(BATCH_TOKENS if batch else QUESTION_TOKENS, 0.15)),

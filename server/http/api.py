@@ -13,8 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from collectors.push.bodies import TooLarge, Unreadable
 from collectors.push.parsing import explain
-from controlplane.errors import Refused
-from model.errors import LimitReached, StoreUnavailable, UnknownService
+from model.errors import LimitReached, Refused, StoreUnavailable, UnknownService
 from server.discovery import offered
 from server.http.dependencies import reply
 from server.runtime import Runtime

@@ -13,9 +13,9 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import TypeAdapter, ValidationError
 
 from collectors.push.bodies import Unreadable, check_nesting, too_many_bytes
-from controlplane.auth import Action, Identity
-from controlplane.errors import Refused
 from model import limits
+from model.access import Action, Identity
+from model.errors import Refused
 from model.records import UNPRINTABLE
 from model.times import Range, parse_duration
 from server.config_file import explain
@@ -36,7 +36,7 @@ async def _runtime(request: Request) -> Runtime:
     return runtime
 
 
-Running = Annotated[Runtime, Depends(_runtime)]
+CurrentRuntime = Annotated[Runtime, Depends(_runtime)]
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
@@ -57,13 +57,13 @@ def _allowed_to(action: Action) -> Callable[..., Awaitable[Identity]]:
 
 
 # Each also checks the route's `{service}`, if it has one.
-Sender = Annotated[Identity, Depends(_allowed_to("send"))]
-Reader = Annotated[Identity, Depends(_allowed_to("read"))]
-Operator = Annotated[Identity, Depends(_allowed_to("change"))]
+MaySend = Annotated[Identity, Depends(_allowed_to("send"))]
+MayRead = Annotated[Identity, Depends(_allowed_to("read"))]
+MayChange = Annotated[Identity, Depends(_allowed_to("change"))]
 
 
 async def _range(
-    runtime: Running,
+    runtime: CurrentRuntime,
     window: Annotated[str | None, Query(description="Up to now, such as 15m, 1h or 7d. 15m by default.")] = None,
     start: Annotated[str | None, Query(description="ISO 8601 with an offset.")] = None,
     end: Annotated[str | None, Query(description="ISO 8601 with an offset. Now by default.")] = None,
@@ -91,7 +91,7 @@ def _instant(name: str, text: str) -> datetime:
     return instant
 
 
-AskedRange = Annotated[Range, Depends(_range)]
+QueryRange = Annotated[Range, Depends(_range)]
 
 
 async def read_body(request: Request) -> bytes:

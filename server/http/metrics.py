@@ -8,9 +8,9 @@ from datetime import timedelta
 
 from prometheus_client import Metric, ProcessCollector
 
-from controlplane.auth import Identity
 from insights.fleet import health
 from insights.stats.percentiles import Percentiles
+from model.access import Identity
 from model.times import Range
 from queries.service import ServiceView
 from queries.sources import sources

@@ -4,7 +4,8 @@ import secrets as random
 from typing import Any
 
 from controlplane.auth import Grant
-from server.config_file import Environment, Settings, SettingsError
+from model.errors import SettingsError
+from server.config_file import Environment, Settings
 from server.runtime import Runtime
 
 

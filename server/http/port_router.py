@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from controlplane.auth import Gate
+from controlplane.auth import Authenticator
 from model.errors import StoreUnavailable
 from server.http.api import refusal
 
@@ -24,8 +24,8 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-class Front:
-    def __init__(self, gate: Gate, api: ASGIApp, pages: ASGIApp) -> None:
+class PortRouter:
+    def __init__(self, gate: Authenticator, api: ASGIApp, pages: ASGIApp) -> None:
         self._gate = gate
         self._api = api
         self._pages = pages

@@ -33,7 +33,7 @@ async def lead(runtime: Runtime) -> None:
 def _look(runtime: Runtime, service: str, retired: bool, quick: bool) -> float:
     started = time.thread_time()
     try:
-        for alert in evaluate.judge(runtime.plane, service, runtime.url, retired=retired, quick=quick):
+        for alert in evaluate.evaluate_service(runtime.plane, service, runtime.url, retired=retired, quick=quick):
             state = "ended" if alert.ended_at else "firing"
             fields = {"service": service, "rule": alert.rule, "path": alert.path, "state": state}
             log.info("%s: %s %s. %s", service, alert.rule, state, alert.message, extra={"fields": fields})

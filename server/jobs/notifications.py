@@ -4,9 +4,8 @@ import asyncio
 import logging
 
 from controlplane.alerting import dispatch
-from controlplane.alerting.receivers import Receiver
+from controlplane.alerting.receivers import Receiver, build
 from model.errors import StoreUnavailable
-from server import receivers
 from server.runtime import Runtime
 
 log = logging.getLogger("breakerboard.alerts")
@@ -15,7 +14,7 @@ INTERVAL_S = 1
 
 
 def install(runtime: Runtime) -> None:
-    runtime.plane.receivers += receivers.build(runtime.settings.notify)
+    runtime.plane.receivers += build(runtime.settings.notify)
 
 
 async def lead(runtime: Runtime) -> None:

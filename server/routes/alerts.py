@@ -9,11 +9,11 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import TypeAdapter
 
 from controlplane.alerting import dispatch, silencing
-from insights.quality.score_watch import Quality
+from insights.quality.by_path import Quality
 from insights.slo.objectives import ErrorBudgets
-from model.alerts import Rule, Silence
+from model.alerts import AlertRule, Silence
 from queries import alerts, objectives, quality
-from server.http.dependencies import API, SERVICE, AskedRange, Operator, Reader, Running, read_model, reply
+from server.http.dependencies import API, SERVICE, CurrentRuntime, MayChange, MayRead, QueryRange, read_model, reply
 from server.http.openapi import documented
 
 router = APIRouter(tags=["Alerts"])
@@ -21,58 +21,58 @@ router = APIRouter(tags=["Alerts"])
 
 @dataclass(frozen=True, slots=True)
 class FiringAlert:
-    rule: Rule
+    rule: AlertRule
     path: str | None
     since: datetime
     message: str
 
 
 @router.get(SERVICE + "/alerts", response_model=list[FiringAlert])
-def firing(service: str, runtime: Running, who: Reader) -> Response:
+def firing(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
     """Those firing, silenced or not, most pressing first."""
     with runtime.plane.view(who, service) as view:
         return reply([FiringAlert(each.rule, each.path, each.since, each.message) for each in alerts.firing(view)])
 
 
 @router.get(SERVICE + "/quality", response_model=Quality)
-def quality_by_path(service: str, runtime: Running, who: Reader, range_: AskedRange) -> Response:
+def quality_by_path(service: str, runtime: CurrentRuntime, who: MayRead, range_: QueryRange) -> Response:
     """Each score by path over the range, and each path's `watch` as of now."""
     with runtime.plane.view(who, service) as view:
         return reply(quality.quality(view, range_))
 
 
 @router.get(SERVICE + "/objectives", response_model=ErrorBudgets)
-def error_budgets(service: str, runtime: Running, who: Reader) -> Response:
+def error_budgets(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
     """The objectives that apply, each with its error budget over their period."""
     with runtime.plane.view(who, service) as view:
         return reply(objectives.error_budgets(view))
 
 
 @router.get(SERVICE + "/silences", openapi_extra=documented(gives=list[Silence]))
-def silences(service: str, runtime: Running, who: Reader) -> Response:
+def silences(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
     """Those in force, the first to expire first."""
     return reply(alerts.silences_in_force(runtime.plane, who, service))
 
 
-_ASKED = TypeAdapter(silencing.AskedSilence)
+_ASKED = TypeAdapter(silencing.SilenceRequest)
 
 
 @router.post(SERVICE + "/silences", status_code=201, openapi_extra=documented(takes=_ASKED, gives=Silence, status=201))
-async def start_silence(service: str, request: Request, runtime: Running, who: Operator) -> Response:
+async def start_silence(service: str, request: Request, runtime: CurrentRuntime, who: MayChange) -> Response:
     """The alerts that it covers still fire and show, but notify nobody until it expires."""
     ask = await read_model(request, _ASKED)
     return reply(await asyncio.to_thread(silencing.start, runtime.plane, who, service, ask), 201)
 
 
 @router.delete(SERVICE + "/silences/{id}", openapi_extra=documented(gives=Silence))
-def end_silence(service: str, id: str, runtime: Running, who: Operator) -> Response:
+def end_silence(service: str, id: str, runtime: CurrentRuntime, who: MayChange) -> Response:
     return reply(silencing.end(runtime.plane, who, service, id))
 
 
-@router.post(API + "/test-notification", response_model=list[dispatch.Trial])
+@router.post(API + "/test-notification", response_model=list[dispatch.TestDelivery])
 def send_test_notification(
-    runtime: Running,
-    who: Operator,
+    runtime: CurrentRuntime,
+    who: MayChange,
     receiver: Annotated[str | None, Query(description="Every receiver if left out.")] = None,
 ) -> Response:
     return reply(dispatch.send_test(runtime.plane, who, runtime.url, receiver))

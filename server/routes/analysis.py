@@ -6,16 +6,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from controlplane.errors import Refused
-from queries.changes.impact import Outcome, outcome
+from model.errors import Refused
+from queries.changes.impact import ChangeImpact, change_impact
 from queries.diagnosis.headline import Finding, diagnosis
 from queries.whatif.deadline import Recommendation, WhatIf, deadline_preview
 from queries.whatif.readiness import Readiness, readiness
-from server.http.dependencies import SERVICE, AskedRange, Reader, Running, reply
+from server.http.dependencies import SERVICE, CurrentRuntime, MayRead, QueryRange, reply
 
 router = APIRouter(prefix=SERVICE, tags=["Deciding"])
 
-_Path = Annotated[str | None, Query(description="The primary by default.")]
+_PathParameter = Annotated[str | None, Query(description="The primary by default.")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +42,11 @@ class Diagnosed:
 @router.get("/what-if", response_model=WhatIf)
 def what_if(
     service: str,
-    runtime: Running,
-    who: Reader,
-    range_: AskedRange,
+    runtime: CurrentRuntime,
+    who: MayRead,
+    range_: QueryRange,
     deadline_ms: Annotated[float, Query(allow_inf_nan=False)],
-    path: _Path = None,
+    path: _PathParameter = None,
 ) -> Response:
     """What the range's traffic would have come to at this deadline. `estimate` is null where there are only bounds."""
     with runtime.plane.view(who, service) as view:
@@ -54,7 +54,9 @@ def what_if(
 
 
 @router.get("/what-if/curve", response_model=Curve)
-def what_if_curve(service: str, runtime: Running, who: Reader, range_: AskedRange, path: _Path = None) -> Response:
+def what_if_curve(
+    service: str, runtime: CurrentRuntime, who: MayRead, range_: QueryRange, path: _PathParameter = None
+) -> Response:
     """The what-if over a spread of deadlines, and the one that suits the service's objectives."""
     with runtime.plane.view(who, service) as view:
         seen = deadline_preview(view, _named(path, view.chain.primary), range_)
@@ -65,7 +67,7 @@ def what_if_curve(service: str, runtime: Running, who: Reader, range_: AskedRang
 
 
 @router.get("/diagnosis", response_model=Diagnosed)
-def diagnose(service: str, runtime: Running, who: Reader, range_: AskedRange) -> Response:
+def diagnose(service: str, runtime: CurrentRuntime, who: MayRead, range_: QueryRange) -> Response:
     """For a range up to now, how things stand now. For one in the past, its worst trouble."""
     with runtime.plane.view(who, service) as view:
         found = diagnosis(view, range_)
@@ -73,17 +75,17 @@ def diagnose(service: str, runtime: Running, who: Reader, range_: AskedRange) ->
 
 
 @router.get("/readiness", response_model=Readiness)
-def ready(service: str, runtime: Running, who: Reader, breaker: _Path = None) -> Response:
+def ready(service: str, runtime: CurrentRuntime, who: MayRead, breaker: _PathParameter = None) -> Response:
     """Where the traffic would go if this breaker were forced open, and whether that path is ready for it."""
     with runtime.plane.view(who, service) as view:
         return reply(readiness(view, _named(breaker, view.chain.primary, "breaker")))
 
 
-@router.get("/changes/{version}/outcome", response_model=Outcome)
-def change_outcome(service: str, version: int, runtime: Running, who: Reader) -> Response:
+@router.get("/changes/{version}/outcome", response_model=ChangeImpact)
+def change_outcome(service: str, version: int, runtime: CurrentRuntime, who: MayRead) -> Response:
     """A change's figures before it, as predicted, and after it."""
     with runtime.plane.view(who, service) as view:
-        return reply(outcome(view, view.change(version)))
+        return reply(change_impact(view, view.change(version)))
 
 
 def _named(name: str | None, primary: str | None, parameter: str = "path") -> str:

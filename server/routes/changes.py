@@ -10,20 +10,20 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, TypeAdapter
 
-from controlplane.changes.requests import Ask
+from controlplane.changes.requests import ChangeRequest
 from controlplane.changes.submit import submit
-from model.changes.config_state import Standing
+from model.changes.change import Change, ChangeKind, GuardBounds
+from model.changes.config_state import ChangeStatus
 from model.changes.descriptions import describe
 from model.changes.forecasts import Forecast
 from queries.changes.rollout import Rollout, rollout
 from queries.service import ServiceView
-from server.http.dependencies import SERVICE, Operator, Reader, Running, read_model, reply
+from server.http.dependencies import SERVICE, CurrentRuntime, MayChange, MayRead, read_model, reply
 from server.http.openapi import documented
-from store.changes.changelog import Change, ChangeKind, GuardBounds
 
 router = APIRouter(prefix=SERVICE, tags=["Changing"])
 
-_ASK: TypeAdapter[Ask] = TypeAdapter(Annotated[Ask, Field(discriminator="kind")])
+_ASK: TypeAdapter[ChangeRequest] = TypeAdapter(Annotated[ChangeRequest, Field(discriminator="kind")])
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ class LoggedChange:
     reason: str
     time: datetime
     expires_at: datetime | None
-    standing: Standing
+    standing: ChangeStatus
     warnings: tuple[str, ...]
     guard: GuardBounds | None
     predicted: Forecast | None
@@ -71,14 +71,14 @@ class ConfigSetting:
 
 
 @dataclass(frozen=True, slots=True)
-class Config:
+class ServiceConfig:
     version: int
     paths: tuple[str, ...]
     settings: list[ConfigSetting]
 
 
 @router.post("/changes", status_code=201, response_model=Accepted, openapi_extra=documented(takes=_ASK))
-async def make_change(service: str, request: Request, runtime: Running, who: Operator) -> Response:
+async def make_change(service: str, request: Request, runtime: CurrentRuntime, who: MayChange) -> Response:
     ask = await read_model(request, _ASK)
     change = await asyncio.to_thread(submit, runtime.plane, who, service, ask)
     return reply(Accepted(change.version, change.expires_at, change.warnings), 201)
@@ -87,8 +87,8 @@ async def make_change(service: str, request: Request, runtime: Running, who: Ope
 @router.get("/changes", response_model=list[LoggedChange])
 def changes(
     service: str,
-    runtime: Running,
-    who: Reader,
+    runtime: CurrentRuntime,
+    who: MayRead,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
     before: Annotated[int | None, Query(description="Only versions lower than this.")] = None,
 ) -> Response:
@@ -99,14 +99,14 @@ def changes(
 
 
 @router.get("/changes/{version}/rollout", response_model=Rollout)
-def change_rollout(service: str, version: int, runtime: Running, who: Reader) -> Response:
+def change_rollout(service: str, version: int, runtime: CurrentRuntime, who: MayRead) -> Response:
     """Which instances have applied a change."""
     with runtime.plane.view(who, service) as view:
         return reply(rollout(view, view.change(version)))
 
 
-@router.get("/config", response_model=Config)
-def config(service: str, runtime: Running, who: Reader) -> Response:
+@router.get("/config", response_model=ServiceConfig)
+def config(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
     """Each setting's value in the code and its live value, with the change behind it."""
     with runtime.plane.view(who, service) as view:
         settings = [
@@ -115,4 +115,4 @@ def config(service: str, runtime: Running, who: Reader) -> Response:
             )
             for s in view.config.values()
         ]
-        return reply(Config(view.state.version, view.chain.paths, settings))
+        return reply(ServiceConfig(view.state.version, view.chain.paths, settings))

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from fastapi import APIRouter, Query, Response
 
-from controlplane.errors import Refused
 from dashboard.export import Format, export
-from server.http.dependencies import SERVICE, AskedRange, Reader, Running
+from model.errors import Refused
+from server.http.dependencies import SERVICE, CurrentRuntime, MayRead, QueryRange
 
 router = APIRouter(prefix=SERVICE, tags=["Deciding"])
 
@@ -15,9 +15,9 @@ router = APIRouter(prefix=SERVICE, tags=["Deciding"])
 @router.get("/export", response_class=Response, responses={200: {"content": {"text/html": {}, "text/csv": {}}}})
 def export_incident(
     service: str,
-    runtime: Running,
-    who: Reader,
-    range_: AskedRange,
+    runtime: CurrentRuntime,
+    who: MayRead,
+    range_: QueryRange,
     format: Format = "html",
     zone: Annotated[str, Query(description="The time zone to write times in, such as Europe/Paris.")] = "UTC",
 ) -> Response:

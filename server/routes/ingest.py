@@ -4,10 +4,10 @@ import asyncio
 
 from fastapi import APIRouter, Request, Response
 
-from collectors.push.parsing import Item, read_batch
-from controlplane.auth import Identity
+from collectors.push.parsing import R, read_batch
+from model.access import Identity
 from model.records import Receipt, Record, Score
-from server.http.dependencies import API, Running, Sender, read_body, reply
+from server.http.dependencies import API, CurrentRuntime, MaySend, read_body, reply
 from server.http.openapi import documented
 from store.requests.receipts import receipt
 
@@ -18,19 +18,19 @@ _READ_IN_PLACE_BYTES = 32_768
 
 
 @router.post("/requests", openapi_extra=documented(takes=list[Record], gives=Receipt))
-async def add_requests(request: Request, runtime: Running, who: Sender) -> Response:
+async def add_requests(request: Request, runtime: CurrentRuntime, who: MaySend) -> Response:
     """A JSON array or JSON Lines, gzipped or not. The reply comes once the batch is durable."""
     runtime.intake.check_room()
     return reply(receipt(await runtime.intake.add_records(await sent_items(request, Record, who))))
 
 
 @router.post("/scores", openapi_extra=documented(takes=list[Score], gives=Receipt))
-async def add_scores(request: Request, runtime: Running, who: Sender) -> Response:
+async def add_scores(request: Request, runtime: CurrentRuntime, who: MaySend) -> Response:
     """Scores for requests, before or after the requests themselves. Sending one again replaces it."""
     return reply(receipt(await runtime.intake.add_scores(await sent_items(request, Score, who))))
 
 
-async def sent_items(request: Request, kind: type[Item], who: Identity) -> list[Item | str]:
+async def sent_items(request: Request, kind: type[R], who: Identity) -> list[R | str]:
     body = await read_body(request)
     small = len(body) <= _READ_IN_PLACE_BYTES and body.startswith(b"[")
     items = read_batch(body, kind) if small else await asyncio.to_thread(read_batch, body, kind)

@@ -10,8 +10,8 @@ from fastapi import APIRouter, Query, Request, Response
 from collectors.push.parsing import read_one
 from controlplane.changes.long_poll import LiveConfig
 from controlplane.hourly_token_limit import hourly_tokens_left
-from model.reports import Report, Reporter
-from server.http.dependencies import SERVICE, Running, Sender, read_body, reply
+from model.reports import ReceivedReport, Report
+from server.http.dependencies import SERVICE, CurrentRuntime, MaySend, read_body, reply
 from server.http.openapi import documented
 
 router = APIRouter(prefix=SERVICE, tags=["Instances"])
@@ -25,10 +25,10 @@ class ReportReply:
 
 
 @router.put("/instances/{instance}", response_model=ReportReply, openapi_extra=documented(takes=Report))
-async def report(service: str, instance: str, request: Request, runtime: Running, _: Sender) -> Response:
+async def report(service: str, instance: str, request: Request, runtime: CurrentRuntime, _: MaySend) -> Response:
     """Registers an instance, says what state it is in, and acknowledges its config."""
     body = read_one(await read_body(request), Report)
-    live = await runtime.intake.add_report(Reporter(service, "instance", instance, body, runtime.plane.clock()))
+    live = await runtime.intake.add_report(ReceivedReport(service, "instance", instance, body, runtime.plane.clock()))
     plane = runtime.plane
     left = await asyncio.to_thread(hourly_tokens_left, plane.store, service, plane.clock()) if body.joining else None
     return reply(ReportReply(live, plane.clock(), left))
@@ -37,8 +37,8 @@ async def report(service: str, instance: str, request: Request, runtime: Running
 @router.get("/live-config", response_model=LiveConfig, responses={204: {"description": "Nothing has changed"}})
 async def live_config(
     service: str,
-    runtime: Running,
-    _: Sender,
+    runtime: CurrentRuntime,
+    _: MaySend,
     fingerprint: str | None = None,
     wait_s: Annotated[float, Query(ge=0, le=60)] = 0,
 ) -> Response:

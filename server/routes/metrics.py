@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
-from controlplane.errors import Refused
+from model.errors import Refused
 from model.times import parse_duration
-from server.http.dependencies import Reader, Running
+from server.http.dependencies import CurrentRuntime, MayRead
 from server.http.metrics import Exposition
 
 router = APIRouter(tags=["Reading"])
@@ -17,7 +17,9 @@ router = APIRouter(tags=["Reading"])
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(
-    runtime: Running, who: Reader, window: Annotated[str, Query(description="What the traffic figures cover.")] = "5m"
+    runtime: CurrentRuntime,
+    who: MayRead,
+    window: Annotated[str, Query(description="What the traffic figures cover.")] = "5m",
 ) -> Response:
     """Shares, latency, scores, breaker states, overrides, and the server's own health, in Prometheus's text format."""
     try:

@@ -17,11 +17,10 @@ from collectors.otlp.logs import read_logs
 from collectors.otlp.spans import read_spans
 from collectors.otlp.storing import explanation, receive
 from collectors.push.bodies import TooLarge, Unreadable
-from controlplane.auth import Identity
-from controlplane.errors import Refused
-from model.errors import StoreUnavailable
+from model.access import Identity
+from model.errors import Refused, StoreUnavailable
 from model.records import Origin
-from server.http.dependencies import Running, Sender, read_body
+from server.http.dependencies import CurrentRuntime, MaySend, read_body
 from server.runtime import Runtime
 
 # Exporters try again after 429, 502, 503 and 504 only. After any other status they drop the batch.
@@ -61,7 +60,7 @@ router = APIRouter(prefix="/v1", route_class=_OtlpRoute, include_in_schema=False
 
 
 @router.post("/traces")
-async def export_traces(request: Request, runtime: Running, who: Sender) -> Response:
+async def export_traces(request: Request, runtime: CurrentRuntime, who: MaySend) -> Response:
     export, found = await _decoded(request, runtime, trace.ExportTraceServiceRequest), _harvest(runtime, who)
     await asyncio.to_thread(read_spans, export, runtime.settings.otlp, found)
     await receive(found, runtime.intake, runtime.store)
@@ -70,7 +69,7 @@ async def export_traces(request: Request, runtime: Running, who: Sender) -> Resp
 
 
 @router.post("/logs")
-async def export_logs(request: Request, runtime: Running, who: Sender) -> Response:
+async def export_logs(request: Request, runtime: CurrentRuntime, who: MaySend) -> Response:
     export, found = await _decoded(request, runtime, logs.ExportLogsServiceRequest), _harvest(runtime, who)
     await asyncio.to_thread(read_logs, export, found)
     await receive(found, runtime.intake, runtime.store)
@@ -90,8 +89,10 @@ async def _decoded(request: Request, runtime: Runtime, kind: type[encoding.Expor
     return await asyncio.to_thread(encoding.decode, await read_body(request), _media_type(request), compression, kind)
 
 
-def _harvest(runtime: Runtime, who: Identity) -> export_contents.Harvest:
-    return export_contents.Harvest(export_contents.Sender(who.covers, who.services is not None), runtime.plane.clock())
+def _harvest(runtime: Runtime, who: Identity) -> export_contents.ExportContents:
+    return export_contents.ExportContents(
+        export_contents.Exporter(who.covers, who.services is not None), runtime.plane.clock()
+    )
 
 
 def _media_type(request: Request) -> str:

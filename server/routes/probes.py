@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from server.http.dependencies import Running, reply
+from server.http.dependencies import CurrentRuntime, reply
 from store.engine import key_values
 
 router = APIRouter(tags=["Probes"])
@@ -15,7 +15,7 @@ async def live() -> Response:
 
 
 @router.get("/readyz")
-def ready(runtime: Running) -> Response:
+def ready(runtime: CurrentRuntime) -> Response:
     """200 when records can be stored, which only a real write shows; otherwise 503."""
     with runtime.store.write() as session:
         key_values.put(session, "ready", runtime.plane.clock())

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from controlplane.errors import Refused
-from insights.fleet.health import Breaker, Health
+from insights.fleet.health import InstanceBreaker, ServiceHealth
 from insights.traffic.summary import Summary
-from model.records import Kind
-from server.http.dependencies import API, SERVICE, AskedRange, Reader, Running, reply
+from model.errors import Refused
+from model.records import RecordKind, RecordPage, RequestFilter
+from server.http.dependencies import API, SERVICE, CurrentRuntime, MayRead, QueryRange, reply
 from server.http.openapi import documented
 from store.requests import scores, search
 
@@ -18,12 +18,12 @@ router = APIRouter(tags=["Reading"])
 
 
 @dataclass(frozen=True, slots=True)
-class Service:
+class ListedService:
     name: str
 
 
 @dataclass(frozen=True, slots=True)
-class Instance:
+class ListedInstance:
     instance: str
     host: str | None
     release: str | None
@@ -40,24 +40,24 @@ class WaitingScores:
     count: int
 
 
-@router.get(API + "/services", response_model=list[Service])
-def services(runtime: Running, who: Reader) -> Response:
-    return reply([Service(name) for name in runtime.plane.service_names(who)])
+@router.get(API + "/services", response_model=list[ListedService])
+def services(runtime: CurrentRuntime, who: MayRead) -> Response:
+    return reply([ListedService(name) for name in runtime.plane.service_names(who)])
 
 
 @router.get(SERVICE + "/summary", response_model=Summary)
-def summary(service: str, runtime: Running, who: Reader, range_: AskedRange) -> Response:
+def summary(service: str, runtime: CurrentRuntime, who: MayRead, range_: QueryRange) -> Response:
     with runtime.plane.view(who, service) as view:
         return reply(view.summary(range_))
 
 
-@router.get(SERVICE + "/instances", response_model=list[Instance])
-def instances(service: str, runtime: Running, who: Reader) -> Response:
+@router.get(SERVICE + "/instances", response_model=list[ListedInstance])
+def instances(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
     """Those that are live, and those that went silent in the last ten minutes without signing off."""
     with runtime.plane.view(who, service) as view:
         return reply(
             [
-                Instance(
+                ListedInstance(
                     instance=each.name,
                     host=each.report.host,
                     release=each.report.release,
@@ -73,20 +73,20 @@ def instances(service: str, runtime: Running, who: Reader) -> Response:
         )
 
 
-@router.get(SERVICE + "/breakers", response_model=list[Breaker])
-def breakers(service: str, runtime: Running, who: Reader) -> Response:
+@router.get(SERVICE + "/breakers", response_model=list[InstanceBreaker])
+def breakers(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
     with runtime.plane.view(who, service) as view:
         return reply(view.breakers)
 
 
-@router.get(SERVICE + "/health", response_model=Health)
-def health(service: str, runtime: Running, who: Reader) -> Response:
+@router.get(SERVICE + "/health", response_model=ServiceHealth)
+def health(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
     with runtime.plane.view(who, service) as view:
         return reply(view.health)
 
 
 @router.get(SERVICE + "/waiting-scores", response_model=WaitingScores)
-def waiting_scores(service: str, runtime: Running, who: Reader) -> Response:
+def waiting_scores(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
     """How many scores name a request that has not arrived."""
     with runtime.plane.view(who, service) as view:
         return reply(WaitingScores(scores.count_waiting(view.session, service)))
@@ -95,12 +95,12 @@ def waiting_scores(service: str, runtime: Running, who: Reader) -> Response:
 _Bound = Annotated[float | None, Query(allow_inf_nan=False)]
 
 
-@router.get(SERVICE + "/requests", openapi_extra=documented(gives=search.Page))
+@router.get(SERVICE + "/requests", openapi_extra=documented(gives=RecordPage))
 def requests(
     service: str,
-    runtime: Running,
-    who: Reader,
-    range_: AskedRange,
+    runtime: CurrentRuntime,
+    who: MayRead,
+    range_: QueryRange,
     path: Annotated[str | None, Query(description="The last attempt's path.")] = None,
     cause: Annotated[str | None, Query(description="The cause of any attempt.")] = None,
     answered: bool | None = None,
@@ -112,7 +112,7 @@ def requests(
     score: Annotated[str | None, Query(description="The score that `unscored` and the bounds are about.")] = None,
     score_min: _Bound = None,
     score_max: _Bound = None,
-    kind: Kind = "request",
+    kind: RecordKind = "request",
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     after: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
 ) -> Response:
@@ -121,7 +121,7 @@ def requests(
         raise Refused("invalid", "score_min and score_max need score, the name of the score")
     narrowed: dict[str, Any] = {"path": path or None, "cause": cause or None, "instance": instance or None}
     with runtime.plane.view(who, service) as view:
-        only = search.Filter(
+        only = RequestFilter(
             kind=kind,
             origin=view.raw_origin(range_),
             request_id=id,

@@ -5,9 +5,9 @@ from urllib.parse import parse_qs, parse_qsl, urlencode, urlsplit
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from controlplane.errors import Refused
 from dashboard.signin import REFUSED_FLAG, TOKEN_COOKIE
-from server.http.dependencies import Running, read_body
+from model.errors import Refused
+from server.http.dependencies import CurrentRuntime, read_body
 
 router = APIRouter(prefix="/api", include_in_schema=False)
 
@@ -15,7 +15,7 @@ _KEPT_S = 30 * 86_400
 
 
 @router.post("/sign-in")
-async def sign_in(request: Request, runtime: Running) -> Response:
+async def sign_in(request: Request, runtime: CurrentRuntime) -> Response:
     form = parse_qs((await read_body(request))[:2000].decode(errors="replace"))
     token = form.get("token", [""])[0].strip()
     gate = await runtime.gate.freshened()

@@ -3,38 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from sqlmodel import Session, col, select
 
-from model.alerts import Severity
+from model.alerts import Notification
 from model.times import to_ms
 from store import catalog
 from store.engine import dialect
 from store.tables.alerts import NotificationRow
-
-NotificationKind = Literal["firing", "resolved"]
-
-
-class Notification(msgspec.Struct, frozen=True, kw_only=True):
-    service: str
-    incident: int
-    receiver: str
-    kind: NotificationKind
-    severity: Severity
-    title: str
-    body: str
-    link: str
-    time: datetime
-    # When to try next. None once it has been sent or given up.
-    due_at: datetime | None
-    tries: int = 0
-    sent_at: datetime | None = None
-    # Why the last try failed.
-    error: str | None = None
-
 
 _decode = msgspec.json.Decoder(Notification).decode
 

@@ -2,62 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from sqlmodel import Session, col, func, select
 
-from model.changes.forecasts import Forecast
+from model.changes.change import Change
 from model.times import to_ms
 from store import catalog
 from store.engine import dialect
 from store.tables.catalog import ServiceRow
 from store.tables.control import ChangeRow
-
-ChangeKind = Literal["deadline", "breaker", "setting", "undo"]
-
-
-@dataclass(frozen=True, slots=True)
-class GuardBounds:
-    """How much worse a change may make things before it undoes itself. A bound of None is not watched."""
-
-    watch_s: float
-    # Added to the share of requests with no answer.
-    failed_rise: float | None
-    # As parts of the p95 wait, and of each blended score, before the change.
-    wait_rise: float | None
-    score_drop: float | None
-
-
-class Change(msgspec.Struct, frozen=True, kw_only=True):
-    """One operator action on the setting `name` of `target`. A `value` of None returns it to the app's code."""
-
-    service: str
-    version: int
-    # Random, so that it differs from the change of the same version in a store that was restored or replaced.
-    fingerprint: str
-    kind: ChangeKind
-    name: str
-    target: str
-    value: float | str | None = None
-    # For an undo, the version that it takes back.
-    undoes: int | None = None
-    actor: str
-    reason: str
-    time: datetime
-    expires_at: datetime | None = None
-    warnings: tuple[str, ...] = ()
-    idempotency_key: str | None = None
-    # From when traffic had gone as it did just before the change, and what the change was expected to do to it.
-    baseline_from: datetime | None = None
-    predicted: Forecast | None = None
-    guard: GuardBounds | None = None
-
-    def has_expired(self, now: datetime) -> bool:
-        return self.expires_at is not None and self.expires_at <= now
-
 
 _decode = msgspec.json.Decoder(Change).decode
 

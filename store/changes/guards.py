@@ -2,29 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Literal, cast
+from typing import cast
 
 from sqlmodel import Session, select
 
+from model.changes.change import GuardState, GuardStatus
 from model.times import from_ms, to_ms
 from store import catalog
 from store.engine import dialect
 from store.tables.catalog import ServiceRow
 from store.tables.guards import GuardRow
-
-# passed: the watch ended with no harm. unproven: it ended with too few requests to tell. undid: it took the change
-# back. blocked: it found harm, but undoing would have left no path. ended: the change was replaced, undone or expired.
-GuardState = Literal["watching", "passed", "unproven", "undid", "blocked", "ended"]
-
-
-@dataclass(frozen=True, slots=True)
-class GuardStatus:
-    state: GuardState
-    # A whole sentence, in plain text.
-    why: str
-    since: datetime
 
 
 def put(session: Session, service: str, version: int, status: GuardStatus) -> None:

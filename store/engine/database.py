@@ -15,7 +15,7 @@ from sqlmodel import Session
 from model.errors import StoreError, StoreUnavailable
 from model.rollups.tiers import Retention
 from store.engine.migrate import format_of, migrate
-from store.engine.write_priority import Precedence
+from store.engine.write_priority import WritePriority
 
 BUSY_TIMEOUT_S = 5
 
@@ -32,10 +32,10 @@ class Store:
         self.url = _url(location)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
-        self.precedence = Precedence()
+        self.precedence = WritePriority()
         event.listen(self.engine, "before_cursor_execute", self._give_way_if_reading)
         self._writer = self.engine.execution_options(writes=True)
-        self._turns = _Turns()
+        self._turns = _WriterQueue()
         try:
             if as_is:
                 with self.read() as session:
@@ -91,7 +91,7 @@ class Store:
             raise StoreUnavailable(_first_line(error)) from error
 
 
-class _Turns:
+class _WriterQueue:
     """Lets SQLite's writers take turns. Its own wait polls, so steady ingest would starve an operator's change."""
 
     def __init__(self) -> None:

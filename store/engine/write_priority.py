@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Precedence:
+class WritePriority:
     def __init__(self, longest_s: float = 0.25) -> None:
         """Urgent work that takes more than `longest_s` is stuck on something else, and holds nobody up any more."""
         self._longest_s = longest_s

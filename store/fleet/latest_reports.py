@@ -21,8 +21,8 @@ from model.reports import (
     UNREACHABLE_FOR,
     DeclaredSetting,
     PolledReport,
+    ReceivedReport,
     Report,
-    Reporter,
     ReporterKind,
 )
 from model.rollups.tally import Cell, Metric
@@ -39,10 +39,10 @@ _parts_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_polled = msgspec.json.Decoder(PolledReport).decode
 
 
-def save(session: Session, reporters: Sequence[Reporter], now: datetime) -> list[int | LimitReached]:
+def save(session: Session, reporters: Sequence[ReceivedReport], now: datetime) -> list[int | LimitReached]:
     """Stores reports. For each, gives the number of live instances of its service, or why it was refused."""
     results: dict[int, int | LimitReached] = {}
-    by_service: dict[str, dict[int, Reporter]] = defaultdict(dict)
+    by_service: dict[str, dict[int, ReceivedReport]] = defaultdict(dict)
     for index, reporter in enumerate(reporters):
         by_service[reporter.service][index] = reporter
     catalog.lock_services(session, by_service)
@@ -54,7 +54,7 @@ def save(session: Session, reporters: Sequence[Reporter], now: datetime) -> list
     return [results[index] for index in range(len(reporters))]
 
 
-def reporters(session: Session, service: str, now: datetime) -> list[Reporter]:
+def reporters(session: Session, service: str, now: datetime) -> list[ReceivedReport]:
     """Sources, and the instances and targets seen in the last ten minutes, newest arrival first.
 
     With no instance among them, the last one seen is added, so that the chain is still known.
@@ -67,17 +67,17 @@ def reporters(session: Session, service: str, now: datetime) -> list[Reporter]:
     return [_reporter(service, row) for row in sorted(rows, key=lambda row: (-row.first_seen_ms, row.name))]
 
 
-def recent_reporters(session: Session, now: datetime) -> dict[str, list[Reporter]]:
+def recent_reporters(session: Session, now: datetime) -> dict[str, list[ReceivedReport]]:
     """As `reporters`, in one query, for each service that has had an instance in the last ten minutes."""
     is_recent = (col(ReportRow.kind) != "instance") | (ReportRow.seen_ms >= to_ms(now - UNREACHABLE_FOR))
     found = session.exec(select(ServiceRow.name, ReportRow).where(ReportRow.service_id == ServiceRow.id, is_recent))
-    by_service: dict[str, list[Reporter]] = defaultdict(list)
+    by_service: dict[str, list[ReceivedReport]] = defaultdict(list)
     for service, row in sorted(found, key=lambda each: (-each[1].first_seen_ms, each[1].name)):
         by_service[service].append(_reporter(service, row))
     return {service: all_ for service, all_ in by_service.items() if any(each.kind == "instance" for each in all_)}
 
 
-def polled(session: Session) -> list[Reporter]:
+def polled(session: Session) -> list[ReceivedReport]:
     """The sources and targets of every service."""
     query = select(ServiceRow.name, ReportRow).where(
         ReportRow.service_id == ServiceRow.id, ReportRow.kind != "instance"
@@ -85,7 +85,7 @@ def polled(session: Session) -> list[Reporter]:
     return sorted((_reporter(*found) for found in session.exec(query)), key=lambda each: (each.service, each.name))
 
 
-def forget(session: Session, gone: Sequence[Reporter]) -> None:
+def forget(session: Session, gone: Sequence[ReceivedReport]) -> None:
     """Removes sources and targets that are polled no more, so that they do not stay stale for ever."""
     catalog.lock_services(session, {each.service for each in gone})
     for each in gone:
@@ -107,14 +107,16 @@ def _settings(json: bytes) -> tuple[DeclaredSetting, ...]:
     return msgspec.json.decode(json, type=tuple[DeclaredSetting, ...])
 
 
-def _reporter(service: str, row: ReportRow) -> Reporter:
+def _reporter(service: str, row: ReportRow) -> ReceivedReport:
     kind = cast(ReporterKind, row.kind)
     report = _decode(row.body) if kind == "instance" else _decode_polled(row.body)
-    return Reporter(service, kind, row.name, report, from_ms(row.seen_ms), row.interval_s, from_ms(row.first_seen_ms))
+    return ReceivedReport(
+        service, kind, row.name, report, from_ms(row.seen_ms), row.interval_s, from_ms(row.first_seen_ms)
+    )
 
 
 def _save_service(
-    session: Session, service: str, batch: dict[int, Reporter], now: datetime
+    session: Session, service: str, batch: dict[int, ReceivedReport], now: datetime
 ) -> dict[int, int | LimitReached]:
     service_id = catalog.admit_service(session, service, now)
     mentions = {index: _mentions(reporter) for index, reporter in batch.items()}
@@ -126,7 +128,7 @@ def _save_service(
     }
     live = _count_live(session, service_id, now)
     refusals: dict[int, LimitReached] = {}
-    taken: list[tuple[Reporter | None, Reporter]] = []
+    taken: list[tuple[ReceivedReport | None, ReceivedReport]] = []
     for index, new in batch.items():
         previous = newest.get((new.kind, new.name))
         joins = (new.is_live(now) - bool(previous and previous.is_live(now))) if new.kind == "instance" else 0
@@ -145,7 +147,7 @@ def _save_service(
     return {index: refusals.get(index, live) for index in batch}
 
 
-def _row(service_id: int, reporter: Reporter) -> dict[str, Any]:
+def _row(service_id: int, reporter: ReceivedReport) -> dict[str, Any]:
     return {
         "service_id": service_id,
         "kind": reporter.kind,
@@ -169,7 +171,7 @@ def _count_live(session: Session, service_id: int, now: datetime) -> int:
     ).one()
 
 
-def _mentions(reporter: Reporter) -> list[Mention]:
+def _mentions(reporter: ReceivedReport) -> list[Mention]:
     report = reporter.report
     mentions: list[Mention] = [("release", report.release)] if report.release else []
     mentions += [("path", path.name) for path in report.paths]
@@ -178,7 +180,9 @@ def _mentions(reporter: Reporter) -> list[Mention]:
     return mentions
 
 
-def _roll_up_checks(session: Session, service_id: int, reports: Sequence[tuple[Reporter | None, Reporter]]) -> None:
+def _roll_up_checks(
+    session: Session, service_id: int, reports: Sequence[tuple[ReceivedReport | None, ReceivedReport]]
+) -> None:
     if not any(new.report.checks for _, new in reports):
         return
     delta = RollupDelta(service_id, Origin.CHECKS)

@@ -10,14 +10,14 @@ from typing import Literal
 
 from sqlmodel import Session, col, select
 
-from model.reports import Reporter
+from model.reports import ReceivedReport
 from model.times import Range, from_ms, to_ms
 from store import catalog
 from store.engine import dialect
 from store.tables.fleet import PeriodRow
 
-Subject = Literal["breaker", "check"]
-_Key = tuple[str, str, str]  # instance, subject, name
+PeriodKind = Literal["breaker", "check"]
+_PeriodKey = tuple[str, str, str]  # instance, subject, name
 
 _NO_PERIOD = ("closed", "healthy", "unknown")
 _MOST_READ = 20_000
@@ -34,7 +34,7 @@ class Period:
     ongoing: bool
 
 
-def find(session: Session, service: str, subject: Subject, range_: Range) -> list[Period]:
+def find(session: Session, service: str, subject: PeriodKind, range_: Range) -> list[Period]:
     """The periods that touch a range, by their start. Of very many, the newest."""
     rows = session.exec(
         select(PeriodRow)
@@ -51,10 +51,10 @@ def find(session: Session, service: str, subject: Subject, range_: Range) -> lis
     return sorted(found, key=lambda period: period.start)
 
 
-def follow(session: Session, service_id: int, reports: Sequence[tuple[Reporter | None, Reporter]]) -> None:
+def follow(session: Session, service_id: int, reports: Sequence[tuple[ReceivedReport | None, ReceivedReport]]) -> None:
     """Starts, lengthens and ends periods. Each report comes with the one before it from the same reporter."""
     named = dialect.one_of(session, col(PeriodRow.reporter), [_reporter_key(new) for _, new in reports])
-    ongoing: dict[str, dict[_Key, PeriodRow]] = defaultdict(dict)
+    ongoing: dict[str, dict[_PeriodKey, PeriodRow]] = defaultdict(dict)
     for row in session.exec(select(PeriodRow).where(PeriodRow.service_id == service_id, col(PeriodRow.ongoing), named)):
         ongoing[row.reporter][row.instance, row.subject, row.name] = row
     for previous, new in reports:
@@ -86,16 +86,16 @@ def follow(session: Session, service_id: int, reports: Sequence[tuple[Reporter |
     session.flush()
 
 
-def _reporter_key(reporter: Reporter) -> str:
+def _reporter_key(reporter: ReceivedReport) -> str:
     return f"{reporter.kind}:{reporter.name}"
 
 
-def _end(rows: dict[_Key, PeriodRow], keys: set[_Key]) -> None:
+def _end(rows: dict[_PeriodKey, PeriodRow], keys: set[_PeriodKey]) -> None:
     for key in keys:
         rows.pop(key).ongoing = False
 
 
-def _transitions(previous: Reporter | None, new: Reporter) -> Iterator[tuple[_Key, str, int]]:
+def _transitions(previous: ReceivedReport | None, new: ReceivedReport) -> Iterator[tuple[_PeriodKey, str, int]]:
     # A transition is sent again only when the reply was lost, so only the report before can hold its twin.
     had = {transition.sequence for transition in previous.report.transitions} if previous else set()
     for transition in new.report.transitions:
@@ -104,7 +104,7 @@ def _transitions(previous: Reporter | None, new: Reporter) -> Iterator[tuple[_Ke
             yield (new.name, "breaker", transition.breaker), transition.state, at_ms
 
 
-def _states(new: Reporter) -> Iterator[tuple[_Key, str, int]]:
+def _states(new: ReceivedReport) -> Iterator[tuple[_PeriodKey, str, int]]:
     seen_ms = to_ms(new.seen_at)
     for breaker in new.report.breakers:
         yield (breaker.instance or new.name, "breaker", breaker.name), breaker.state, seen_ms

@@ -9,16 +9,16 @@ from datetime import datetime
 import msgspec
 from sqlmodel import Session, col, select
 
-from model import limits
+from model import formats, limits
 from model.errors import LimitReached
 from model.records import Attempt, Origin, Record
 from model.rollups.tiers import TIERS, Horizons, Retention
-from model.times import from_ms, spell_duration, to_ms
+from model.times import from_ms, to_ms
 from store import catalog
 from store.catalog import Mention
 from store.engine import dialect, key_values
 from store.requests import scores
-from store.requests.receipts import Outcome, Stored
+from store.requests.receipts import ItemResult, Stored
 from store.rollups.delta import RollupDelta
 from store.tables.traffic import RequestRow
 
@@ -39,23 +39,23 @@ def add_records(
     origin: Origin = Origin.RECORDS,
     *,
     imported: bool = False,
-) -> list[Outcome]:
+) -> list[ItemResult]:
     """Says what became of each record. It fills in the records' defaults, in place."""
     horizons = key_values.horizons(session)
     kept = retention.one_hour if imported else retention.raw
     oldest_ms = max(to_ms(now - kept), horizons[TIERS[-1] if imported else key_values.RAW])
     newest_ms = to_ms(now + limits.CLOCK_AHEAD)
-    outcomes: list[Outcome] = [Stored.ACCEPTED] * len(records)
+    outcomes: list[ItemResult] = [Stored.ACCEPTED] * len(records)
     by_service: dict[str, dict[int, tuple[int, Record]]] = defaultdict(dict)
     for index, record in enumerate(records):
         time_ms = _complete(record, now)
         if time_ms < oldest_ms:
             outcomes[index] = (
                 f"time is before {from_ms(oldest_ms):%Y-%m-%d %H:%M} UTC, "
-                f"past the retention limit of {spell_duration(kept)}"
+                f"past the retention limit of {formats.duration(kept)}"
             )
         elif time_ms > newest_ms:
-            outcomes[index] = f"time is more than {spell_duration(limits.CLOCK_AHEAD)} in the future"
+            outcomes[index] = f"time is more than {formats.duration(limits.CLOCK_AHEAD)} in the future"
         else:
             by_service[record.service][index] = time_ms, record
 
@@ -96,7 +96,7 @@ def _complete(record: Record, now: datetime) -> int:
 
 def _duplicates(
     session: Session, service_id: int, origin: Origin, batch: dict[int, tuple[int, Record]]
-) -> Iterator[tuple[int, Outcome]]:
+) -> Iterator[tuple[int, ItemResult]]:
     ids = [record.id for _, record in batch.values() if record.id is not None]
     if not ids:
         return
@@ -118,7 +118,7 @@ def _duplicates(
 
 def _over_limits(
     session: Session, service_id: int, batch: dict[int, tuple[int, Record]], now: datetime
-) -> Iterator[tuple[int, Outcome]]:
+) -> Iterator[tuple[int, ItemResult]]:
     mentions: dict[Mention, int] = {}
     for time_ms, record in sorted(batch.values(), key=lambda entry: entry[0], reverse=True):
         _note_mentions(record, time_ms, mentions)

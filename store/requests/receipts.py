@@ -12,10 +12,10 @@ class Stored(Enum):
 
 
 # Text is why the item was rejected.
-Outcome = Stored | str
+ItemResult = Stored | str
 
 
-def receipt(outcomes: Sequence[Outcome]) -> Receipt:
+def receipt(outcomes: Sequence[ItemResult]) -> Receipt:
     rejected = [Rejection(index, why) for index, why in enumerate(outcomes) if isinstance(why, str)]
     duplicates = outcomes.count(Stored.DUPLICATE)
     return Receipt(len(outcomes) - duplicates - len(rejected), duplicates, rejected)

@@ -13,15 +13,15 @@ from model.records import Origin, Score
 from model.times import to_ms
 from store import catalog
 from store.engine import dialect, key_values
-from store.requests.receipts import Outcome, Stored
+from store.requests.receipts import ItemResult, Stored
 from store.rollups.delta import RollupDelta
 from store.tables.traces import EvaluationRow
 from store.tables.traffic import RequestRow, WaitingScoreRow
 
 
-def add_scores(session: Session, scores: Sequence[Score], now: datetime, *, replace: bool = True) -> list[Outcome]:
+def add_scores(session: Session, scores: Sequence[Score], now: datetime, *, replace: bool = True) -> list[ItemResult]:
     """A score replaces any of its name on its request, if `replace`. One that changes nothing is a duplicate."""
-    outcomes: dict[int, Outcome] = {}
+    outcomes: dict[int, ItemResult] = {}
     by_service: dict[str, dict[int, Score]] = defaultdict(dict)
     for index, score in enumerate(scores):
         by_service[score.service][index] = score
@@ -42,7 +42,7 @@ def add_scores(session: Session, scores: Sequence[Score], now: datetime, *, repl
 
 def _join(
     session: Session, service_id: int, batch: dict[int, Score], now: datetime, replace: bool
-) -> dict[int, Outcome]:
+) -> dict[int, ItemResult]:
     ids = [score.request_id for score in batch.values()]
     requests: dict[str | None, list[RequestRow]] = defaultdict(list)
     named = dialect.one_of(session, col(RequestRow.request_id), ids)
@@ -50,7 +50,7 @@ def _join(
         requests[row.request_id].append(row)
     waiting = take_waiting(session, service_id, ids)
     deltas = {origin: RollupDelta(service_id, origin) for origin in Origin}
-    outcomes: dict[int, Outcome] = dict.fromkeys(batch, Stored.DUPLICATE)
+    outcomes: dict[int, ItemResult] = dict.fromkeys(batch, Stored.DUPLICATE)
     for index, score in batch.items():
         if score.request_id not in requests and waiting.setdefault(score.request_id, {}).get(score.name) != score.value:
             waiting[score.request_id][score.name] = score.value

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import msgspec
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
 
-from model.records import Kind, Origin, Record
+from model.records import Record, RecordPage, RequestFilter
 from model.times import Range, to_ms
 from store import catalog
 from store.engine import dialect
@@ -17,52 +15,22 @@ from store.tables.traffic import RequestRow
 _decode = msgspec.json.Decoder(Record).decode
 
 
-@dataclass(frozen=True, slots=True)
-class Filter:
-    """Each part that is given narrows the choice."""
-
-    kind: Kind = "request"
-    origin: Origin | None = None
-    request_id: str | None = None
-    # The last attempt's path.
-    path: str | None = None
-    # The cause of any attempt.
-    cause: str | None = None
-    answered: bool | None = None
-    instance: str | None = None
-    config_version: int | None = None
-    total_ms_min: float | None = None
-    # With `score`, whether that score is missing; otherwise whether all are.
-    unscored: bool | None = None
-    score: str | None = None
-    score_min: float | None = None
-    score_max: float | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Page:
-    """Records, newest first. `next` continues after them, and is None on the last page."""
-
-    records: list[Record]
-    next: str | None
-
-
 def find(
     session: Session,
     service: str,
     range_: Range,
-    only: Filter | None = None,
+    only: RequestFilter | None = None,
     *,
     limit: int = 100,
     after: str | None = None,
-) -> Page:
+) -> RecordPage:
     """Raises `ValueError` if `after` is not the `next` of a page."""
     time_ms, seq = col(RequestRow.time_ms), col(RequestRow.seq)
     query = select(RequestRow.time_ms, RequestRow.seq, RequestRow.scores, RequestRow.body).where(
         RequestRow.service_id == catalog.service_id(session, service),
         time_ms >= to_ms(range_.start),
         time_ms < to_ms(range_.end),
-        *_conditions(session, only or Filter()),
+        *_conditions(session, only or RequestFilter()),
     )
     if after is not None:
         last_ms, last_seq = _position(after)
@@ -73,7 +41,7 @@ def find(
         record = _decode(body)
         record.scores = dict(scores or {})
         records.append(record)
-    return Page(records, "{}-{}".format(*rows[limit - 1][:2]) if len(rows) > limit else None)
+    return RecordPage(records, "{}-{}".format(*rows[limit - 1][:2]) if len(rows) > limit else None)
 
 
 def _position(after: str) -> tuple[int, int]:
@@ -83,7 +51,7 @@ def _position(after: str) -> tuple[int, int]:
     return int(parts[0]), int(parts[1])
 
 
-def _conditions(session: Session, only: Filter) -> list[ColumnElement[bool]]:
+def _conditions(session: Session, only: RequestFilter) -> list[ColumnElement[bool]]:
     equal = (
         (RequestRow.kind, only.kind),
         (RequestRow.origin, None if only.origin is None else only.origin.value),

@@ -16,7 +16,7 @@ from store.engine import dialect
 from store.tables.traces import EvaluationRow, SpanRow
 
 
-class Span(Struct, frozen=True, gc=False):
+class TraceSpan(Struct, frozen=True, gc=False):
     trace_id: str
     span_id: str
     parent_id: str | None
@@ -49,7 +49,7 @@ def lock(session: Session) -> None:
     dialect.lock(session, "traces")
 
 
-def add_spans(session: Session, spans: Sequence[Span], now: datetime) -> None:
+def add_spans(session: Session, spans: Sequence[TraceSpan], now: datetime) -> None:
     """A span that is already there is left as it is."""
     if not spans:
         return
@@ -59,14 +59,14 @@ def add_spans(session: Session, spans: Sequence[Span], now: datetime) -> None:
     for known in session.connection().execute(table.select().with_only_columns(*table.primary_key).where(in_traces)):
         new.pop((known.trace_id, known.span_id), None)
     rows = [(*astuple(span), to_ms(now)) for span in new.values()]
-    dialect.bulk_insert(session, SpanRow, (*Span.__struct_fields__, "arrived_ms"), rows)
+    dialect.bulk_insert(session, SpanRow, (*TraceSpan.__struct_fields__, "arrived_ms"), rows)
 
 
-def spans(session: Session, trace_ids: Collection[str] = (), response_ids: Collection[str] = ()) -> list[Span]:
+def spans(session: Session, trace_ids: Collection[str] = (), response_ids: Collection[str] = ()) -> list[TraceSpan]:
     table = dialect.table_of(SpanRow)
-    query = table.select().with_only_columns(*table.c[Span.__struct_fields__])
+    query = table.select().with_only_columns(*table.c[TraceSpan.__struct_fields__])
     return [
-        Span(*row)
+        TraceSpan(*row)
         for named in _named(session, SpanRow, trace_ids, response_ids)
         for row in session.connection().execute(query.where(named))
     ]

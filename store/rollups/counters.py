@@ -20,7 +20,7 @@ from store.rollups.delta import RollupDelta
 OTHER = "other"
 
 
-class Reading(Struct, array_like=True, gc=False):
+class CounterSample(Struct, array_like=True, gc=False):
     """The newest sample of one series. A histogram has a value for each bucket."""
 
     first_ms: int
@@ -36,7 +36,7 @@ class Cursor(Struct):
     since_ms: int
     until_ms: int
     # By scrape target, then by a digest of the series.
-    readings: dict[str, dict[str, Reading]] = {}
+    readings: dict[str, dict[str, CounterSample]] = {}
     # Rises with each commit.
     serial: int = 0
 

@@ -16,7 +16,7 @@ from model.rollups.tiers import TIERS, Horizons, floor_to
 from store.engine import dialect
 from store.tables.traffic import RollupRow
 
-Series = tuple[int, str, str, str]  # metric, path, label, detail
+SeriesKey = tuple[int, str, str, str]  # metric, path, label, detail
 _Place = tuple[int, int, bool]  # tier, bucket_ms, is_detail
 
 decode_cells = msgspec.msgpack.Decoder(list[Cell]).decode
@@ -50,10 +50,10 @@ class RollupDelta:
     def __init__(self, service_id: int, origin: Origin) -> None:
         self._service_id = service_id
         self._origin = origin
-        self._values: dict[int, dict[Series, list[float]]] = defaultdict(lambda: defaultdict(list))
+        self._values: dict[int, dict[SeriesKey, list[float]]] = defaultdict(lambda: defaultdict(list))
         self._cells: list[tuple[int, Cell]] = []
 
-    def add_value(self, time_ms: int, series: Series, value: float) -> None:
+    def add_value(self, time_ms: int, series: SeriesKey, value: float) -> None:
         self._values[time_ms // _FINEST_MS][series].append(value)
 
     def add_cell(self, time_ms: int, cell: Cell) -> None:
@@ -127,7 +127,7 @@ class RollupDelta:
         return {(tier, bucket_ms, is_detail): decode_cells(cells) for tier, bucket_ms, is_detail, cells in rows}
 
 
-def _add_attempt(values: dict[Series, list[float]], attempt: Attempt) -> None:
+def _add_attempt(values: dict[SeriesKey, list[float]], attempt: Attempt) -> None:
     path = attempt.path
     if attempt.cause is not None:
         values[_MISS, path, attempt.cause, attempt.error or ""].append(attempt.latency_ms)
@@ -144,7 +144,7 @@ def _add_attempt(values: dict[Series, list[float]], attempt: Attempt) -> None:
         values[Metric.FIRST_CHUNK, path, "", ""].append(attempt.first_chunk_ms)
 
 
-def _summed(series: Series, values: list[float]) -> Cell:
+def _summed(series: SeriesKey, values: list[float]) -> Cell:
     metric, path, label, detail = series
     cell = Cell(int(metric), path, label, detail, len(values), sum(values))
     if metric in _SCORES:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sqlmodel import Session, col, or_, select
@@ -12,6 +11,7 @@ from sqlmodel import Session, col, or_, select
 from model.records import Origin
 from model.rollups import tiers
 from model.rollups.tally import Cell, Metric, Tally
+from model.rollups.timeline import Timeline, Totals
 from model.times import Range, from_ms, to_ms
 from store import catalog
 from store.engine import key_values
@@ -20,26 +20,6 @@ from store.tables.catalog import ServiceRow
 from store.tables.traffic import RollupRow
 
 _Buckets = list[tuple[int, list[Cell]]]
-
-
-@dataclass(frozen=True, slots=True)
-class Totals:
-    """A whole range, widened to rollup edges. `origin` is where its traffic comes from, or None if it has none."""
-
-    range: Range
-    origin: Origin | None
-    tally: Tally
-
-
-@dataclass(frozen=True, slots=True)
-class Timeline:
-    """A range in equal steps, each under the time that it starts. A step with no data has an empty tally."""
-
-    range: Range
-    origin: Origin | None
-    step: timedelta
-    times: list[datetime]
-    tallies: list[Tally]
 
 
 def totals(session: Session, service: str, range_: Range, *, prefer: str | None = None, detail: bool = False) -> Totals:
@@ -100,7 +80,7 @@ def last_traffic(session: Session, service: str) -> datetime | None:
 
 
 def read_spans(
-    session: Session, service: str, spans: Sequence[tiers.Span], prefer: str | None, detail: bool = False
+    session: Session, service: str, spans: Sequence[tiers.BucketRange], prefer: str | None, detail: bool = False
 ) -> tuple[Origin | None, _Buckets]:
     """The buckets by their start, in no order. A start repeats where several origins have something to add."""
     service_id = catalog.service_id(session, service)

@@ -1,5 +1,6 @@
 import pytest
 
+from model.errors import SettingsError
 from server import config_file
 
 HEALTH = '[[health]]\nservice = "app"\nurl = "http://127.0.0.1:1/health"\n'
@@ -42,7 +43,7 @@ def load(tmp_path):
     ],
 )
 def test_a_mistake_gets_one_line_that_says_the_fix_and_repeats_no_secret(load, text, message):
-    with pytest.raises(config_file.SettingsError, match=message) as refusal:
+    with pytest.raises(SettingsError, match=message) as refusal:
         load(text)
     assert "hunter2" not in str(refusal.value)
 

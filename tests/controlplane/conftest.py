@@ -1,8 +1,8 @@
 import pytest
 
-from tests.support.on_call import Console
+from tests.support.on_call import OnCall
 
 
 @pytest.fixture
 def console(store):
-    return Console(store)
+    return OnCall(store)

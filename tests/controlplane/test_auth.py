@@ -1,7 +1,8 @@
 import pytest
 
-from controlplane.auth import LOCAL, Gate, Grant, identity_from_claims
-from controlplane.errors import Refused
+from controlplane.auth import Authenticator, Grant, identity_from_claims
+from model.access import LOCAL
+from model.errors import Refused
 from store import tokens
 from tests.support.stored import NOW
 
@@ -9,7 +10,7 @@ GRANTS = [Grant("email", "Lead@example.com", "operator"), Grant("groups", "suppo
 
 
 def test_the_first_token_switches_sign_in_on_and_revoking_it_does_not_switch_it_off(store):
-    gate = Gate(store)
+    gate = Authenticator(store)
     gate.refresh()
     assert gate.identify(None) == LOCAL
 

@@ -9,13 +9,13 @@ from playwright.sync_api import expect
 from tests.dashboard.operating import button, deadline_card
 from tests.support import fake_instances
 from tests.support.browser import choose, wait_for_refreshes, wait_until_drawn
-from tests.support.slow_network import SlowLine
+from tests.support.slow_network import SlowNetwork
 
 
 def test_a_refresh_on_its_way_does_not_undo_a_move_of_the_deadline(server, service, page):
     server.send(list(fake_instances.records(service)))
     fake_instances.report(server, service)
-    line = SlowLine(page)
+    line = SlowNetwork(page)
     page.goto(f"{server.url}/controls?service={service}")
     wait_until_drawn(page)
     card = deadline_card(page, "primary")
@@ -46,7 +46,7 @@ def test_a_refresh_on_its_way_does_not_undo_a_move_of_the_deadline(server, servi
 def test_a_refresh_on_its_way_does_not_undo_a_new_service_or_range(server, service, page):
     other = f"other-{service}"
     server.send([*fake_instances.records(service), *fake_instances.records(other)])
-    line = SlowLine(page)
+    line = SlowNetwork(page)
     page.goto(f"{server.url}/requests?service={service}&path=fallback&total_ms_min=1")
     wait_until_drawn(page)
     with line.crossed_by_a_refresh():
@@ -64,7 +64,7 @@ def test_a_refresh_on_its_way_does_not_undo_a_new_service_or_range(server, servi
 
 def test_a_typed_range_counts_when_a_refresh_brings_it_first_and_its_picker_stays_in_place(server, service, page):
     server.send(list(fake_instances.records(service)))
-    line = SlowLine(page)
+    line = SlowNetwork(page)
     page.goto(f"{server.url}/requests?service={service}")
     wait_until_drawn(page)
     picker = page.get_by_role("combobox", name="Range")
@@ -88,7 +88,7 @@ def test_a_typed_range_counts_when_a_refresh_brings_it_first_and_its_picker_stay
 def test_a_dialog_opened_straight_after_another_shows_nothing_of_it(server, service, page, path, opener, typed):
     server.send(list(fake_instances.records(service)))
     fake_instances.report(server, service)
-    line = SlowLine(page)
+    line = SlowNetwork(page)
     page.goto(f"{server.url}/{path}?service={service}")
     wait_until_drawn(page)
     dialog = page.get_by_role("dialog")

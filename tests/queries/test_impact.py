@@ -1,6 +1,6 @@
 import pytest
 
-from queries.changes.impact import outcome
+from queries.changes.impact import change_impact
 from store import retention
 from tests.support.stored import add
 from tests.support.traffic import served, sqlite_only  # noqa: F401
@@ -18,7 +18,7 @@ def run(console, seconds, *traffic):
 
 def looked_at(console, change):
     with console.view() as view:
-        found = outcome(view, view.state.change(change.version))
+        found = change_impact(view, view.state.change(change.version))
     return found, {measure.name: measure for measure in found.measures}
 
 

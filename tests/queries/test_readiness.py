@@ -1,7 +1,7 @@
 import pytest
 
 from controlplane.changes import prediction
-from controlplane.errors import Refused
+from model.errors import Refused
 from queries.whatif.readiness import readiness
 from tests.support.stored import add, ago, report
 from tests.support.traffic import fallen, missed, sqlite_only, steady  # noqa: F401

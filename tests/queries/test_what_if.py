@@ -1,7 +1,7 @@
 import pytest
 
-from controlplane.errors import Refused
 from model.config.services import ServiceSettings
+from model.errors import Refused
 from model.records import Origin
 from model.rollups.tally import Cell, Metric
 from model.times import Range, to_ms

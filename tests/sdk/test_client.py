@@ -10,7 +10,7 @@ import pytest
 
 import breakerboard as bb
 from breakerboard._client import buffer, connection, sender
-from breakerboard._client.http import Server, Unavailable
+from breakerboard._client.http import HttpClient, Unavailable
 from breakerboard._log import Warnings
 from breakerboard.testing import FakeClock
 from tests.sdk.harness import wait_for
@@ -319,6 +319,6 @@ def test_a_server_that_cannot_be_reached_logs_one_warning_and_no_request_is_logg
 
 
 def test_a_server_that_asks_for_a_long_wait_is_still_tried_every_ten_seconds(mock):
-    connection = Server(mock.url, None, "rag", Warnings("rag"))
+    connection = HttpClient(mock.url, None, "rag", Warnings("rag"))
     assert max(connection.pause_s(Unavailable("busy", wait_s)) for wait_s in [None] * 20 + [3600]) < 10
     connection.close()

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import breakerboard as bb
-from breakerboard._runtime.path import _Options
+from breakerboard._runtime.path import _PathOptions
 
 APP = """
 from collections.abc import AsyncIterator, Iterator
@@ -57,4 +57,4 @@ def test_an_answers_value_has_the_type_that_the_paths_return(tmp_path):
 
 
 def test_a_type_checker_knows_every_option_of_a_path():
-    assert ["name", "function", *_Options.__annotations__] == [field.name for field in dataclasses.fields(bb.Path)]
+    assert ["name", "function", *_PathOptions.__annotations__] == [field.name for field in dataclasses.fields(bb.Path)]

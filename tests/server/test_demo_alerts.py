@@ -6,18 +6,14 @@ from datetime import timedelta
 
 import pytest
 
-from model.config.services import NotifySettings
-from model.reports import BreakerReport, DeclaredPath, DeclaredSetting, Report, Reporter
-from server import receivers
+from controlplane.alerting.receivers import build
+from model.config.notify import NotifySettings
+from model.reports import BreakerReport, DeclaredPath, DeclaredSetting, ReceivedReport, Report
 from server.demo import history, incidents, simulation
 from store.engine.database import Store
 from store.fleet import latest_reports
 from store.requests import ingest
-from tests.support.alerting import (
-    URL,
-    Watchman,
-    webhook,  # noqa: F401
-)
+from tests.support.alerting import URL, AlertLoop
 from tests.support.stored import NOW
 
 STEP = timedelta(seconds=20)
@@ -32,7 +28,7 @@ SETTINGS = (
 
 def arrive(store, start, end, active):
     llm = BreakerReport("llm", "open" if incidents.PROVIDER_429 in active else "closed")
-    instance = Reporter(
+    instance = ReceivedReport(
         simulation.SERVICE, "instance", "demo", Report(paths=PATHS, settings=SETTINGS, breakers=(llm,)), end
     )
     with store.write() as session:
@@ -69,15 +65,15 @@ def calm_past(tmp_path_factory):
 def test_an_incident_notifies_once_within_two_minutes_and_once_when_it_ends(
     calm_past,
     tmp_path,
-    webhook,  # noqa: F811
+    webhook,
     incident,
     title,
     says,
     also,
 ):
     with closing(Store(str(shutil.copy(calm_past, tmp_path)))) as store:
-        watchman = Watchman(store, service=simulation.SERVICE)
-        watchman.plane.receivers[:] = receivers.build([NotifySettings(url=webhook.url)])
+        watchman = AlertLoop(store, service=simulation.SERVICE)
+        watchman.plane.receivers[:] = build([NotifySettings(url=webhook.url)])
         watchman.look()
         assert not watchman.firing
 

@@ -4,9 +4,10 @@ import logging
 import pytest
 from msgspec.structs import replace
 
-from controlplane.alerting.receivers import NotSent
-from server import config_file, receivers
-from store.alerts.outbox import Notification
+from controlplane.alerting.receivers import NotSent, build
+from model.alerts import Notification
+from model.errors import SettingsError
+from server import config_file
 from tests.support.alerting import (
     SECRET,
     webhook,  # noqa: F401
@@ -39,12 +40,12 @@ def load(tmp_path):
 
 @pytest.fixture
 def receiver(load):
-    return lambda url: receivers.build(load(f'[[notify]]\nurl = "{url}"').notify)[0]
+    return lambda url: build(load(f'[[notify]]\nurl = "{url}"').notify)[0]
 
 
 def test_a_url_from_the_environment_gets_the_text_as_it_is(load, webhook, monkeypatch):  # noqa: F811
     monkeypatch.setenv("HOOK_URL", f"{webhook.url}\n")
-    [hook] = receivers.build(load('[[notify]]\nurl_env = "HOOK_URL"').notify)
+    [hook] = build(load('[[notify]]\nurl_env = "HOOK_URL"').notify)
     hook.send(FIRING)
     hook.send(replace(FIRING, kind="resolved"))
     assert hook.name == "json"
@@ -92,8 +93,8 @@ def test_pagerduty_has_its_incident_resolved_and_is_not_paged_again(receiver, we
     ],
 )
 def test_a_bad_setting_is_named_without_its_secret(load, toml, says):
-    with pytest.raises(config_file.SettingsError) as error:
-        receivers.build(load(toml).notify)
+    with pytest.raises(SettingsError) as error:
+        build(load(toml).notify)
     assert says in str(error.value)
     assert SECRET not in str(error.value)
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
+from model.errors import SettingsError
 from server import config_file
 from tests.support.servers import cli
 
@@ -36,7 +37,7 @@ def test_each_fault_in_a_config_file_is_named(tmp_path, text, named):
     if text:
         (tmp_path / "c.toml").write_text(text)
 
-    with pytest.raises(config_file.SettingsError, match=named):
+    with pytest.raises(SettingsError, match=named):
         config_file.load(tmp_path / "c.toml")
 
 

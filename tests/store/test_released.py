@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from controlplane.auth import Gate
+from controlplane.auth import Authenticator
 from controlplane.changes.auto_rollback import watched
 from store.engine import copying
 from store.engine.database import Store
-from tests.support.alerting import Watchman, traffic
+from tests.support.alerting import AlertLoop, traffic
 from tests.support.stored import SERVICE, add, later, raw_page, record, summary
 
 RELEASED = sorted(Path(__file__).with_name("released").glob("*.sql"))
@@ -25,7 +25,7 @@ def test_it_opens_with_its_records_changes_alerts_and_tokens(dump, db, tmp_path)
         copying.copy(old, new)
 
     with closing(Store(db)) as store:
-        watchman = Watchman(store, now=later(minutes=2))
+        watchman = AlertLoop(store, now=later(minutes=2))
         found = summary(store, end=watchman.now)
         assert (found.requests, found.paths["primary"].causes) == (62, {"deadline": 45})
         assert found.paths["fallback"].total_ms.p95 == pytest.approx(1100, rel=0.01)
@@ -37,7 +37,7 @@ def test_it_opens_with_its_records_changes_alerts_and_tokens(dump, db, tmp_path)
             assert [(change.target, change.value) for change in view.state.overrides(view.now)] == [("primary", "open")]
             assert [(breaker.instance, breaker.state) for breaker in view.breakers] == [("pod", "open")]
         assert watched(watchman.plane) == [(SERVICE, 1)]
-        gate = Gate(store)
+        gate = Authenticator(store)
         gate.refresh()
         assert gate.identify(TOKEN).services == {SERVICE}
 

@@ -3,10 +3,10 @@ from datetime import timedelta
 
 from sqlalchemy import func, select
 
-from controlplane.auth import LOCAL
 from controlplane.changes.requests import SetDeadline
 from controlplane.changes.submit import submit
 from controlplane.plane import ControlPlane
+from model.access import LOCAL
 from model.rollups.tiers import Retention
 from store import retention
 from store.engine.database import Store

@@ -9,9 +9,9 @@ import pytest
 
 from controlplane.alerting import dispatch, evaluate, silencing
 from controlplane.alerting.receivers import Receiver
-from controlplane.auth import LOCAL
 from controlplane.plane import ControlPlane
 from insights.alerts.notifications import Audience
+from model.access import LOCAL
 from model.config.services import ServiceSettings
 from model.times import utc_now
 from queries import alerts
@@ -63,7 +63,7 @@ def webhook():
         yield listening
 
 
-class Watchman:
+class AlertLoop:
     """Does what the leader does, when told to. `settings` are the service's, as in the config file."""
 
     def __init__(self, store, now=NOW, service=SERVICE, **settings):
@@ -73,7 +73,7 @@ class Watchman:
 
     def look(self, after_s=0):
         self.now += timedelta(seconds=after_s)
-        evaluate.judge(self.plane, self.service, URL)
+        evaluate.evaluate_service(self.plane, self.service, URL)
         for receiver in self.plane.receivers:
             while dispatch.send_next(self.plane, receiver):
                 pass
@@ -97,7 +97,7 @@ class Watchman:
         return self.plane.view(LOCAL, self.service)
 
     def silence(self, **ask):
-        return silencing.start(self.plane, LOCAL, self.service, silencing.AskedSilence(reason="test", **ask))
+        return silencing.start(self.plane, LOCAL, self.service, silencing.SilenceRequest(reason="test", **ask))
 
     @property
     def firing(self):

@@ -2,10 +2,10 @@
 
 from datetime import timedelta
 
-from controlplane.auth import LOCAL
 from controlplane.changes.requests import SetBreaker, SetDeadline, SetSetting, Undo
 from controlplane.changes.submit import submit
 from controlplane.plane import ControlPlane
+from model.access import LOCAL
 from tests.support.stored import NOW, SERVICE, report
 
 DECLARED = {
@@ -19,7 +19,7 @@ DECLARED = {
 }
 
 
-class Console:
+class OnCall:
     def __init__(self, store):
         self.now = NOW
         self.plane = ControlPlane(store, clock=lambda: self.now)

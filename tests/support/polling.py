@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import msgspec
 
-from controlplane.auth import LOCAL
 from controlplane.changes.requests import SetBreaker
 from controlplane.changes.submit import submit
 from controlplane.plane import ControlPlane
 from controlplane.targets import change_checks
+from model.access import LOCAL
 from model.reports import PolledReport
 from model.times import Range, utc_now
 from queries.changes.rollout import rollout
@@ -25,7 +25,7 @@ class Polling:
         settings = Settings.model_validate(tomllib.loads(config))
         self.service = service
         self.ahead = timedelta()
-        self.plane = ControlPlane(store, settings.services, lambda: utc_now() + self.ahead, [change_checks.vet])
+        self.plane = ControlPlane(store, settings.services, lambda: utc_now() + self.ahead, [change_checks.check])
         self.pollers = pollers.build(settings, self.plane)
 
     def poll(self):

@@ -10,7 +10,7 @@ from tests.support.browser import PATIENCE_MS
 from tests.support.waiting import eventually
 
 
-class SlowLine:
+class SlowNetwork:
     """Make it before the page is loaded."""
 
     def __init__(self, page):

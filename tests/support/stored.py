@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from controlplane.auth import LOCAL
 from controlplane.plane import ControlPlane
-from model.records import Origin, Record, Score
-from model.reports import Report, Reporter
+from model.access import LOCAL
+from model.records import Origin, Record, RequestFilter, Score
+from model.reports import ReceivedReport, Report
 from model.times import Range
 from store.fleet import latest_reports
 from store.requests import ingest, scores, search
@@ -47,7 +47,7 @@ def score(store, request_id, value, name="faithfulness", now=NOW):
 
 def report(store, instance, now=NOW, kind="instance", **fields):
     with store.write() as session:
-        reporter = Reporter(SERVICE, kind, instance, msgspec.convert(fields, Report), now)
+        reporter = ReceivedReport(SERVICE, kind, instance, msgspec.convert(fields, Report), now)
         return latest_reports.save(session, [reporter], now)[0]
 
 
@@ -63,4 +63,4 @@ def summary(store, start=None, end=NOW):
 def raw_page(store, limit=1000, after=None, start=None, **only):
     with store.read() as session:
         range_ = Range(start or ago(days=500), later(days=500))
-        return search.find(session, SERVICE, range_, search.Filter(**only), limit=limit, after=after)
+        return search.find(session, SERVICE, range_, RequestFilter(**only), limit=limit, after=after)

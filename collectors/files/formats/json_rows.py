@@ -21,7 +21,7 @@ _NO_ROW = re.compile(rf"\s*(?:{_REMARK}\s*)?")
 _decode_at = json.JSONDecoder().raw_decode
 _NOT_JSON = object()
 
-_Values = Iterator[tuple[int, Any]]
+_NumberedValues = Iterator[tuple[int, Any]]
 
 
 def is_json(head: str) -> bool:
@@ -46,7 +46,7 @@ def json_rows(text: TextIO) -> Iterator[Row]:
             yield line, "it is not JSON" if value is _NOT_JSON else "it is not a JSON object"
 
 
-def _by_line(text: TextIO) -> _Values:
+def _by_line(text: TextIO) -> _NumberedValues:
     for number, line in enumerate(lines(text), start=1):
         try:
             yield number, json.loads(line.rstrip(", \t\r\n").lstrip("\ufeff"))
@@ -55,7 +55,7 @@ def _by_line(text: TextIO) -> _Values:
                 yield number, _NOT_JSON
 
 
-def _streamed(text: TextIO) -> _Values:
+def _streamed(text: TextIO) -> _NumberedValues:
     """The items of arrays, and objects that follow each other, however they are spread over lines."""
     buffer, at, counted, line = "", 0, 0, 1
     in_array = at_end = False
@@ -94,7 +94,7 @@ def _broken(error: Exception, line: int, at: int, buffered: int, at_end: bool) -
     return BadFile(f"line {line:,}: the JSON is broken or cut short ({error.msg.removesuffix(' at')})")
 
 
-def _unwrapped(values: _Values) -> _Values:
+def _unwrapped(values: _NumberedValues) -> _NumberedValues:
     """A file that is one object may hold its rows under one key, or be a table by columns, as pandas writes it."""
     first = list(islice(values, 2))
     if len(first) != 1 or not isinstance(whole := first[0][1], dict):

@@ -15,7 +15,7 @@ from collectors.files.column_guessing import knows
 from collectors.files.errors import BadFile
 from collectors.files.formats.csv_rows import CsvRows
 from collectors.files.formats.json_rows import is_json, json_rows
-from collectors.files.options import Options
+from collectors.files.options import ImportOptions
 
 _ROWS_FOR_COLUMNS = 1000
 _MOST_COLUMNS = 2000
@@ -24,7 +24,7 @@ _MOST_COLUMNS = 2000
 class Table:
     """Each iteration starts at the top."""
 
-    def __init__(self, file: IO[bytes], text: io.TextIOWrapper, options: Options) -> None:
+    def __init__(self, file: IO[bytes], text: io.TextIOWrapper, options: ImportOptions) -> None:
         self._file = file
         self._text = text
         self._size = file.seek(0, io.SEEK_END)
@@ -63,7 +63,7 @@ class Table:
 
 
 @contextmanager
-def opened(file: IO[bytes], name: str, options: Options) -> Iterator[Table]:
+def opened(file: IO[bytes], name: str, options: ImportOptions) -> Iterator[Table]:
     """`file` must be seekable, and stays open. Whatever goes wrong in reading it becomes `BadFile`."""
     file.seek(0)
     unpacked = gzip.GzipFile(fileobj=file, mode="rb") if name.lower().endswith(".gz") else file

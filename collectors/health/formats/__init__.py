@@ -15,9 +15,9 @@ from collectors.health.formats import (
     terminus,
     words,
 )
-from collectors.health.result import Reading
+from collectors.health.result import HealthResult
 
-JSON_FORMATS: tuple[Callable[[dict[str, Any]], Reading | None], ...] = (
+JSON_FORMATS: tuple[Callable[[dict[str, Any]], HealthResult | None], ...] = (
     elasticsearch.read,
     litellm.read,
     litellm.read_readiness,
@@ -28,4 +28,4 @@ JSON_FORMATS: tuple[Callable[[dict[str, Any]], Reading | None], ...] = (
     spring.read,
     checks.read,
 )
-TEXT_FORMATS: tuple[Callable[[str], Reading | None], ...] = (kubernetes.read, words.read)
+TEXT_FORMATS: tuple[Callable[[str], HealthResult | None], ...] = (kubernetes.read, words.read)

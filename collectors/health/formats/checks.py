@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from collectors.health.result import Reading, component, meaning, table
+from collectors.health.result import HealthResult, component, meaning, table
 from model.reports import CheckStatus
 
 _VERDICTS = ("healthy", "status", "ok")
 
 
-def read(body: dict[str, Any]) -> Reading | None:
+def read(body: dict[str, Any]) -> HealthResult | None:
     components = []
     for name, entry in table(body.get("checks")).items():
         if isinstance(entry, dict):
@@ -20,7 +20,7 @@ def read(body: dict[str, Any]) -> Reading | None:
         status = "down"
     if status is None and not components:
         return None
-    return Reading("JSON", status, components, why=component("", status, error=body.get("error")).error)
+    return HealthResult("JSON", status, components, why=component("", status, error=body.get("error")).error)
 
 
 def _verdict(entry: dict[str, Any]) -> CheckStatus | None:

@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from collectors.health.result import Reading, component, meaning, number, rows, table
+from collectors.health.result import HealthResult, component, meaning, number, rows, table
 from model.reports import CheckReport, CheckStatus
 
 _MS_IN = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1000}
 _WORST_FIRST: tuple[CheckStatus, ...] = ("down", "degraded", "healthy", "unknown")
 
 
-def read(body: dict[str, Any]) -> Reading | None:
+def read(body: dict[str, Any]) -> HealthResult | None:
     checks = {name: rows(nodes) for name, nodes in table(body.get("checks")).items() if isinstance(nodes, list)}
     if "status" not in body or not (checks or str(body["status"]).lower() in ("pass", "warn", "fail")):
         return None
     own = component("", body["status"], error=body.get("output"))
     components = [_of_nodes(name, nodes) for name, nodes in checks.items() if nodes]
-    return Reading("health+json", meaning(body["status"]), components, why=own.error)
+    return HealthResult("health+json", meaning(body["status"]), components, why=own.error)
 
 
 def _of_nodes(name: str, nodes: list[dict[str, Any]]) -> CheckReport:

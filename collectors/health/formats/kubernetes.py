@@ -2,15 +2,17 @@
 
 import re
 
-from collectors.health.result import Reading, component
+from collectors.health.result import HealthResult, component
 
 _LINE = re.compile(r"^\[([+-])\](\S+) (.*)$", re.MULTILINE)
 
 
-def read(text: str) -> Reading | None:
+def read(text: str) -> HealthResult | None:
     components = [
         component(name, sign == "+", error=rest) for sign, name, rest in _LINE.findall(text) if "excluded:" not in rest
     ]
     if not components:
         return None
-    return Reading("Kubernetes", "down" if any(each.status == "down" for each in components) else "healthy", components)
+    return HealthResult(
+        "Kubernetes", "down" if any(each.status == "down" for each in components) else "healthy", components
+    )

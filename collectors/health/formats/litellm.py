@@ -3,14 +3,14 @@
 from collections import defaultdict
 from typing import Any
 
-from collectors.health.result import Reading, component, meaning, rows
+from collectors.health.result import HealthResult, component, meaning, rows
 from model.reports import CheckStatus
 
 _PAID_INTERVAL_S = 300
 _COSTS = "Unless its background checks are on, LiteLLM calls every model for each poll. /health/readiness is free"
 
 
-def read(body: dict[str, Any]) -> Reading | None:
+def read(body: dict[str, Any]) -> HealthResult | None:
     if not {"healthy_endpoints", "unhealthy_endpoints"} <= body.keys():
         return None
     passing, failing = rows(body["healthy_endpoints"]), rows(body["unhealthy_endpoints"])
@@ -23,17 +23,19 @@ def read(body: dict[str, Any]) -> Reading | None:
         component(model, _status(len(good), len(bad)), error=bad[0] if bad else None)
         for model, (good, bad) in sorted(models.items())
     ]
-    return Reading("LiteLLM", _status(len(passing), len(failing)), components, note=_COSTS, slow_to_s=_PAID_INTERVAL_S)
+    return HealthResult(
+        "LiteLLM", _status(len(passing), len(failing)), components, note=_COSTS, slow_to_s=_PAID_INTERVAL_S
+    )
 
 
-def read_readiness(body: dict[str, Any]) -> Reading | None:
+def read_readiness(body: dict[str, Any]) -> HealthResult | None:
     database = body.get("db")
     if "status" not in body or database not in ("connected", "disconnected", "stalled", "Not connected"):
         return None
     if database == "Not connected":  # none is configured
-        return Reading("LiteLLM", meaning(body["status"]))
+        return HealthResult("LiteLLM", meaning(body["status"]))
     check = component("db", database == "connected", error=database)
-    return Reading("LiteLLM", "down" if check.status == "down" else meaning(body["status"]), [check])
+    return HealthResult("LiteLLM", "down" if check.status == "down" else meaning(body["status"]), [check])
 
 
 def _status(passing: int, failing: int) -> CheckStatus:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from collectors.health.result import Reading, component, meaning, table, tables
+from collectors.health.result import HealthResult, component, meaning, table, tables
 from model.reports import BreakerReport
 from model.resilience4j import breaker_state
 
@@ -10,10 +10,10 @@ _DEEPEST = 6
 _NO_DETAILS = "It shows no components. In Spring Boot, set management.endpoint.health.show-details"
 
 
-def read(body: dict[str, Any]) -> Reading | None:
+def read(body: dict[str, Any]) -> HealthResult | None:
     if not _children(body) and body.get("status") not in ("UP", "DOWN", "OUT_OF_SERVICE", "UNKNOWN"):
         return None
-    reading = Reading("Spring Boot", meaning(body.get("status")), note=None if _children(body) else _NO_DETAILS)
+    reading = HealthResult("Spring Boot", meaning(body.get("status")), note=None if _children(body) else _NO_DETAILS)
     _walk(body, (), reading)
     return reading
 
@@ -24,7 +24,7 @@ def _children(node: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {name: child for name, child in below.items() if isinstance(child.get("status"), str)}
 
 
-def _walk(node: dict[str, Any], above: tuple[str, ...], reading: Reading) -> None:
+def _walk(node: dict[str, Any], above: tuple[str, ...], reading: HealthResult) -> None:
     for name, child in _children(node).items():
         details = table(child.get("details"))
         if ("failureRate" in details or above[-1:] == ("circuitBreakers",)) and "state" in details:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from collectors.health.result import Reading, component, meaning, tables
+from collectors.health.result import HealthResult, component, meaning, tables
 
 
-def read(body: dict[str, Any]) -> Reading | None:
+def read(body: dict[str, Any]) -> HealthResult | None:
     if body.get("status") not in ("ok", "error", "shutting_down") or not isinstance(body.get("details"), dict):
         return None
     components = [
@@ -13,4 +13,4 @@ def read(body: dict[str, Any]) -> Reading | None:
         for name, entry in tables(body["details"]).items()
     ]
     why = "it is shutting down" if body["status"] == "shutting_down" else None
-    return Reading("Terminus", meaning(body["status"]), components, why=why)
+    return HealthResult("Terminus", meaning(body["status"]), components, why=why)

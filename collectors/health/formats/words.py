@@ -1,6 +1,6 @@
 """Bodies of one word or phrase, as from ASP.NET's plain writer and Qdrant."""
 
-from collectors.health.result import Reading, meaning
+from collectors.health.result import HealthResult, meaning
 from model.reports import CheckStatus
 
 _PHRASES: dict[str, tuple[str, CheckStatus]] = {
@@ -12,6 +12,6 @@ _PHRASES: dict[str, tuple[str, CheckStatus]] = {
 }
 
 
-def read(text: str) -> Reading | None:
+def read(text: str) -> HealthResult | None:
     system, status = _PHRASES.get(text, ("Plain text", meaning(text)))
-    return Reading(system, status, why=f"it says {text}" if status != "healthy" else None) if status else None
+    return HealthResult(system, status, why=f"it says {text}" if status != "healthy" else None) if status else None

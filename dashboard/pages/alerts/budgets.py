@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from markupsafe import Markup
 
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.ui.markup import Tone
 from dashboard.visit import Visit
 from insights.slo.objectives import ErrorBudget
-from model.times import spell_duration
+from model import formats
 from queries import alerts, objectives
 
 # Each costs a read of its whole period.
@@ -32,7 +32,7 @@ def draw(visit: Visit) -> None:
     for service in services[:_MOST_SERVICES]:
         with visit.view(service) as view:
             read = objectives.error_budgets(view)
-        rows += [_row(service, budget, spell_duration(read.end - read.start)) for budget in read.budgets]
+        rows += [_row(service, budget, formats.duration(read.end - read.start)) for budget in read.budgets]
     note = "At a burn rate of 1 a budget lasts exactly its period."
     if len(services) > _MOST_SERVICES:
         note += f" These are {_MOST_SERVICES} of {len(services):,} services; choose one above to see any other."
@@ -48,20 +48,20 @@ def _row(service: str, budget: ErrorBudget, period: str) -> tuple[str, ...]:
     return (
         markup.name(objective.description[0].upper() + objective.description[1:]),
         markup.name(service),
-        markup.join((f"{100 * objective.target:g}%", markup.quiet(f" over {period}"))),
+        markup.join((formats.exact_percent(objective.target), markup.quiet(f" over {period}"))),
         # Rounded down, so that a target that is just missed does not look met.
-        words.NO_DATA if good is None else f"{int(good * 10_000 + 1e-6) / 100:g}%",
+        formats.NO_DATA if good is None else formats.exact_percent(int(good * 10_000 + 1e-6) / 10_000),
         "" if good is None else markup.join((f"{budget.bad:,}", markup.quiet(f" of {budget.requests:,}"))),
         _left(budget.remaining),
-        words.NO_DATA if budget.burn_rate is None else f"{words.number(budget.burn_rate)}×",
+        formats.NO_DATA if budget.burn_rate is None else f"{formats.number(budget.burn_rate)}×",
     )
 
 
 def _left(remaining: float | None) -> Markup:
     if remaining is None:
-        return markup.badge("quiet", words.NO_DATA)
+        return markup.badge("quiet", formats.NO_DATA)
     tone: Tone = "bad" if remaining <= 0 else "warn" if remaining < _LOW else "good"
-    spent = f"spent {words.number(1 - remaining)} times over" if remaining <= -0.5 else "spent"
+    spent = f"spent {formats.number(1 - remaining)} times over" if remaining <= -0.5 else "spent"
     return _BAR.format(tone, filled=max(0, remaining)) + markup.badge(
-        tone, words.share(remaining) if remaining > 0 else spent
+        tone, formats.percent(remaining) if remaining > 0 else spent
     )

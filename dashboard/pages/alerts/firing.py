@@ -8,9 +8,10 @@ import streamlit as st
 from markupsafe import Markup
 
 from dashboard.pages.alerts import silences
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.visit import Visit
-from model.times import Range, spell_duration
+from model import formats
+from model.times import Range
 from queries import alerts
 from queries.alerts import ShownAlert
 
@@ -49,7 +50,7 @@ def draw_ended(visit: Visit) -> None:
             markup.link(_link(visit, alert), alert.title),
             markup.name(alert.service),
             visit.zone.moment(alert.since),
-            spell_duration((alert.ended_at or now) - alert.since),
+            formats.duration((alert.ended_at or now) - alert.since),
             markup.quiet(markup.name(alert.message)),
         )
         for alert in ended[:_MOST_ENDED]
@@ -77,11 +78,11 @@ def _notice(visit: Visit, alert: ShownAlert) -> Markup:
     now = visit.now()
     facts = [
         alert.severity.capitalize(),
-        f"since {visit.zone.moment(alert.since)} ({spell_duration(now - alert.since)})",
+        f"since {visit.zone.moment(alert.since)} ({formats.duration(now - alert.since)})",
     ]
     if alert.silence:
         facts.append(markup.join(("silenced by ", markup.name(alert.silence.actor))))
-        facts.append(words.left(alert.silence.expires_at, now))
+        facts.append(formats.left(alert.silence.expires_at, now))
     return markup.notice(
         "quiet" if alert.silence else "bad" if alert.severity == "critical" else "warn",
         markup.line(

@@ -6,10 +6,11 @@ import streamlit as st
 from markupsafe import Markup
 
 from controlplane.alerting import dispatch
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.visit import Visit
+from model import formats
+from model.alerts import Notification
 from queries import alerts
-from store.alerts.outbox import Notification
 
 _MOST_SHOWN = 10
 _EXAMPLE = """[[notify]]
@@ -27,7 +28,7 @@ def draw_receivers(visit: Visit) -> None:
     for receiver in receivers:
         hears = "critical alerts" if receiver.audience.min_severity == "critical" else "every alert"
         if who.services is None and receiver.audience.services != ("*",):
-            hears += f" of {words.some(receiver.audience.services)}"
+            hears += f" of {formats.some(receiver.audience.services)}"
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             markup.show(
                 markup.strong(receiver.name), markup.quiet(f" ({receiver.kind})"), " hears of ", markup.name(hears)

@@ -8,13 +8,13 @@ from typing import NoReturn
 import streamlit as st
 
 from controlplane.alerting import silencing
-from controlplane.errors import Refused
 from dashboard import dialogs
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.visit import Visit
-from insights.alerts.rule_catalog import KINDS
-from model.alerts import Rule, Silence
-from model.errors import LimitReached
+from insights.alerts.rule_catalog import RULE_INFO
+from model import formats
+from model.alerts import AlertRule, Silence
+from model.errors import LimitReached, Refused
 from model.times import parse_duration
 from queries import alerts
 from queries.alerts import ShownAlert
@@ -46,8 +46,8 @@ def draw(visit: Visit) -> None:
 
 def ask(visit: Visit, service: str | None, firing: Sequence[ShownAlert] = ()) -> NoReturn:
     """With `firing` it offers those alerts, and otherwise every rule."""
-    scopes: dict[str, tuple[Rule | None, str | None]] = {_scope(None, None): (None, None)}
-    choices = [(alert.rule, alert.path) for alert in firing] or [(rule, None) for rule in KINDS]
+    scopes: dict[str, tuple[AlertRule | None, str | None]] = {_scope(None, None): (None, None)}
+    choices = [(alert.rule, alert.path) for alert in firing] or [(rule, None) for rule in RULE_INFO]
     scopes |= {_scope(*choice): choice for choice in choices}
 
     def dialog() -> None:
@@ -76,18 +76,18 @@ def ask(visit: Visit, service: str | None, firing: Sequence[ShownAlert] = ()) ->
     dialogs.show("Silence alerts", dialog)
 
 
-def _start(visit: Visit, service: str, rule: Rule | None, path: str | None, reason: str, lasting: str) -> None:
+def _start(visit: Visit, service: str, rule: AlertRule | None, path: str | None, reason: str, lasting: str) -> None:
     if not reason.strip():
         raise ValueError("Give a reason. It is shown beside the silence.")
     ttl_s = parse_duration(lasting).total_seconds()
     if not 1 <= ttl_s <= silencing.LONGEST_TTL_S:
         raise ValueError("A silence lasts from 1 s to 90 d.")
-    asked = silencing.AskedSilence(reason=reason, ttl_s=ttl_s, rule=rule, path=path)
+    asked = silencing.SilenceRequest(reason=reason, ttl_s=ttl_s, rule=rule, path=path)
     silencing.start(visit.context.plane, visit.who(), service, asked)
 
 
-def _scope(rule: Rule | None, path: str | None) -> str:
-    return (KINDS[rule].title if rule else "Every alert") + (f" ({path})" if path else "")
+def _scope(rule: AlertRule | None, path: str | None) -> str:
+    return (RULE_INFO[rule].title if rule else "Every alert") + (f" ({path})" if path else "")
 
 
 def _notice(visit: Visit, silence: Silence) -> str:
@@ -97,7 +97,7 @@ def _notice(visit: Visit, silence: Silence) -> str:
         " on ",
         markup.name(silence.service),
         ", ",
-        markup.strong(words.left(silence.expires_at, visit.now())),
+        markup.strong(formats.left(silence.expires_at, visit.now())),
         ". By ",
         markup.name(silence.actor),
         ": ",

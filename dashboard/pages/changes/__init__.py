@@ -7,18 +7,19 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
-from controlplane.auth import Identity
 from dashboard.change_dialogs import rollout_status, undo
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.ui.csv_text import csv_bytes
 from dashboard.ui.markup import Tone
-from dashboard.ui.show_more import Growing
+from dashboard.ui.show_more import ShowMore
 from dashboard.visit import REFRESH_S, Visit
+from model import formats
+from model.access import Identity
+from model.changes.change import Change
 from model.changes.descriptions import describe, describe_guard
-from queries.changes.impact import GuardStatus, Outcome, guard_statuses, outcome
+from queries.changes.impact import ChangeImpact, GuardStatus, change_impact, guard_statuses
 from queries.changes.overrides import states
 from queries.service import ServiceView
-from store.changes.changelog import Change
 
 _PAGE_ROWS = 15
 _STANDINGS: dict[str, tuple[Tone, str]] = {
@@ -63,7 +64,7 @@ def draw(visit: Visit) -> None:
                 else ["Nothing has been changed yet. Changes are made under ", controls, "."]
             )
             markup.show(markup.notice("quiet", *told))
-        listed = Growing("changes-shown", found, _PAGE_ROWS)
+        listed = ShowMore("changes-shown", found, _PAGE_ROWS)
         shown = listed.shown
         places = [st.container(border=True, gap="xsmall", key=f"entry-{change.fingerprint}") for change in shown]
         for service in dict.fromkeys(change.service for change in shown):
@@ -113,7 +114,7 @@ def _entry(visit: Visit, view: ServiceView, change: Change, guard: GuardStatus |
     )
     if helped.open:
         with helped:
-            markup.show(_outcome(visit, outcome(view, change)))
+            markup.show(_outcome(visit, change_impact(view, change)))
 
 
 def _guard(change: Change, status: GuardStatus | None) -> str:
@@ -123,7 +124,7 @@ def _guard(change: Change, status: GuardStatus | None) -> str:
     return markup.line(markup.badge(_GUARDS.get(status.state if status else "watching", "quiet"), "Guarded"), " ", told)
 
 
-def _outcome(visit: Visit, found: Outcome) -> Markup:
+def _outcome(visit: Visit, found: ChangeImpact) -> Markup:
     rows = (
         (
             markup.name(measure.label),
@@ -136,8 +137,8 @@ def _outcome(visit: Visit, found: Outcome) -> Markup:
     )
     by = "the config version that they ran" if found.by_version else "their time"
     counted = (
-        f"{words.counted(found.before.requests, 'request')} before, from {visit.zone.moment(found.before.start)}, and "
-        f"{found.after.requests:,} after, told apart by {by}."
+        f"{formats.counted(found.before.requests, 'request')} before, from {visit.zone.moment(found.before.start)}, "
+        f"and {found.after.requests:,} after, told apart by {by}."
     )
     table = markup.table(("Figure", "Before", "Predicted", "After", "Verdict"), rows, numeric=(1, 2, 3))
     return markup.join(

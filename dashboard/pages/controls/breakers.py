@@ -5,8 +5,9 @@ from __future__ import annotations
 import streamlit as st
 
 from dashboard.change_dialogs import override
-from dashboard.ui import badges, colors, markup, words
+from dashboard.ui import badges, colors, markup
 from dashboard.visit import REFRESH_S, Visit
+from model import formats
 from queries import fleet
 from queries.fleet import FleetBreaker
 from queries.service import ServiceView
@@ -42,7 +43,7 @@ def _row(visit: Visit, view: ServiceView, breaker: FleetBreaker, may_change: boo
     name, paths = breaker.name, view.chain.paths
     control = view.controls.breaker(name)
     named = markup.swatch(colors.path_color(paths, name), name) if name in paths else markup.name(name)
-    needed_by = f"Needed by {words.some(breaker.paths)}" if breaker.paths and name not in paths else ""
+    needed_by = f"Needed by {formats.some(breaker.paths)}" if breaker.paths and name not in paths else ""
     notes = control.notes if control.positions else ("Only watched: nothing that runs it can force it.",)
     held = breaker.override.value if breaker.override else "auto"
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key=f"breaker-{name}"):

@@ -9,8 +9,8 @@ from typing import Any
 import streamlit as st
 
 from dashboard.change_dialogs import forecast
-from dashboard.ui import chart, colors, markup, words
-from model.times import spell_duration
+from dashboard.ui import chart, colors, markup
+from model import formats
 from queries.service import ServiceView
 from queries.whatif.deadline import DeadlinePreview, Estimate, deadline_preview
 
@@ -34,9 +34,11 @@ def draw(view: ServiceView, path: str, deadline_ms: float, move: Callable[[float
     _curves(known, deadline_ms)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False):
         best = known.recommended
-        advice = markup.line(markup.strong(f"Recommended: {words.ms(best.deadline_ms)}. "), best.why) if best else ""
+        advice = (
+            markup.line(markup.strong(f"Recommended: {formats.latency(best.deadline_ms)}. "), best.why) if best else ""
+        )
         rests_on = (
-            f"From {words.counted(known.requests, 'request')} in {spell_duration(known.range.length)}. "
+            f"From {formats.counted(known.requests, 'request')} in {formats.duration(known.range.length)}. "
             f"{known.cut_off:,} were cut off, and {known.finished:,} of those left to finish."
         )
         markup.show(advice, markup.aside(rests_on))
@@ -51,7 +53,7 @@ def figures(known: DeadlinePreview, deadline_ms: float) -> None:
     then = known.at(deadline_ms)
     now = known.at(known.live_ms) if known.live_ms and known.live_ms != deadline_ms else None
     warnings = (markup.notice("warn", warning) for warning in then.warnings)
-    return markup.show(forecast.tiles(f"Predicted at {words.ms(deadline_ms)}", then, now), *warnings)
+    return markup.show(forecast.tiles(f"Predicted at {formats.latency(deadline_ms)}", then, now), *warnings)
 
 
 def _curves(known: DeadlinePreview, deadline_ms: float) -> None:

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from dashboard.ui import badges, colors, markup, words
-from dashboard.ui.show_more import Growing
+from dashboard.ui import badges, colors, markup
+from dashboard.ui.show_more import ShowMore
 from dashboard.visit import Visit
 from insights.traffic.status import WORST_FIRST
+from model import formats
 from queries import overview
-from queries.overview import Row
+from queries.overview import OverviewRow
 
 _PAGE_ROWS = 40
 _SEARCH_FROM = 8
@@ -45,7 +46,7 @@ def draw(visit: Visit) -> None:
         ]
         if not rows:
             return markup.show(markup.notice("quiet", "No service fits the filter."))
-        listed = Growing("overview-rows", rows, _PAGE_ROWS)
+        listed = ShowMore("overview-rows", rows, _PAGE_ROWS)
         shown = listed.shown
         lines = overview.sparklines(plane, who, shown, range_)
         cells = (_cells(visit, row, lines.get(row.service, ())) for row in shown)
@@ -78,26 +79,26 @@ def _filters(names: Sequence[str]) -> tuple[str, str]:
     return text.strip(), chosen
 
 
-def _counts(rows: Sequence[Row]) -> Markup:
+def _counts(rows: Sequence[OverviewRow]) -> Markup:
     counts = Counter(row.standing for row in rows)
     shown = (badges.status(standing, f": {counts[standing]:,}") for standing in WORST_FIRST if counts[standing])
-    return markup.line(markup.join([markup.strong(words.counted(len(rows), "service")), *shown], " "))
+    return markup.line(markup.join([markup.strong(formats.counted(len(rows), "service")), *shown], " "))
 
 
-def _cells(visit: Visit, row: Row, line: Sequence[float | None]) -> list[str]:
+def _cells(visit: Visit, row: OverviewRow, line: Sequence[float | None]) -> list[str]:
     alerts = list(dict.fromkeys(alert.title for alert in row.alerts))
     breakers = (
-        [markup.badge("warn", markup.name(words.some(row.forced_open, 2)), ", forced")] if row.forced_open else []
+        [markup.badge("warn", markup.name(formats.some(row.forced_open, 2)), ", forced")] if row.forced_open else []
     )
-    breakers += [markup.badge("bad", markup.name(words.some(row.open_breakers, 2)))] if row.open_breakers else []
+    breakers += [markup.badge("bad", markup.name(formats.some(row.open_breakers, 2)))] if row.open_breakers else []
     return [
         markup.link(visit.link("service", service=row.service), markup.strong(markup.name(row.service))),
-        badges.status(row.standing) + markup.aside(words.some(alerts, 1)),
-        markup.dimmed_if_missing(words.rate(row.per_second)),
-        markup.dimmed_if_missing(words.share(row.fallback_share)),
+        badges.status(row.standing) + markup.aside(formats.some(alerts, 1)),
+        markup.dimmed_if_missing(formats.rate(row.per_second)),
+        markup.dimmed_if_missing(formats.percent(row.fallback_share)),
         _sparkline(line),
-        markup.dimmed_if_missing(words.share(row.failed_share)),
-        markup.dimmed_if_missing(words.ms(row.p95_ms)),
+        markup.dimmed_if_missing(formats.percent(row.failed_share)),
+        markup.dimmed_if_missing(formats.latency(row.p95_ms)),
         markup.join(breakers, " "),
         markup.link(visit.link("controls", service=row.service), "Controls"),
     ]
@@ -114,5 +115,7 @@ def _sparkline(shares: Sequence[float | None]) -> str:
         '<div class="bb-spark" role="img" aria-label="{0}" title="{0}">'
         '<div style="background:{1};clip-path:polygon(0 100%,{2},100% 100%)"></div></div>'
     ).format(
-        f"At most {words.share(max(known))}, lately {words.share(known[-1])}", colors.PALETTE[1], ",".join(corners)
+        f"At most {formats.percent(max(known))}, lately {formats.percent(known[-1])}",
+        colors.PALETTE[1],
+        ",".join(corners),
     )

@@ -10,11 +10,12 @@ from datetime import timedelta
 import streamlit as st
 
 from dashboard.pages.requests import download, filters, listing
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.visit import Visit
-from model.times import Range, spell_duration
+from model import formats
+from model.records import RecordPage, RequestFilter
+from model.times import Range
 from queries import requests
-from store.requests import search
 
 _PAGE = 50
 
@@ -47,8 +48,8 @@ def draw(visit: Visit) -> None:
     return markup.show(markup.join([newest, older or ""], " "))
 
 
-def _count(visit: Visit, range_: Range, only: search.Filter, page: search.Page, *, is_first: bool) -> None:
-    count = words.counted(len(page.records), "request")
+def _count(visit: Visit, range_: Range, only: RequestFilter, page: RecordPage, *, is_first: bool) -> None:
+    count = formats.counted(len(page.records), "request")
     shown = f"{count}, newest first" if is_first and not page.next else f"The newest {count}" if is_first else count
     since = page.records[0].time + timedelta(milliseconds=1) if page.records and page.records[0].time else range_.start
 
@@ -68,17 +69,17 @@ def _count(visit: Visit, range_: Range, only: search.Filter, page: search.Page, 
     visit.live(line)
 
 
-def _nothing(visit: Visit, range_: Range, only: search.Filter) -> str:
+def _nothing(visit: Visit, range_: Range, only: RequestFilter) -> str:
     kept = visit.context.plane.store.retention.raw
     with visit.view() as view:
         why = requests.absence(view, range_, kept)
     parts = [
-        "No request in this range fits these filters." if only != search.Filter() else "No requests in this range."
+        "No request in this range fits these filters." if only != RequestFilter() else "No requests in this range."
     ]
     if why.only_counters:
         parts.append("This service's charts come from Prometheus counters, which hold no single requests.")
     elif why.expired:
-        parts.append(f"Single requests are kept for {spell_duration(kept)}; the charts reach further back.")
+        parts.append(f"Single requests are kept for {formats.duration(kept)}; the charts reach further back.")
     elif why.elsewhere:
         url = visit.link("requests", filters.kept(st.query_params.to_dict()), range_=why.elsewhere)
         parts.append(markup.link(url, "Go to the newest traffic"))

@@ -7,9 +7,11 @@ from itertools import islice
 
 from markupsafe import Markup
 
-from dashboard.ui import colors, markup, words
+from dashboard.ui import colors, markup
 from insights.traffic.waterfall import Waterfall
-from model.records import Attempt, Stage
+from model import formats
+from model.causes import cause_label
+from model.records import Attempt, StageTiming
 
 _MOST_ROWS = 60
 _BAR = Markup('<i class="{}" style="--color:{};left:{:.2f}%;width:{:.2f}%"></i>')
@@ -26,8 +28,10 @@ def waterfall(fall: Waterfall, paths: Sequence[str]) -> Markup:
     if (more := sum(1 + len(turn.stages) for turn in fall.turns) - len(rows)) > 0:
         rows.append(_row("", markup.quiet(f"and {more:,} more"), "", "", ""))
     if fall.elsewhere_ms >= max(1, fall.length_ms / 100):
-        rows.append(_row("", markup.quiet("Outside the attempts"), "", words.ms(fall.elsewhere_ms), ""))
-    axis = markup.tag("div", "bb-axis bb-quiet", *(markup.quiet(words.ms(fall.length_ms * n / 2)) for n in range(3)))
+        rows.append(_row("", markup.quiet("Outside the attempts"), "", formats.latency(fall.elsewhere_ms), ""))
+    axis = markup.tag(
+        "div", "bb-axis bb-quiet", *(markup.quiet(formats.latency(fall.length_ms * n / 2)) for n in range(3))
+    )
     return markup.tag("div", "bb-waterfall", *rows, _row("", "", axis, "", ""))
 
 
@@ -35,25 +39,27 @@ def _rows(fall: Waterfall, paths: Sequence[str]) -> Iterator[Markup]:
     for turn in fall.turns:
         attempt, color = turn.attempt, colors.path_color(paths, turn.attempt.path)
         track = _track(_bar(attempt, turn.start_ms, fall.length_ms, color))
-        yield _row("bb-attempt", markup.name(attempt.path), track, words.ms(attempt.latency_ms), _ending(attempt))
+        yield _row(
+            "bb-attempt", markup.name(attempt.path), track, formats.latency(attempt.latency_ms), _ending(attempt)
+        )
         for stage, start_ms in turn.stages:
             track = _track(_bar(stage, start_ms, fall.length_ms, color))
             ending = _miss(stage) if stage.cause else markup.quiet("Reused" if stage.reused else "")
-            yield _row("bb-stage", markup.name(stage.name), track, words.ms(stage.latency_ms), ending)
+            yield _row("bb-stage", markup.name(stage.name), track, formats.latency(stage.latency_ms), ending)
 
 
 def _ending(attempt: Attempt) -> Markup:
     notes = (
-        attempt.first_chunk_ms is not None and f"first chunk at {words.ms(attempt.first_chunk_ms)}",
-        attempt.tokens and words.counted(attempt.tokens, "token"),
-        attempt.retries and f"retried after {words.some(attempt.retries)}",
+        attempt.first_chunk_ms is not None and f"first chunk at {formats.latency(attempt.first_chunk_ms)}",
+        attempt.tokens and formats.counted(attempt.tokens, "token"),
+        attempt.retries and f"retried after {formats.some(attempt.retries)}",
     )
     ending = _miss(attempt) if attempt.cause else markup.badge("good", "Answered")
     return markup.join([ending, markup.quiet(markup.name(", ".join(note for note in notes if note)))], " ")
 
 
-def _miss(part: Attempt | Stage) -> Markup:
-    cause = markup.name(words.cause(part.cause or ""))
+def _miss(part: Attempt | StageTiming) -> Markup:
+    cause = markup.name(cause_label(part.cause or ""))
     return markup.badge("warn", markup.join([cause, (part.error and markup.name(part.error)) or ""], ": "))
 
 
@@ -65,6 +71,6 @@ def _track(*bars: Markup) -> Markup:
     return markup.tag("div", "bb-track", *bars)
 
 
-def _bar(part: Attempt | Stage, start_ms: float, length_ms: float, color: str) -> Markup:
+def _bar(part: Attempt | StageTiming, start_ms: float, length_ms: float, color: str) -> Markup:
     percent = 100 / (length_ms or 1)
     return _BAR.format("bb-missed" if part.cause else "", color, start_ms * percent, part.latency_ms * percent)

@@ -10,12 +10,11 @@ from itertools import islice
 import msgspec
 import streamlit as st
 
-from dashboard.ui.csv_text import Cell, csv_bytes
+from dashboard.ui.csv_text import CsvCell, csv_bytes
 from dashboard.visit import Visit
-from model.records import Record
+from model.records import Record, RequestFilter
 from model.times import Range
 from queries import requests
-from store.requests import search
 
 MOST_ROWS = 100_000
 
@@ -23,7 +22,7 @@ _PLAIN = ("id", "path", "latency_ms", "total_ms", "cause", "error", "instance", 
 _NESTED = ("earlier_attempts", "stages")
 
 
-def button(visit: Visit, range_: Range, only: search.Filter, *, is_long: bool) -> None:
+def button(visit: Visit, range_: Range, only: RequestFilter, *, is_long: bool) -> None:
     plane, who, service = visit.context.plane, visit.who(), visit.service
 
     def content() -> bytes:
@@ -46,7 +45,7 @@ def as_csv(records: Iterable[Record], scores: Sequence[str]) -> bytes:
     return csv_bytes(header, (_row(record, scores) for record in records))
 
 
-def _row(record: Record, scores: Sequence[str]) -> list[Cell]:
+def _row(record: Record, scores: Sequence[str]) -> list[CsvCell]:
     nested = (getattr(record, name) for name in _NESTED)
     return [
         record.time and record.time.astimezone(UTC),

@@ -10,10 +10,11 @@ from functools import partial
 import streamlit as st
 
 from dashboard.streamlit_compat.url_widgets import mirroring
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.visit import Visit
+from model.causes import cause_label
+from model.records import RequestFilter
 from queries.requests import Choices
-from store.requests import search
 
 _NAMES = (
     *("path", "cause", "answered", "instance", "config_version", "total_ms_min", "id"),
@@ -27,7 +28,7 @@ def kept(query: Mapping[str, str]) -> dict[str, str]:
     return {name: query[name] for name in _NAMES if query.get(name)}
 
 
-def from_query(query: Mapping[str, str]) -> search.Filter:
+def from_query(query: Mapping[str, str]) -> RequestFilter:
     """Raises `ValueError` with a message that can be shown."""
     given = kept(query)
     if any("\x00" in value for value in given.values()):
@@ -37,7 +38,7 @@ def from_query(query: Mapping[str, str]) -> search.Filter:
     version = given.get("config_version")
     if version is not None and not (version.isdecimal() and len(version) < 10):
         raise ValueError("config_version must be a whole number")
-    return search.Filter(
+    return RequestFilter(
         request_id=given.get("id"),
         path=given.get("path"),
         cause=given.get("cause"),
@@ -56,7 +57,7 @@ def draw(visit: Visit, choices: Choices) -> None:
     query = kept(st.query_params.to_dict())
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", key="request-filters"):
         _pick("path", "Last path", choices.paths, width=170)
-        _pick("cause", "Cause of any attempt", choices.causes, words.cause, width=170)
+        _pick("cause", "Cause of any attempt", choices.causes, cause_label, width=170)
         _pick("answered", "Outcome", list(_OUTCOMES), lambda each: _OUTCOMES.get(each, each), width=145)
         _pick("instance", "Instance", choices.instances, width=170, takes_any=True)
         _pick("config_version", "Config version", [str(each) for each in choices.config_versions], width=115)

@@ -8,9 +8,11 @@ from datetime import timedelta
 from markupsafe import Markup
 
 from dashboard.pages.requests import bars
-from dashboard.ui import colors, markup, words
+from dashboard.ui import colors, markup
 from dashboard.visit import Visit
 from insights.traffic.waterfall import waterfall
+from model import formats
+from model.causes import cause_label
 from model.records import Record
 from model.times import Range
 from queries.requests import trace_link
@@ -31,7 +33,7 @@ def table(visit: Visit, records: Sequence[Record], paths: Sequence[str], trace_u
                 markup.swatch(colors.path_color(paths, record.path), record.path),
                 _outcome(record),
                 bars.strip(fall, paths, longest_ms),
-                words.ms(record.total_ms),
+                formats.latency(record.total_ms),
                 _scores(record),
                 markup.name(record.instance or ""),
             ),
@@ -58,17 +60,17 @@ def _time(visit: Visit, record: Record, zone: str) -> Markup:
 
 def _outcome(record: Record) -> Markup:
     if record.cause:
-        return markup.badge("bad", "No answer: ", markup.name(words.cause(record.cause).lower()))
+        return markup.badge("bad", "No answer: ", markup.name(cause_label(record.cause).lower()))
     if record.earlier_attempts:
         return markup.badge(
-            "warn", "Fell back: ", markup.name(words.cause(record.earlier_attempts[0].cause or "").lower())
+            "warn", "Fell back: ", markup.name(cause_label(record.earlier_attempts[0].cause or "").lower())
         )
     return markup.quiet("Answered")
 
 
 def _scores(record: Record) -> Markup:
     return markup.join(
-        markup.line(markup.quiet(markup.name(name)), f" {words.score(value)}")
+        markup.line(markup.quiet(markup.name(name)), f" {formats.score(value)}")
         for name, value in sorted(record.scores.items())
     )
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import streamlit as st
 
 from dashboard.pages.service import causes, fleet, headline, latency, load, scores
-from dashboard.pages.service.page_data import Scene
-from dashboard.ui import markup, words
+from dashboard.pages.service.page_data import PageData
+from dashboard.ui import markup
 from dashboard.visit import Visit
+from model import formats
 from model.times import Range
 from store.rollups import ranges
 
@@ -27,7 +28,7 @@ _OF_NOW = (fleet.breakers_and_health, fleet.instances)
 def draw(visit: Visit) -> None:
     def sections() -> None:
         with visit.view() as view:
-            scene = Scene(visit, view)
+            scene = PageData(visit, view)
             of_range = _OF_TRAFFIC if scene.summary.requests else (_no_traffic, scores.draw)
             for section in (headline.diagnose, *of_range, *_OF_NOW):
                 # Each keeps its place on the page, so one that comes or goes makes no other start afresh.
@@ -37,7 +38,7 @@ def draw(visit: Visit) -> None:
     visit.live(sections)
 
 
-def _no_traffic(scene: Scene) -> None:
+def _no_traffic(scene: PageData) -> None:
     newest = ranges.last_traffic(scene.view.session, scene.view.name)
     if newest is None:
         return markup.show(markup.notice("quiet", "This service has reported no requests yet."))
@@ -46,7 +47,7 @@ def _no_traffic(scene: Scene) -> None:
         markup.notice(
             "quiet",
             markup.strong("No requests in this range. "),
-            f"The newest came {words.ago(newest, scene.view.now)}. ",
+            f"The newest came {formats.ago(newest, scene.view.now)}. ",
             markup.link(url, "Show that time"),
         )
     )

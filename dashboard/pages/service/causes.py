@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 
-from dashboard.pages.service.page_data import Scene, side_by_side
-from dashboard.ui import colors, markup, words
+from dashboard.pages.service.page_data import PageData, side_by_side
+from dashboard.ui import colors, markup
 from dashboard.ui.chart import Series
+from model.causes import cause_label, error_label
 from model.rollups.tally import Metric
 
 _MOST_ROWS, _MOST_SERIES = 10, 8
 
 
-def draw(scene: Scene) -> None:
+def draw(scene: PageData) -> None:
     misses: Counter[tuple[str, str, str]] = Counter()
     for cell in scene.details.cells(Metric.MISS):
         misses[cell.path, cell.label, cell.detail] += round(cell.count)
@@ -23,7 +24,7 @@ def draw(scene: Scene) -> None:
     with side_by_side():
         if misses:
             rates = scene.trends.per_minute_by(Metric.MISS, lambda cell: cell.label)
-            series = [Series(words.cause(c), values, colors.cause_color(c), "bar") for c, values in rates.items()]
+            series = [Series(cause_label(c), values, colors.cause_color(c), "bar") for c, values in rates.items()]
             scene.chart("Attempts with no answer", series, "per minute")
             _table(scene, misses)
         if retries:
@@ -33,12 +34,12 @@ def draw(scene: Scene) -> None:
             scene.chart("Retries", series, "per minute", note=note)
 
 
-def _table(scene: Scene, misses: Counter[tuple[str, str, str]]) -> None:
+def _table(scene: PageData, misses: Counter[tuple[str, str, str]]) -> None:
     rows = (
         (
             scene.named(path),
-            words.cause(cause),
-            markup.name(words.detail(cause, error)) if error else "",
+            cause_label(cause),
+            markup.name(error_label(cause, error)) if error else "",
             scene.linked(f"{count:,}", cause=cause),
         )
         for (path, cause, error), count in misses.most_common(_MOST_ROWS)

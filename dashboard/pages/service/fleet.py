@@ -7,10 +7,11 @@ from functools import partial
 
 import streamlit as st
 
-from dashboard.pages.service.page_data import Scene, side_by_side
-from dashboard.ui import badges, colors, markup, words
+from dashboard.pages.service.page_data import PageData, side_by_side
+from dashboard.ui import badges, colors, markup
 from dashboard.ui.chart import Series
 from insights.fleet import health
+from model import formats
 from model.rollups.tally import Metric, Tally
 from queries import fleet
 from queries.fleet import Component, Host
@@ -18,7 +19,7 @@ from queries.fleet import Component, Host
 _MOST_HOSTS, _MOST_LINES = 10, 8
 
 
-def breakers_and_health(scene: Scene) -> None:
+def breakers_and_health(scene: PageData) -> None:
     view = scene.view
     breakers = [each for each in fleet.breakers(view) if each.states or each.override]
     components = fleet.components(view)
@@ -40,7 +41,7 @@ def breakers_and_health(scene: Scene) -> None:
                 _check_latency(scene)
 
 
-def instances(scene: Scene) -> None:
+def instances(scene: PageData) -> None:
     def table(shown: list[Host]) -> str:
         headers = ("Host", "Instances", "Config", "Release", "Load level", "Records dropped", "Scorings failed", "Seen")
         return markup.table(headers, (_host(host, scene.view.now) for host in shown), numeric=(5, 6, 7))
@@ -49,8 +50,10 @@ def instances(scene: Scene) -> None:
     if not hosts:
         return
     live, dropped = sum(host.live for host in hosts), sum(host.dropped for host in hosts)
-    told = f"{live:,} live on {words.counted(len(hosts), 'host')}. The config is at version {scene.view.state.version}."
-    lost = f" The charts lack {words.counted(dropped, 'record')} that instances dropped." if dropped else ""
+    told = (
+        f"{live:,} live on {formats.counted(len(hosts), 'host')}. The config is at version {scene.view.state.version}."
+    )
+    lost = f" The charts lack {formats.counted(dropped, 'record')} that instances dropped." if dropped else ""
     markup.show(markup.heading("Instances now"), markup.quiet(told, lost), table(hosts[:_MOST_HOSTS]))
     if rest := hosts[_MOST_HOSTS:]:
         more = st.expander("The other hosts", key="more-hosts", on_change="rerun")
@@ -71,13 +74,13 @@ def _component(component: Component, now: datetime) -> list[str]:
     )
     return [
         markup.name(component.name) + source,
-        markup.join(statuses, " ") + markup.aside(words.some(component.errors, 2)),
-        "" if component.latency_ms is None else words.ms(component.latency_ms),
-        words.ago(component.checked_at, now),
+        markup.join(statuses, " ") + markup.aside(formats.some(component.errors, 2)),
+        "" if component.latency_ms is None else formats.latency(component.latency_ms),
+        formats.ago(component.checked_at, now),
     ]
 
 
-def _check_latency(scene: Scene) -> None:
+def _check_latency(scene: PageData) -> None:
     names = sorted({cell.label for cell in scene.details.cells(Metric.CHECK) if cell.histogram})[:_MOST_LINES]
     lines = [Series(name, scene.trends.each(partial(_median, name)), colors.other(at)) for at, name in enumerate(names)]
     if lines:
@@ -97,9 +100,9 @@ def _host(host: Host, now: datetime) -> list[str]:
         markup.name(host.name),
         markup.join([*live, markup.badge("bad", f"{lost} unreachable") if lost else ""], " "),
         config,
-        markup.name(words.some(host.releases)) if host.releases else "",
+        markup.name(formats.some(host.releases)) if host.releases else "",
         ", ".join(host.levels),
         markup.badge("warn", f"{host.dropped:,}") if host.dropped else "0",
         f"{host.failed_judgements:,}",
-        words.ago(host.seen_at, now),
+        formats.ago(host.seen_at, now),
     ]

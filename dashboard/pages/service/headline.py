@@ -7,10 +7,11 @@ from collections.abc import Callable
 from markupsafe import Markup
 
 from dashboard import diagnosis_notice
-from dashboard.pages.service.page_data import Scene
-from dashboard.ui import colors, markup, words
+from dashboard.pages.service.page_data import PageData
+from dashboard.ui import colors, markup
 from dashboard.ui.chart import Series
 from insights.traffic.summary import Summary
+from model import formats
 from model.rollups.tally import Metric
 from model.times import Range
 from queries.diagnosis.headline import diagnosis
@@ -19,39 +20,43 @@ from queries.overview import per_second
 _MOST_SCORES = 2
 
 
-def diagnose(scene: Scene) -> None:
+def diagnose(scene: PageData) -> None:
     markup.show(diagnosis_notice.notice(scene.visit, diagnosis(scene.view, scene.range), offers_controls=True))
 
 
-def figures(scene: Scene) -> None:
+def figures(scene: PageData) -> None:
     def tile(label: str, spell: Callable[[Summary], str], note: str = "") -> Markup:
         if scene.summary_yesterday:
             note = f"yesterday {spell(scene.summary_yesterday)}"
         return markup.tile(label, spell(summary), note)
 
     def rate(of: Summary) -> str:
-        return words.rate(per_second(of.requests, Range(of.start, of.end), scene.view.now))
+        return formats.rate(per_second(of.requests, Range(of.start, of.end), scene.view.now))
 
     def score(name: str) -> Markup:
         blend = summary.scores[name]
         scored = f"{blend.count:,} of {summary.requests - summary.failed:,} scored"
-        return tile(name, lambda of: words.score(of.scores[name].mean if name in of.scores else None), scored)
+        return tile(name, lambda of: formats.score(of.scores[name].mean if name in of.scores else None), scored)
 
     summary = scene.summary
     about = "about " if summary.estimated and summary.total_ms.p95 is not None else ""
     no_primary = "no primary is known" if summary.requests and summary.primary is None else ""
     tiles = [
         tile("Requests" if scene.has_shares else "Attempts", rate, f"{summary.requests:,} in this range"),
-        tile("On the primary", lambda of: words.share(of.primary_share), no_primary),
-        tile("Fell back", lambda of: words.share(of.fallback_share), no_primary),
-        tile("No answer", lambda of: words.share(of.failed_share), words.counted(summary.failed, "request")),
-        tile("p95 wait", lambda of: about + words.ms(of.total_ms.p95), f"p50 {words.ms(summary.total_ms.p50)}"),
+        tile("On the primary", lambda of: formats.percent(of.primary_share), no_primary),
+        tile("Fell back", lambda of: formats.percent(of.fallback_share), no_primary),
+        tile("No answer", lambda of: formats.percent(of.failed_share), formats.counted(summary.failed, "request")),
+        tile(
+            "p95 wait",
+            lambda of: about + formats.latency(of.total_ms.p95),
+            f"p50 {formats.latency(summary.total_ms.p50)}",
+        ),
         *map(score, list(summary.scores)[:_MOST_SCORES]),
     ]
     markup.show(markup.tiles(tiles if scene.has_shares else [tiles[0], *tiles[5:]]))
 
 
-def share_chart(scene: Scene) -> None:
+def share_chart(scene: PageData) -> None:
     trends, primary = scene.trends, scene.summary.primary
     if not scene.has_shares:
         rates = trends.per_minute_by(Metric.ANSWERED, lambda cell: cell.path)
@@ -66,19 +71,19 @@ def share_chart(scene: Scene) -> None:
     return scene.chart("Share of requests by path", series, "%", note=note, height=270)
 
 
-def paths_table(scene: Scene) -> None:
+def paths_table(scene: PageData) -> None:
     def row(name: str) -> list[str]:
         path = scene.summary.paths[name]
         deadline_ms = scene.view.number("deadline_ms", name)
-        scores = (words.score(path.scores[score].mean if score in path.scores else None) for score in score_names)
-        latencies = map(words.ms, (path.latency_ms.p50, path.latency_ms.p95, path.latency_ms.p99))
+        scores = (formats.score(path.scores[score].mean if score in path.scores else None) for score in score_names)
+        latencies = map(formats.latency, (path.latency_ms.p50, path.latency_ms.p95, path.latency_ms.p99))
         cells = (
-            words.share(path.share),
+            formats.percent(path.share),
             scene.linked(f"{path.answered:,}", path=name),
             *latencies,
-            "not known" if deadline_ms is None else words.ms(deadline_ms),
-            words.share(path.cut_off_share),
-            words.ms(path.total_ms.p95),
+            "not known" if deadline_ms is None else formats.latency(deadline_ms),
+            formats.percent(path.cut_off_share),
+            formats.latency(path.total_ms.p95),
             *scores,
         )
         return [scene.named(name), *map(markup.dimmed_if_missing, cells)]

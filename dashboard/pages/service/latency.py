@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import partial
 
-from dashboard.pages.service.page_data import Scene, side_by_side
-from dashboard.ui import colors, markup, words
+from dashboard.pages.service.page_data import PageData, side_by_side
+from dashboard.ui import colors, markup
 from dashboard.ui.chart import Series
 from insights.stats import percentiles
 from insights.traffic import summary
 from insights.traffic.series import Values
+from model import formats
+from model.causes import cause_label
 from model.rollups.tally import Metric, Tally
 
 _MOST_CHARTS = 8
 
 
-def draw(scene: Scene) -> None:
+def draw(scene: PageData) -> None:
     timed = [path for path in scene.paths if scene.summary.paths[path].latency_ms.p50 is not None]
     cut = [path for path in scene.paths if scene.summary.paths[path].cut_off_share]
     if not timed and not cut and scene.summary.total_ms.p50 is None:
@@ -36,7 +38,7 @@ def draw(scene: Scene) -> None:
         _first_chunk(scene)
 
 
-def stages(scene: Scene) -> None:
+def stages(scene: PageData) -> None:
     tally = scene.details
     names = list(dict.fromkeys(cell.label for m in (Metric.STAGE, Metric.STAGE_MISS) for cell in tally.cells(m)))
     if not names:
@@ -54,22 +56,22 @@ def stages(scene: Scene) -> None:
         markup.show(markup.table(("Stage", "Calls", "p50", "p95", "Gave no result"), rows, numeric=(1, 2, 3)))
 
 
-def _wait(scene: Scene) -> None:
+def _wait(scene: PageData) -> None:
     lines = _lines(scene.trends.percentiles(summary.wait), colors.NEUTRAL) + scene.setting("Budget", "budget_ms")
     lines += scene.yesterday("p95", lambda then: then.percentiles(summary.wait)["p95"])
     scene.chart("Total wait", lines, "ms", note="What callers waited, over all attempts")
 
 
-def _path(scene: Scene, path: str) -> None:
+def _path(scene: PageData, path: str) -> None:
     lines = _lines(scene.trends.percentiles(partial(summary.latency, path=path)), scene.color(path))
     cut_off = scene.summary.paths[path].cut_off_share
-    note = f"{words.share(cut_off)} were cut off, and are not in these lines" if cut_off else ""
+    note = f"{formats.percent(cut_off)} were cut off, and are not in these lines" if cut_off else ""
     scene.chart(
         f"Latency of {path}", lines + scene.setting("Deadline", "deadline_ms", path), "ms", note=note, path=path
     )
 
 
-def _first_chunk(scene: Scene) -> None:
+def _first_chunk(scene: PageData) -> None:
     lines = [
         Series(path, scene.trends.each(partial(_p95, Metric.FIRST_CHUNK, path, None)), scene.color(path))
         for path in scene.paths
@@ -95,5 +97,11 @@ def _stage_row(tally: Tally, name: str) -> list[str]:
     calls = tally.stat(Metric.STAGE, label=name)
     took = percentiles.measured(calls.histogram)
     misses = sorted(tally.split(Metric.STAGE_MISS, "detail", label=name).items(), key=lambda item: -item[1].count)
-    failures = (markup.line(f"{words.cause(cause)}: {stat.count:,.0f}") for cause, stat in misses)
-    return [markup.name(name), f"{calls.count:,.0f}", words.ms(took.p50), words.ms(took.p95), markup.join(failures)]
+    failures = (markup.line(f"{cause_label(cause)}: {stat.count:,.0f}") for cause, stat in misses)
+    return [
+        markup.name(name),
+        f"{calls.count:,.0f}",
+        formats.latency(took.p50),
+        formats.latency(took.p95),
+        markup.join(failures),
+    ]

@@ -24,7 +24,7 @@ from queries.service import ServiceView
 _DAY = timedelta(days=1)
 
 
-class Scene:
+class PageData:
     def __init__(self, visit: Visit, view: ServiceView) -> None:
         self.visit = visit
         self.view = view

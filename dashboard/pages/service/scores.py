@@ -6,12 +6,12 @@ from datetime import timedelta
 
 from markupsafe import Markup
 
-from dashboard.pages.service.page_data import Scene, side_by_side
-from dashboard.ui import chart, markup, words
+from dashboard.pages.service.page_data import PageData, side_by_side
+from dashboard.ui import chart, markup
 from dashboard.ui.chart import Series
 from dashboard.ui.markup import Tone
-from insights.quality.score_watch import PathQuality, ScoreQuality
-from model.times import spell_duration
+from insights.quality.by_path import PathQuality, ScoreQuality
+from model import formats
 from queries.quality import quality
 from store.requests.scores import count_waiting
 
@@ -26,12 +26,12 @@ _STANDINGS: dict[str, tuple[Tone, str]] = {
 }
 
 
-def draw(scene: Scene) -> None:
+def draw(scene: PageData) -> None:
     scores = quality(scene.view, scene.range, scene.summary).scores
     waiting = count_waiting(scene.view.session, scene.view.name)
     if not scores and not waiting:
         return
-    unjoined = f"Waiting for their requests: {words.counted(waiting, 'score')}." if waiting else ""
+    unjoined = f"Waiting for their requests: {formats.counted(waiting, 'score')}." if waiting else ""
     rest = f" {len(scores) - _MOST_SCORES} more scores are in the API's summary." if len(scores) > _MOST_SCORES else ""
     markup.show(markup.heading("Quality"), markup.quiet(unjoined, rest))
     with side_by_side():
@@ -41,7 +41,7 @@ def draw(scene: Scene) -> None:
             markup.show(markup.table(("Path", "Mean", "Scored", "Against the primary", "Now"), rows, numeric=(1, 2)))
 
 
-def _chart(scene: Scene, name: str, score: ScoreQuality) -> None:
+def _chart(scene: PageData, name: str, score: ScoreQuality) -> None:
     lines = [Series(path, scene.trends.mean_score(name, path), scene.color(path)) for path in score.paths]
     lines.append(Series("What users got", scene.trends.blended_score(name), chart.INK, width=1.25))
     if score.floor is not None:
@@ -49,21 +49,21 @@ def _chart(scene: Scene, name: str, score: ScoreQuality) -> None:
     lines += scene.yesterday("What users got", lambda then: then.blended_score(name))
     notes = ["Lower is better." if score.lower_is_better else ""]
     if score.unscored_share:
-        notes.append(f"{words.share(score.unscored_share)} of answers came from paths with no score.")
+        notes.append(f"{formats.percent(score.unscored_share)} of answers came from paths with no score.")
     scene.chart(f"Mean {name}", lines, "score", note=" ".join(notes), from_zero=False)
 
 
-def _row(scene: Scene, path: str, quality: PathQuality) -> list[str]:
+def _row(scene: PageData, path: str, quality: PathQuality) -> list[str]:
     answered = scene.summary.paths[path].answered if path in scene.summary.paths else 0
-    interval = "" if quality.low is None else f"{words.score(quality.low)} to {words.score(quality.high)}"
+    interval = "" if quality.low is None else f"{formats.score(quality.low)} to {formats.score(quality.high)}"
     gap = (
         ""
         if quality.gap is None
-        else ("+" if quality.gap >= 0 else "−") + words.score(abs(quality.gap), like=quality.mean)
+        else ("+" if quality.gap >= 0 else "−") + formats.score(abs(quality.gap), like=quality.mean)
     )
     return [
         scene.named(path),
-        markup.join([markup.dimmed_if_missing(words.score(quality.mean)), markup.aside(interval)]),
+        markup.join([markup.dimmed_if_missing(formats.score(quality.mean)), markup.aside(interval)]),
         f"{quality.count:,} of {answered:,}",
         markup.join([gap, markup.aside(_VERDICTS.get(quality.versus_primary or "", ""))]),
         _watch(quality),
@@ -73,5 +73,5 @@ def _row(scene: Scene, path: str, quality: PathQuality) -> list[str]:
 def _watch(quality: PathQuality) -> Markup:
     if quality.watch is None or quality.age_s is None:
         return markup.badge("quiet", "No recent score")
-    age = f"newest {spell_duration(timedelta(seconds=quality.age_s))} ago"
+    age = f"newest {formats.duration(timedelta(seconds=quality.age_s))} ago"
     return markup.badge(*_STANDINGS[quality.watch.standing]) + markup.aside(age)

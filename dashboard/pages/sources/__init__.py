@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 import streamlit as st
 
 from dashboard.pages.sources import upload
-from dashboard.ui import markup, words
+from dashboard.ui import markup
 from dashboard.ui.markup import Tone
 from dashboard.visit import REFRESH_S, Visit
-from insights.fleet.health import Check
-from model.times import spell_duration
-from queries.sources import WORST_FIRST, Source, SourceState, sources
+from insights.fleet.health import CheckResult
+from model import formats
+from queries.sources import WORST_FIRST, SourceState, SourceStatus, sources
 
 _MOST_ROWS = 100
 _MOST_TROUBLES = 5
@@ -90,20 +90,20 @@ def _list(visit: Visit) -> None:
     )
 
 
-def _row(visit: Visit, source: Source, now: datetime) -> tuple[str, ...]:
+def _row(visit: Visit, source: SourceStatus, now: datetime) -> tuple[str, ...]:
     kind = _KINDS.get(source.kind, source.kind)
     pace_s = source.interval_s
-    pace = f"every {pace_s:.2g} s" if pace_s < 10 else f"every {spell_duration(timedelta(seconds=pace_s))}"
+    pace = f"every {pace_s:.2g} s" if pace_s < 10 else f"every {formats.duration(timedelta(seconds=pace_s))}"
     return (
         markup.join([markup.strong(markup.name(source.name)), markup.aside(kind, " at ", markup.name(source.url))]),
         markup.link(visit.link("service", service=source.service), markup.name(source.service)),
         markup.join([markup.badge(*_STATES[source.state]), markup.aside(pace)]),
-        words.ago(source.succeeded_at, now) if source.succeeded_at else markup.quiet("never"),
+        formats.ago(source.succeeded_at, now) if source.succeeded_at else markup.quiet("never"),
         markup.join(_findings(source)),
     )
 
 
-def _findings(source: Source) -> list[str]:
+def _findings(source: SourceStatus) -> list[str]:
     found = markup.name(f"{source.system}: {source.found}") if source.found else ""
     if source.error:
         return [markup.line(markup.strong(_sentence(source.error))), markup.aside(found and "Last found: ", found)]
@@ -125,7 +125,7 @@ def _findings(source: Source) -> list[str]:
     ]
 
 
-def _unwell(source: Source) -> list[Check]:
+def _unwell(source: SourceStatus) -> list[CheckResult]:
     """Its components, or its own result where they do not explain it."""
     unwell = [check for check in source.checks if check.status in ("down", "degraded")]
     return [check for check in unwell if check.name != source.name] or unwell

@@ -20,18 +20,18 @@ from breakerboard._concurrency.fork import ForkAware
 from breakerboard._log import Warnings
 
 if TYPE_CHECKING:
-    from breakerboard._runtime.context import Call
+    from breakerboard._runtime.context import RequestContext
 
 CAPACITY = 20_000
 BATCH = 1000
 
-Item = tuple[float | None, bytes]
+Buffered = tuple[float | None, bytes]
 """When it happened on the monotonic clock, unless it needs no time or has its own, and its JSON."""
 
 _encode = msgspec.json.Encoder().encode
 
 
-class Outbox(ForkAware):
+class SendBuffer(ForkAware):
     """Holds each item already encoded, so that a bad one is found alone and the app's objects are let go."""
 
     def __init__(self, service: str, release: str | None, warnings: Warnings) -> None:
@@ -47,17 +47,19 @@ class Outbox(ForkAware):
         super().renew()
         self.host = socket.gethostname()[:150]
         self.instance = f"{self.host}-{os.getpid()}-{os.urandom(2).hex()}"
-        self.queues: dict[str, deque[Item]] = {"requests": deque(), "scores": deque()}
+        self.queues: dict[str, deque[Buffered]] = {"requests": deque(), "scores": deque()}
         self.batch_ready = threading.Event()
         self.dropped = self.failed_judgements = 0
 
-    def add_call(self, call: Call, total_ms: float) -> None:
+    def add_call(self, call: RequestContext, total_ms: float) -> None:
         if self.open:
             *earlier, last = call.attempts
             who = (self.service, self.instance, call.id, call.config_version, self.release, call.trace_id)
             self._add("requests", Record(*astuple(last), *who, total_ms, call.level, earlier), SYSTEM.now())  # type: ignore[call-arg]
 
-    def add_aside(self, kind: str, id: str, call: Call, attempt: Attempt, cut_at_ms: float | None = None) -> None:
+    def add_aside(
+        self, kind: str, id: str, call: RequestContext, attempt: Attempt, cut_at_ms: float | None = None
+    ) -> None:
         if self.open:
             who = (self.service, self.instance, id, call.config_version, self.release, call.trace_id)
             record = Record(*astuple(attempt), *who)  # type: ignore[call-arg]
@@ -91,7 +93,7 @@ class Outbox(ForkAware):
     def has_batch(self) -> bool:
         return any(len(queue) >= BATCH for queue in self.queues.values())
 
-    def take(self, route: str) -> list[Item]:
+    def take(self, route: str) -> list[Buffered]:
         with self._lock:
             queue = self.queues[route]
             return [queue.popleft() for _ in range(min(len(queue), BATCH))]

@@ -12,20 +12,20 @@ from pathlib import Path
 import msgspec
 
 from breakerboard._log import Warnings
-from breakerboard._settings import Config
+from breakerboard._settings import LiveConfig
 
 
 class _Saved(msgspec.Struct):
     received_at: float
-    config: Config
+    config: LiveConfig
 
 
-class Disk:
+class ConfigCache:
     def __init__(self, url: str, service: str, warnings: Warnings) -> None:
         self._warnings = warnings
         self._file = _folder() / f"{hashlib.sha256(f'{url} {service}'.encode()).hexdigest()[:32]}.json"
 
-    def load(self) -> Config | None:
+    def load(self) -> LiveConfig | None:
         try:
             saved = msgspec.json.decode(self._file.read_bytes(), type=_Saved)
         except (FileNotFoundError, NotADirectoryError):
@@ -41,7 +41,7 @@ class Disk:
                     value.ttl_s -= passed_s
         return saved.config
 
-    def save(self, config: Config, received_at: float) -> None:
+    def save(self, config: LiveConfig, received_at: float) -> None:
         # Workers share the file, so each writes its own and renames it.
         draft = self._file.with_suffix(f".{os.urandom(4).hex()}")
         try:

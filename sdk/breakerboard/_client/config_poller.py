@@ -8,27 +8,32 @@ from collections.abc import Callable
 
 import msgspec
 
-from breakerboard._client.config_cache import Disk
-from breakerboard._client.http import Server, Unavailable
+from breakerboard._client.config_cache import ConfigCache
+from breakerboard._client.http import HttpClient, Unavailable
 from breakerboard._concurrency.clock import SYSTEM
 from breakerboard._log import Warnings
-from breakerboard._settings import Config, Settings
+from breakerboard._settings import LiveConfig, LiveSettings
 
 WAIT_S = 25
 
-_decode = msgspec.json.Decoder(Config).decode
+_decode = msgspec.json.Decoder(LiveConfig).decode
 
 
-class Follower:
+class ConfigPoller:
     def __init__(
-        self, server: Server, settings: Settings, disk: Disk, warnings: Warnings, took_config: Callable[[], None]
+        self,
+        server: HttpClient,
+        settings: LiveSettings,
+        disk: ConfigCache,
+        warnings: Warnings,
+        took_config: Callable[[], None],
     ) -> None:
         self._warnings = warnings
         self._server = server
         self._settings = settings
         self._disk = disk
         self._took_config = took_config
-        self._unsaved: list[tuple[Config, float]] = []
+        self._unsaved: list[tuple[LiveConfig, float]] = []
         self._stopping = threading.Event()
         self.tried = threading.Event()
         self.connected = False

@@ -10,41 +10,41 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from breakerboard._client.buffer import Outbox
-from breakerboard._client.config_cache import Disk
-from breakerboard._client.config_poller import Follower
-from breakerboard._client.http import Server
-from breakerboard._client.reporter import Reporter, Subject
+from breakerboard._client.buffer import SendBuffer
+from breakerboard._client.config_cache import ConfigCache
+from breakerboard._client.config_poller import ConfigPoller
+from breakerboard._client.http import HttpClient
+from breakerboard._client.reporter import Reporter, ReportSource
 from breakerboard._client.sender import Sender
 from breakerboard._concurrency.clock import SYSTEM
 from breakerboard._log import Warnings
-from breakerboard._settings import Settings
+from breakerboard._settings import LiveSettings
 
 CLOSE_WITHIN_S = 4.5
 FLUSH_WITHIN_S = 3
 ASIDE_WITHIN_S = 1
 CHILD_SETTLES_S = 0.5
 
-_open: set[Link] = set()
+_open: set[Connection] = set()
 
 
-class Link:
+class Connection:
     def __init__(
         self,
         url: str,
         token: str | None,
-        subject: Subject,
-        settings: Settings,
-        outbox: Outbox,
+        subject: ReportSource,
+        settings: LiveSettings,
+        outbox: SendBuffer,
         warnings: Warnings,
         busy: Callable[[], bool],
     ) -> None:
-        self._connect = partial(Server, url, token, outbox.service, warnings)
+        self._connect = partial(HttpClient, url, token, outbox.service, warnings)
         self._subject = subject
         self._settings = settings
         self._outbox = outbox
         self._warnings = warnings
-        self._disk = Disk(url, outbox.service, warnings)
+        self._disk = ConfigCache(url, outbox.service, warnings)
         self._startup_wait_s = self._ready_by = 0.0
         self.busy = busy
         self.serving = False
@@ -101,7 +101,7 @@ class Link:
         self._run()
 
     def _assemble(self) -> None:
-        self.follower = Follower(self._connect(), self._settings, self._disk, self._warnings, self._took_config)
+        self.follower = ConfigPoller(self._connect(), self._settings, self._disk, self._warnings, self._took_config)
         self.reporter = Reporter(self._connect(), self._subject, self._outbox, self._warnings, self.follower)
         self.sender = Sender(self._connect(), self._outbox, self.reporter.epoch)
         self._threads: list[threading.Thread] = []
@@ -124,7 +124,7 @@ class Link:
             self.reporter.wake()
 
 
-def close(*links: Link) -> None:
+def close(*links: Connection) -> None:
     """Close them side by side, so that many services take no longer than one."""
     links = tuple(link for link in links if link in _open)
     _open.difference_update(links)

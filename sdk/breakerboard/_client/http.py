@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import httpx
 
-from breakerboard._concurrency.fork import chance
+from breakerboard._concurrency.fork import random_source
 from breakerboard._errors import retry_after_s
 from breakerboard._log import Warnings
 
@@ -28,7 +28,7 @@ class Unavailable(Exception):
         self.wait_s = wait_s
 
 
-class Server:
+class HttpClient:
     """One thread's connection. A child of a fork makes its own."""
 
     def __init__(self, url: str, token: str | None, service: str, warnings: Warnings) -> None:
@@ -63,7 +63,7 @@ class Server:
         """How long to leave the server alone after one more failure. Jittered, so a fleet does not return at once."""
         self._failures = min(self._failures + 1, 6)
         asked_s = error.wait_s if isinstance(error, Unavailable) else None
-        return max(0.05 * 2**self._failures * (1 + chance.draw()) / 2, min(asked_s or 0, LONGEST_PAUSE_S))
+        return max(0.05 * 2**self._failures * (1 + random_source.draw()) / 2, min(asked_s or 0, LONGEST_PAUSE_S))
 
     def recovered(self) -> None:
         self._failures = 0

@@ -11,9 +11,9 @@ from urllib.parse import quote
 
 import msgspec
 
-from breakerboard._client.buffer import Outbox
-from breakerboard._client.config_poller import Follower
-from breakerboard._client.http import CLIENT, Server, Unavailable
+from breakerboard._client.buffer import SendBuffer
+from breakerboard._client.config_poller import ConfigPoller
+from breakerboard._client.http import CLIENT, HttpClient, Unavailable
 from breakerboard._concurrency.clock import SYSTEM
 from breakerboard._log import Warnings, log
 
@@ -24,24 +24,24 @@ GATHER_S = 0.02
 Report = dict[str, Any]
 
 
-class Reply(msgspec.Struct):
+class ReportReply(msgspec.Struct):
     live_instances: int
     time: datetime
     hourly_tokens_left: float | None = None
 
 
-class Subject(Protocol):
+class ReportSource(Protocol):
     """The service, as the reporter sees it."""
 
     def describe(self) -> Report:
         """Bring the state up to date, and give it."""
 
-    def acknowledged(self, report: Report, reply: Reply) -> None: ...
+    def acknowledged(self, report: Report, reply: ReportReply) -> None: ...
 
 
 class Reporter:
     def __init__(
-        self, server: Server, subject: Subject, outbox: Outbox, warnings: Warnings, follower: Follower
+        self, server: HttpClient, subject: ReportSource, outbox: SendBuffer, warnings: Warnings, follower: ConfigPoller
     ) -> None:
         self._server = server
         self._subject = subject
@@ -125,7 +125,7 @@ class Reporter:
             self._warnings.once("report", f"the server refused this instance's report: {response.text:.300}")
             self._epoch = self._epoch or time.time() - SYSTEM.now()
             raise Unavailable("refused")
-        reply = msgspec.json.decode(response.content, type=Reply)
+        reply = msgspec.json.decode(response.content, type=ReportReply)
         # The reply's travel time makes records a little early, never a time in the server's future.
         self._epoch = reply.time.timestamp() - SYSTEM.now()
         self._sent, self._registered = None if leaving else _gist(report), not leaving

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from breakerboard._client.buffer import Item, Outbox
-from breakerboard._client.http import Server
+from breakerboard._client.buffer import Buffered, SendBuffer
+from breakerboard._client.http import HttpClient
 
 EVERY_S = 0.5
 GZIP_OVER = 16_384
@@ -26,11 +26,11 @@ class _Receipt(msgspec.Struct):
 
 
 class Sender:
-    def __init__(self, server: Server, outbox: Outbox, epoch: Callable[[], float]) -> None:
+    def __init__(self, server: HttpClient, outbox: SendBuffer, epoch: Callable[[], float]) -> None:
         self._server = server
         self._outbox = outbox
         self._epoch = epoch
-        self._in_hand: list[tuple[str, list[Item]]] = []
+        self._in_hand: list[tuple[str, list[Buffered]]] = []
         self._stopping = False
         self._resume = threading.Event()
         self.finished = threading.Event()
@@ -83,7 +83,7 @@ class Sender:
     def _pick_up(self) -> None:
         self._in_hand = [(route, batch) for route in ("scores", "requests") if (batch := self._outbox.take(route))]
 
-    def _send(self, route: str, batch: list[Item]) -> None:
+    def _send(self, route: str, batch: list[Buffered]) -> None:
         body, headers = _body(batch, self._epoch()), {}
         if len(body) > GZIP_OVER:
             body, headers = gzip.compress(body, 1), {"Content-Encoding": "gzip"}
@@ -99,7 +99,7 @@ class Sender:
         self._in_hand.pop()
 
 
-def _body(batch: list[Item], epoch: float) -> bytes:
+def _body(batch: list[Buffered], epoch: float) -> bytes:
     """Times are put in only now, by the server's clock, so a wrong or shifting local one moves no record."""
     encode, at_time = msgspec.json.encode, datetime.fromtimestamp
     items = [

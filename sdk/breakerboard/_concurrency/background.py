@@ -12,20 +12,20 @@ from breakerboard._concurrency.workers import Workers
 from breakerboard._log import log
 from breakerboard._validate import is_async
 
-Chore = Callable[..., Coroutine[Any, Any, None]]
+BackgroundTask = Callable[..., Coroutine[Any, Any, None]]
 
 
 class Background(Workers):
     def __init__(self, name: str, limit: int, backlog: int = 0) -> None:
         super().__init__(name, limit, backlog=backlog)
 
-    def start(self, chore: Chore, *args: object) -> bool:
+    def start(self, chore: BackgroundTask, *args: object) -> bool:
         """False if there is no room. The chore waits through the blocking driver, and sees the caller's context."""
-        return self.submit(_Running(chore, args))
+        return self.submit(_BackgroundWork(chore, args))
 
 
-class _Running:
-    def __init__(self, chore: Chore, args: tuple[object, ...]) -> None:
+class _BackgroundWork:
+    def __init__(self, chore: BackgroundTask, args: tuple[object, ...]) -> None:
         self._chore = chore
         self._args = args
         self._context = copy_context()

@@ -15,13 +15,13 @@ from typing import Any
 
 from breakerboard._concurrency.clock import SYSTEM, Clock
 from breakerboard._concurrency.drivers import AsyncDriver, Driver, drive
-from breakerboard._concurrency.jobs import Job, Outcome
+from breakerboard._concurrency.jobs import Job, Promise
 
 MAX_HELD = 10_000
 _END = object()
 
 
-class Feed:
+class ChunkPump:
     """`ready` settles with the next chunks, with an error, or with no chunks at the stream's end."""
 
     def __init__(self, function: Callable[[Any], Any], commits: Callable[[Any], object], clock: Clock) -> None:
@@ -29,14 +29,14 @@ class Feed:
         self._commits: Callable[[Any], object] | None = commits
         self._clock = clock
         self._held: list[Any] = []
-        self._asked = Outcome()
+        self._asked = Promise()
         self._closed = False
-        self.ready = Outcome()
+        self.ready = Promise()
 
-    def ask(self) -> Outcome:
+    def ask(self) -> Promise:
         """Have the next chunk read. Only once the last `ready` has settled with chunks."""
-        self.ready = Outcome()
-        asked, self._asked = self._asked, Outcome()
+        self.ready = Promise()
+        asked, self._asked = self._asked, Promise()
         ready = self.ready
         asked.settle()
         return ready

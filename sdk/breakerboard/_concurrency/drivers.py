@@ -12,7 +12,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from breakerboard._concurrency.clock import Clock
-from breakerboard._concurrency.jobs import Loop, Outcome, call_soon, running_loop
+from breakerboard._concurrency.jobs import Loop, Promise, call_soon, running_loop
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ class Driver:
         self.clock = clock
         self.loop = loop
 
-    async def wait(self, outcome: Outcome, until: float) -> bool:
+    async def wait(self, outcome: Promise, until: float) -> bool:
         """Whether `outcome` came by `until`."""
         gate = threading.Lock()
         gate.acquire()
@@ -47,7 +47,7 @@ class AsyncDriver(Driver):
     __slots__ = ()
     loop: Loop
 
-    async def wait(self, outcome: Outcome, until: float) -> bool:
+    async def wait(self, outcome: Promise, until: float) -> bool:
         loop = self.loop
         while not outcome.done:
             if (patience_s := self.clock.patience_s(until)) <= 0:

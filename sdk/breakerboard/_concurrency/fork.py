@@ -25,7 +25,7 @@ class ForkAware:
         self._lock = threading.RLock()
 
 
-class _Chance(ForkAware):
+class _RandomSource(ForkAware):
     """Random draws and ids that neither follow the app's `random.seed` nor repeat in a child."""
 
     def renew(self) -> None:
@@ -38,7 +38,7 @@ class _Chance(ForkAware):
         return f"{time.time_ns() >> 20:011x}{self._process}{next(self._count):07x}"
 
 
-chance = _Chance()
+random_source = _RandomSource()
 
 
 def _renew_everything() -> None:

@@ -38,7 +38,7 @@ class _OwnLoop(ForkAware):
 _own = _OwnLoop()
 
 
-class Outcome:
+class Promise:
     """A value or an error that is yet to come, for threads and event loops alike."""
 
     __slots__ = ("done", "ended", "error", "value", "wakers")
@@ -57,7 +57,7 @@ class Outcome:
             wake()
 
 
-class Job(Outcome):
+class Job(Promise):
     """One call of a function: in a thread if it is plain, then on an event loop if it gives an awaitable."""
 
     __slots__ = ("_args", "_clock", "_context", "_function", "_loop", "_stuck", "_task", "cancelled")
@@ -65,7 +65,7 @@ class Job(Outcome):
     def __init__(
         self, function: Callable[..., Any], args: tuple[Any, ...], context: Context, clock: Clock, loop: Loop | None
     ) -> None:
-        Outcome.__init__(self)
+        Promise.__init__(self)
         self._function = function
         self._args = args
         self._context = context

@@ -23,7 +23,7 @@ class Work(Protocol):
         """Tell whoever waits. The thread is free again by now, so their next call finds it."""
 
 
-class _Seat:
+class _IdleThread:
     """Where an idle thread waits to be handed work."""
 
     __slots__ = ("gate", "work")
@@ -47,7 +47,7 @@ class Workers(ForkAware):
     def renew(self) -> None:
         super().renew()
         self._threads = 0
-        self._idle: list[_Seat] = []
+        self._idle: list[_IdleThread] = []
         self._backlog: deque[Work] = deque()
         self.stuck: set[Work] = set()
         """Work that was cut off but still holds its thread."""
@@ -72,7 +72,7 @@ class Workers(ForkAware):
                 return fits
             self._threads += 1
         try:
-            threading.Thread(target=self._serve, args=(_Seat(work),), name=self._name, daemon=True).start()
+            threading.Thread(target=self._serve, args=(_IdleThread(work),), name=self._name, daemon=True).start()
         except RuntimeError:  # The system has no thread to give, or the interpreter is shutting down.
             with self._lock:
                 self._threads -= 1
@@ -89,7 +89,7 @@ class Workers(ForkAware):
         seat.gate.release()
         return True
 
-    def _serve(self, seat: _Seat) -> None:
+    def _serve(self, seat: _IdleThread) -> None:
         while work := seat.work:
             work.run()
             if self._max_backlog:
@@ -106,7 +106,7 @@ class Workers(ForkAware):
                     return
                 seat.gate.acquire()
 
-    def _look_for_work(self, seat: _Seat) -> bool:
+    def _look_for_work(self, seat: _IdleThread) -> bool:
         """Whether there is none, so that the seat is on offer."""
         if self._backlog:
             seat.work = self._backlog.popleft()

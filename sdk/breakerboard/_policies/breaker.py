@@ -9,9 +9,9 @@ from typing import Literal
 
 from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware
-from breakerboard._settings import Dial, Settings
+from breakerboard._settings import LiveSettings, LiveValue
 
-State = Literal["closed", "open", "half_open"]
+BreakerState = Literal["closed", "open", "half_open"]
 Forced = Literal["open", "closed"]
 TUNED = ("failure_threshold", "failure_rate", "recovery_timeout_s", "half_open_max_calls")
 
@@ -56,18 +56,22 @@ class Breaker(ForkAware):
     """`state` is what it would do alone. An override sits on top and decides only who is admitted."""
 
     def __init__(
-        self, name: str, code: BreakerSettings, settings: Settings, moved: Callable[[str, State, float], None]
+        self,
+        name: str,
+        code: BreakerSettings,
+        settings: LiveSettings,
+        moved: Callable[[str, BreakerState, float], None],
     ) -> None:
         super().__init__()
         self.name = name
-        self.forced: Dial[Forced | None] = settings.declare("forced", name, None)
+        self.forced: LiveValue[Forced | None] = settings.declare("forced", name, None)
         self._threshold = settings.declare("failure_threshold", name, code.failure_threshold)
         self._rate = settings.declare("failure_rate", name, code.failure_rate)
         self._cooldown_s = settings.declare("recovery_timeout_s", name, code.recovery_timeout_s)
         self._max_probes = settings.declare("half_open_max_calls", name, code.half_open_max_calls)
         self._code = code
         self._moved = moved
-        self._state: State = "closed"
+        self._state: BreakerState = "closed"
         self._since = 0.0
         self._closed_permit: Permit | None = Permit()
         self._recent: deque[str | None] = deque(maxlen=code.window)
@@ -78,7 +82,7 @@ class Breaker(ForkAware):
         super().renew()
         self._probes: dict[Permit, float] = {}
 
-    def state(self, now: float) -> State:
+    def state(self, now: float) -> BreakerState:
         with self._lock:
             self._catch_up(now)
             return self._state
@@ -167,7 +171,7 @@ class Breaker(ForkAware):
         self._tripped_on_deadlines = on_deadlines
         self._move("open", now)
 
-    def _move(self, state: State, at: float) -> None:
+    def _move(self, state: BreakerState, at: float) -> None:
         self._state, self._since = state, at
         self._recent.clear()
         self._probes = {}

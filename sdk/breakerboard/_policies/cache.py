@@ -20,11 +20,11 @@ from breakerboard._concurrency.background import Background, call_within
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._concurrency.workers import Workers
 from breakerboard._log import Warnings
-from breakerboard._runtime.context import Call, Turn, current
-from breakerboard._settings import Dial, Settings
+from breakerboard._runtime.context import AttemptContext, RequestContext, current
+from breakerboard._settings import LiveSettings, LiveValue
 
 Vector = tuple[float, ...]
-Key = tuple[Hashable, bytes]
+CacheKey = tuple[Hashable, bytes]
 
 EMBED_WITHIN_S = 30
 
@@ -67,20 +67,20 @@ class _Entry:
     vector: Vector | None
 
 
-class Shelf(ForkAware):
+class CacheStore(ForkAware):
     """A cache's entries in one service."""
 
-    def __init__(self, path: str, code: Cache, settings: Settings) -> None:
+    def __init__(self, path: str, code: Cache, settings: LiveSettings) -> None:
         super().__init__()
         self._code = code
         self._max_age_s = settings.declare("cache_max_age_s", path, code.max_age_s)
-        self._threshold = settings.declare("cache_threshold", path, code.threshold) if code.embed else Dial(1.0)
-        self._entries: OrderedDict[Key, _Entry] = OrderedDict()
+        self._threshold = settings.declare("cache_threshold", path, code.threshold) if code.embed else LiveValue(1.0)
+        self._entries: OrderedDict[CacheKey, _Entry] = OrderedDict()
         self._scopes: dict[Hashable, dict[bytes, _Entry]] = {}
         self._embedding = Background("cache", 2, backlog=100)
         self._embedders = Workers("embed", 4)
 
-    def prepare(self, call: Call, value: Any, warnings: Warnings) -> Callable[[], None] | None:
+    def prepare(self, call: RequestContext, value: Any, warnings: Warnings) -> Callable[[], None] | None:
         """Copy an answer. Gives the function that puts it in, or None if it is not to be cached."""
         try:
             question, key = self._identify(call)
@@ -117,7 +117,7 @@ class Shelf(ForkAware):
             return self._nearest_later(turn, key[0], vector)
         return self._nearest(turn, key[0], vector)
 
-    def _identify(self, call: Call) -> tuple[object, Key | None]:
+    def _identify(self, call: RequestContext) -> tuple[object, CacheKey | None]:
         code = self._code
         scope = code.scope(call.request) if callable(code.scope) else call.key if code.scope == "key" else ""
         if scope is None:
@@ -127,7 +127,7 @@ class Shelf(ForkAware):
         # A stream's chunks and a call's value are different kinds of answer.
         return question, ((scope, call.streaming), digest)
 
-    def _put(self, key: Key, entry: _Entry) -> None:
+    def _put(self, key: CacheKey, entry: _Entry) -> None:
         with self._lock:
             if before := self._entries.pop(key, None):
                 entry.vector = before.vector
@@ -138,7 +138,7 @@ class Shelf(ForkAware):
                 if not self._scopes[scope]:
                     del self._scopes[scope]
 
-    async def _embed(self, call: Call, question: object, entry: _Entry, warnings: Warnings) -> None:
+    async def _embed(self, call: RequestContext, question: object, entry: _Entry, warnings: Warnings) -> None:
         assert self._code.embed is not None
         try:
             embed, pool = self._code.embed, self._embedders
@@ -148,10 +148,10 @@ class Shelf(ForkAware):
         except Exception as error:
             warnings.once("embed", f"the cache's embed failed with {error!r}; such answers match only exactly")
 
-    async def _nearest_later(self, turn: Turn, scope: Hashable, vector: Awaitable[Iterable[float]]) -> Any:
+    async def _nearest_later(self, turn: AttemptContext, scope: Hashable, vector: Awaitable[Iterable[float]]) -> Any:
         return await asyncio.to_thread(self._nearest, turn, scope, await vector)
 
-    def _nearest(self, turn: Turn, scope: Hashable, vector: Iterable[float]) -> Any:
+    def _nearest(self, turn: AttemptContext, scope: Hashable, vector: Iterable[float]) -> Any:
         wanted, oldest = _unit(vector), self._oldest(turn)
         with self._lock:
             entries = list(self._scopes.get(scope, {}).values())
@@ -162,11 +162,11 @@ class Shelf(ForkAware):
                 best, within = entry, distance
         return best and _serve(turn, best)
 
-    def _oldest(self, turn: Turn) -> float:
+    def _oldest(self, turn: AttemptContext) -> float:
         return turn.call.driver.clock.now() - self._max_age_s.value
 
 
-def _serve(turn: Turn, entry: _Entry) -> Any:
+def _serve(turn: AttemptContext, entry: _Entry) -> Any:
     turn.age_s = turn.call.driver.clock.now() - entry.saved_at
     return copy.deepcopy(entry.value)
 

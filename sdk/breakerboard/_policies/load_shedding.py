@@ -9,7 +9,7 @@ from typing import Any, Literal
 from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._log import Warnings
-from breakerboard._settings import Dial, Settings
+from breakerboard._settings import LiveSettings, LiveValue
 
 Level = Literal["normal", "high", "critical"]
 
@@ -47,15 +47,15 @@ class Load:
             raise ValueError(f"Load: high_at ({self.high_at}) must be under critical_at ({self.critical_at})")
 
 
-class Gauge(ForkAware):
+class LoadShedder(ForkAware):
     """Knows the requests in flight, and from them the level."""
 
-    def __init__(self, code: Load, settings: Settings, warnings: Warnings, moved: Callable[[], None]) -> None:
+    def __init__(self, code: Load, settings: LiveSettings, warnings: Warnings, moved: Callable[[], None]) -> None:
         super().__init__()
         self._code = code
         self._warnings = warnings
         self._moved = moved
-        self._pinned: Dial[Level | None] = settings.declare("level", "", None)
+        self._pinned: LiveValue[Level | None] = settings.declare("level", "", None)
         self._high_at = settings.declare("high_at", "", code.high_at)
         self._critical_at = settings.declare("critical_at", "", code.critical_at)
 

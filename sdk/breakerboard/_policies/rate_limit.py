@@ -11,8 +11,8 @@ from typing import NamedTuple
 from breakerboard import _validate as validate
 from breakerboard._concurrency.clock import Clock
 from breakerboard._concurrency.fork import ForkAware
-from breakerboard._policies.token_bucket import Bucket
-from breakerboard._settings import Settings
+from breakerboard._policies.token_bucket import TokenBucket
+from breakerboard._settings import LiveSettings
 
 MAX_KEYS = 100_000
 SPENDING_CAP = "tokens_per_hour"
@@ -39,18 +39,18 @@ class Limits:
             validate.setting("Limits", name, value, optional=True)
 
 
-class Refusal(NamedTuple):
+class OverLimit(NamedTuple):
     wait_s: float
     limit: str
 
 
 class Limiter(ForkAware):
-    def __init__(self, code: Limits, settings: Settings, clock: Clock) -> None:
+    def __init__(self, code: Limits, settings: LiveSettings, clock: Clock) -> None:
         super().__init__()
         self._clock = clock
         self._dials = [(name, settings.declare(name, "", value)) for name, value in asdict(code).items()]
-        self._fleet: dict[str, Bucket] = {}
-        self.keys: OrderedDict[Hashable, dict[str, Bucket]] = OrderedDict()
+        self._fleet: dict[str, TokenBucket] = {}
+        self.keys: OrderedDict[Hashable, dict[str, TokenBucket]] = OrderedDict()
         self.live_instances = 1
 
     def renew(self) -> None:
@@ -71,7 +71,7 @@ class Limiter(ForkAware):
             if left is not None and (bucket := self._spending()):
                 bucket.level = min(bucket.level, left * bucket.size)
 
-    def reserve(self, key: Hashable, tokens: float, requests: int = 1) -> Reservation | Refusal | None:
+    def reserve(self, key: Hashable, tokens: float, requests: int = 1) -> Reservation | OverLimit | None:
         """Take from every bucket that applies, or from none. None means that no limit is set."""
         limits = [(name, dial.value) for name, dial in self._dials if dial.value is not None]
         if not limits:
@@ -79,13 +79,13 @@ class Limiter(ForkAware):
         now = self._clock.now()
         with self._lock:
             self._drop_idle_keys(now)
-            charges, longest = [], Refusal(0, "")
+            charges, longest = [], OverLimit(0, "")
             for name, limit in limits:
                 if bucket := self._bucket(name, limit, key, now):
                     cost = tokens if "tokens" in name else requests
                     # A limit under one request a minute is a slow rate, not a request that can never fit.
                     wait_s = math.inf if cost > max(limit, 1) else bucket.wait_s(cost)
-                    longest = Refusal(wait_s, name) if wait_s > longest.wait_s else longest
+                    longest = OverLimit(wait_s, name) if wait_s > longest.wait_s else longest
                     charges.append((name, bucket, cost))
             if longest.wait_s:
                 return longest
@@ -93,7 +93,7 @@ class Limiter(ForkAware):
                 bucket.take(cost)
         return Reservation(self, [bucket for name, bucket, _ in charges if "tokens" in name], tokens)
 
-    def adjust(self, buckets: list[Bucket], tokens: float) -> None:
+    def adjust(self, buckets: list[TokenBucket], tokens: float) -> None:
         now = self._clock.now()
         with self._lock:
             for bucket in buckets:
@@ -103,11 +103,11 @@ class Limiter(ForkAware):
                 else:
                     bucket.give_back(-tokens)
 
-    def _spending(self) -> Bucket | None:
+    def _spending(self) -> TokenBucket | None:
         limit = dict(self._dials)[SPENDING_CAP].value
         return self._bucket(SPENDING_CAP, limit, None, self._clock.now()) if limit else None
 
-    def _bucket(self, name: str, limit: float, key: Hashable, now: float) -> Bucket | None:
+    def _bucket(self, name: str, limit: float, key: Hashable, now: float) -> TokenBucket | None:
         if not name.startswith("key_"):
             buckets, size = self._fleet, limit / self.live_instances
         elif key is None:
@@ -116,7 +116,7 @@ class Limiter(ForkAware):
             buckets, size = self.keys.setdefault(key, {}), limit
             self.keys.move_to_end(key)
         if name not in buckets:
-            buckets[name] = Bucket(size, 3600 if name.endswith("hour") else 60, now)
+            buckets[name] = TokenBucket(size, 3600 if name.endswith("hour") else 60, now)
         bucket = buckets[name]
         bucket.refill(now)
         bucket.resize(size)
@@ -136,7 +136,7 @@ class Reservation:
 
     __slots__ = ("_buckets", "_charged", "_limiter")
 
-    def __init__(self, limiter: Limiter, buckets: list[Bucket], estimate: float) -> None:
+    def __init__(self, limiter: Limiter, buckets: list[TokenBucket], estimate: float) -> None:
         self._limiter = limiter
         self._buckets = buckets
         self._charged = estimate

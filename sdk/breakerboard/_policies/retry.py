@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from breakerboard import _validate as validate
-from breakerboard._concurrency.fork import ForkAware, chance
+from breakerboard._concurrency.fork import ForkAware, random_source
 from breakerboard._errors import is_transient, retry_after_s
-from breakerboard._settings import Settings
+from breakerboard._settings import LiveSettings
 
 RESERVE = 10
 
@@ -39,7 +39,7 @@ class Retry:
 class Retries(ForkAware):
     """One path's live retry settings, and what it has spent of its budget."""
 
-    def __init__(self, path: str, code: Retry, settings: Settings) -> None:
+    def __init__(self, path: str, code: Retry, settings: LiveSettings) -> None:
         super().__init__()
         self._named = validate.error_test("Retry", "on", code.on)
         self._max = settings.declare("max_retries", path, code.max_retries)
@@ -60,7 +60,7 @@ class Retries(ForkAware):
         wait_s = retry_after_s(getattr(error, "response", None))
         if wait_s is None:
             ceiling = min(self._base_s.value * self._factor.value**retried, self._cap_s.value)
-            wait_s = ceiling * (1 + chance.draw()) / 2
+            wait_s = ceiling * (1 + random_source.draw()) / 2
         if wait_s >= left_s:
             return None
         with self._lock:

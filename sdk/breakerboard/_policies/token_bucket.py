@@ -10,7 +10,7 @@ def check_amount(what: str, amount: float) -> None:
         raise ValueError(f"{what} must be a number from 0 up, not {amount!r}")
 
 
-class Bucket:
+class TokenBucket:
     """Holds up to `size`, starts full, and refills from empty in `period_s`. Its level can go below zero."""
 
     __slots__ = ("_at", "_period_s", "level", "size")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Scope = Literal["service", "path", "stage", "breaker", "check"]
-Value = float | str
+SettingValue = float | str
 
 HOUR_MS = 3_600_000
 DAY_S = 86_400

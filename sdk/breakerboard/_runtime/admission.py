@@ -9,15 +9,15 @@ from contextvars import copy_context
 from breakerboard._answer import Attempt, NoAnswer, Overloaded, Queued, RateLimited
 from breakerboard._concurrency.jobs import Job
 from breakerboard._concurrency.workers import Workers
-from breakerboard._policies.load_shedding import Gauge, Load
-from breakerboard._policies.rate_limit import Limiter, Refusal
-from breakerboard._runtime.context import Call
-from breakerboard._runtime.path_runtime import Lane
+from breakerboard._policies.load_shedding import Load, LoadShedder
+from breakerboard._policies.rate_limit import Limiter, OverLimit
+from breakerboard._runtime.context import RequestContext
+from breakerboard._runtime.path_runtime import PathRuntime
 from breakerboard._validate import is_async
 
 
 class Admission:
-    def __init__(self, lanes: Sequence[Lane], limiter: Limiter, gauge: Gauge, load: Load) -> None:
+    def __init__(self, lanes: Sequence[PathRuntime], limiter: Limiter, gauge: LoadShedder, load: Load) -> None:
         self._primary = lanes[0].name
         self._limiter = limiter
         self._gauge = gauge
@@ -31,11 +31,11 @@ class Admission:
             raise ValueError("Load: critical_path comes before high_path in the chain; swap them")
         self._first = {"normal": 0, "high": high, "critical": max(critical, high)}
 
-    def admit(self, call: Call) -> int | RateLimited | None:
+    def admit(self, call: RequestContext) -> int | RateLimited | None:
         """The position in the chain where the request starts, or its refusal, or None if it is to be `shed`."""
         level = call.level = self._gauge.level()
         reserved = self._limiter.reserve(call.key, call.estimate)
-        if isinstance(reserved, Refusal):
+        if isinstance(reserved, OverLimit):
             call.attempts.append(Attempt(self._primary, 0, "rate_limited", reserved.limit))
             return _rate_limited(reserved)
         call.reservation = reserved
@@ -44,12 +44,12 @@ class Admission:
         self._gauge.in_flight.add(call)
         return self._first[level]
 
-    def leave(self, call: Call, *, spent: bool) -> None:
+    def leave(self, call: RequestContext, *, spent: bool) -> None:
         self._gauge.in_flight.discard(call)
         if call.reservation:
             call.settle(spent=spent)
 
-    async def shed(self, call: Call) -> NoAnswer:
+    async def shed(self, call: RequestContext) -> NoAnswer:
         """Offer the request to the app's queue. Only a ticket in hand is passed on as one."""
         self.leave(call, spent=False)
         refusal: NoAnswer = Overloaded()
@@ -70,7 +70,7 @@ class Admission:
         return refusal
 
 
-def _rate_limited(refusal: Refusal) -> RateLimited:
+def _rate_limited(refusal: OverLimit) -> RateLimited:
     error = RateLimited()
     error.limit = refusal.limit
     error.retry_after_s = None if refusal.wait_s == math.inf else refusal.wait_s

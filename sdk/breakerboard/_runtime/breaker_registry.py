@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 from breakerboard._concurrency.clock import Clock
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._concurrency.workers import Workers
-from breakerboard._policies.breaker import Breaker, BreakerSettings, State
-from breakerboard._settings import Dial, Settings
+from breakerboard._policies.breaker import Breaker, BreakerSettings, BreakerState
+from breakerboard._settings import LiveSettings, LiveValue
 
 if TYPE_CHECKING:
     from breakerboard._runtime.stage import Stage
 
 
-class LiveStage:
+class StageRuntime:
     """A stage as one service runs it."""
 
-    def __init__(self, stage: Stage, board: Board) -> None:
+    def __init__(self, stage: Stage, board: BreakerRegistry) -> None:
         self.code = stage
         self.name = stage.name
         self.breaker = board.add_breaker(stage.name, stage.breaker or BreakerSettings())
@@ -29,19 +29,19 @@ class LiveStage:
         board.probe_on_raise(self.deadline_ms, self.breaker)
 
 
-class Board(ForkAware):
-    def __init__(self, settings: Settings, clock: Clock, changed: Callable[[], None]) -> None:
+class BreakerRegistry(ForkAware):
+    def __init__(self, settings: LiveSettings, clock: Clock, changed: Callable[[], None]) -> None:
         super().__init__()
         self.settings = settings
         self._clock = clock
         self._changed = changed
         self._breakers: dict[str, Breaker] = {}
-        self._stages: dict[str, LiveStage] = {}
+        self._stages: dict[str, StageRuntime] = {}
         self._sequence = itertools.count(1)
 
     def renew(self) -> None:
         super().renew()
-        self._transitions: deque[tuple[int, str, State, float]] = deque(maxlen=500)
+        self._transitions: deque[tuple[int, str, BreakerState, float]] = deque(maxlen=500)
 
     def add_breaker(self, name: str, code: BreakerSettings) -> Breaker:
         if name in self._breakers:
@@ -49,19 +49,19 @@ class Board(ForkAware):
         self._breakers[name] = Breaker(name, code, self.settings, self._moved)
         return self._breakers[name]
 
-    def stage(self, stage: Stage) -> LiveStage:
+    def stage(self, stage: Stage) -> StageRuntime:
         """A stage that no path lists joins on its first use."""
         if (live := self._stages.get(stage.name)) is None:
             with self._lock:
                 if stage.name not in self._stages:
-                    self._stages[stage.name] = LiveStage(stage, self)
+                    self._stages[stage.name] = StageRuntime(stage, self)
             self._changed()
             live = self._stages[stage.name]
         if live.code is not stage and live.code != stage:
             raise ValueError(f"two stages named {stage.name!r} have different settings; share one bb.Stage")
         return live
 
-    def probe_on_raise(self, deadline_ms: Dial[Any], breaker: Breaker) -> None:
+    def probe_on_raise(self, deadline_ms: LiveValue[Any], breaker: Breaker) -> None:
         deadline_ms.on_raise.append(lambda: breaker.deadline_raised(self._clock.now()))
 
     def describe(self) -> dict[str, Any]:
@@ -83,6 +83,6 @@ class Board(ForkAware):
         while self._transitions and self._transitions[0][0] <= sequence:
             self._transitions.popleft()
 
-    def _moved(self, name: str, state: State, at: float) -> None:
+    def _moved(self, name: str, state: BreakerState, at: float) -> None:
         self._transitions.append((next(self._sequence), name, state, at))
         self._changed()

@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from breakerboard._answer import Answer, Attempt, NoAnswer, StageTiming
-from breakerboard._client.buffer import Outbox
-from breakerboard._concurrency.fork import chance
+from breakerboard._client.buffer import SendBuffer
+from breakerboard._concurrency.fork import random_source
 from breakerboard._errors import label
 from breakerboard._runtime.admission import Admission
 from breakerboard._runtime.attempt import attempt
-from breakerboard._runtime.breaker_registry import Board
-from breakerboard._runtime.context import Call, Turn, to_ms
-from breakerboard._runtime.path_runtime import Lane
-from breakerboard._sampling.sampler import Aside
+from breakerboard._runtime.breaker_registry import BreakerRegistry
+from breakerboard._runtime.context import AttemptContext, RequestContext, to_ms
+from breakerboard._runtime.path_runtime import PathRuntime
+from breakerboard._sampling.sampler import Sampler
 
 FINISH_WITHIN_DEADLINES = 10
 
@@ -25,11 +25,11 @@ class Chain:
 
     def __init__(
         self,
-        lanes: Sequence[Lane],
-        board: Board,
+        lanes: Sequence[PathRuntime],
+        board: BreakerRegistry,
         admission: Admission,
-        aside: Aside,
-        outbox: Outbox,
+        aside: Sampler,
+        outbox: SendBuffer,
         budget_ms: float | None,
         passthrough: Callable[[Exception], bool],
     ) -> None:
@@ -42,7 +42,7 @@ class Chain:
         self._outbox = outbox
         self._budget_ms = board.settings.declare("budget_ms", "", budget_ms)
 
-    async def answer(self, call: Call) -> Answer[Any]:
+    async def answer(self, call: RequestContext) -> Answer[Any]:
         turn = await self.walk(call)
         last, total_ms = self.finish(turn, None, turn.value)
         lane, age_s = turn.lane, turn.age_s
@@ -51,7 +51,7 @@ class Chain:
             turn.value, lane.name, last.latency_ms, total_ms, not lane.primary, call.id, attempts, notice, age_s
         )
 
-    async def walk(self, call: Call) -> Turn:
+    async def walk(self, call: RequestContext) -> AttemptContext:
         """The attempt that answered, still open for `finish` or `drop`. Raises `NoAnswer` if there is none."""
         clock, settings = call.driver.clock, self.settings
         now = call.started = clock.now()
@@ -64,7 +64,7 @@ class Chain:
             raise self._refusal(call, first or await self._admission.shed(call)) from call.error
 
         for position, lane in enumerate(self.lanes):
-            turn = Turn(call, lane, now)
+            turn = AttemptContext(call, lane, now)
             try:
                 skipped = Attempt(lane.name, 0, "shed") if position < first else self._admit(turn, budget_ends)
                 if skipped:
@@ -80,7 +80,7 @@ class Chain:
             self._aside.give_up(turn, cause, now)
         raise self._refusal(call, NoAnswer()) from call.error
 
-    def finish(self, turn: Turn, cause: str | None, value: Any) -> tuple[Attempt, float]:
+    def finish(self, turn: AttemptContext, cause: str | None, value: Any) -> tuple[Attempt, float]:
         """End the request with this attempt. `value` is the whole answer, or None if there is none to keep."""
         call = turn.call
         spent = turn.lane.shelf is None
@@ -93,14 +93,14 @@ class Chain:
             self._aside.answered(turn, value)
         return last, total_ms
 
-    def drop(self, turn: Turn) -> None:
+    def drop(self, turn: AttemptContext) -> None:
         """End a request that its caller gave up, or was to blame for. It is no failure, so nothing counts it."""
         spent = turn.error is None and turn.job is not None and turn.job.error is None
         turn.end("skipped", turn.call.driver.clock.now())
         turn.stop()
         self._admission.leave(turn.call, spent=spent)
 
-    def _admit(self, turn: Turn, budget_ends: float) -> Attempt | None:
+    def _admit(self, turn: AttemptContext, budget_ends: float) -> Attempt | None:
         """Give the attempt its time and its permit, or say why it is skipped."""
         call, lane, now = turn.call, turn.lane, turn.started
         try:
@@ -115,7 +115,7 @@ class Chain:
             return Attempt(lane.name, 0, "budget")
         if budget_ends < turn.until:
             turn.until, turn.cut_cause = budget_ends, "budget"
-        elif lane.finish_rate.value and chance.draw() < lane.finish_rate.value:
+        elif lane.finish_rate.value and random_source.draw() < lane.finish_rate.value:
             # Drawn before the call starts, so the sample cannot lean towards any duration.
             turn.finish_by = now + FINISH_WITHIN_DEADLINES * turn.deadline_ms / 1000
         if lane.stages and not lane.breaker.refusal(now) and (blocked := lane.blocked_stage(now, call.kept)):
@@ -127,12 +127,12 @@ class Chain:
         turn.permit = permit
         return None
 
-    def _refusal(self, call: Call, error: NoAnswer) -> NoAnswer:
+    def _refusal(self, call: RequestContext, error: NoAnswer) -> NoAnswer:
         self._close(call, call.driver.clock.now(), spent=False)
         error.attempts, error.request_id = tuple(call.attempts), call.id
         return error
 
-    def _close(self, call: Call, now: float, *, spent: bool) -> float:
+    def _close(self, call: RequestContext, now: float, *, spent: bool) -> float:
         # A call that was cut off was most likely billed all the same.
         if call.reservation and not spent:
             spent = any(each.cause in ("deadline", "budget") and each.latency_ms for each in call.attempts)

@@ -11,24 +11,24 @@ from breakerboard._errors import label
 from breakerboard._policies.token_bucket import check_amount
 
 if TYPE_CHECKING:
-    from breakerboard._concurrency.chunk_pump import Feed
+    from breakerboard._concurrency.chunk_pump import ChunkPump
     from breakerboard._concurrency.drivers import Driver
-    from breakerboard._concurrency.jobs import Job, Outcome
+    from breakerboard._concurrency.jobs import Job, Promise
     from breakerboard._policies.breaker import Permit
     from breakerboard._policies.load_shedding import Level
     from breakerboard._policies.rate_limit import Reservation
     from breakerboard._runtime.chain import Chain
-    from breakerboard._runtime.path_runtime import Lane
-    from breakerboard._runtime.stage import Kept, Span
+    from breakerboard._runtime.path_runtime import PathRuntime
+    from breakerboard._runtime.stage import KeptResult, StageCall
 
 # "counted" moves breakers. "aside" is a late or shadow call, which moves none. "cut" may start no further stage.
-Mode = Literal["counted", "aside", "cut", "over"]
+AttemptMode = Literal["counted", "aside", "cut", "over"]
 
-current: ContextVar[tuple[Turn, float] | None] = ContextVar("breakerboard", default=None)
+current: ContextVar[tuple[AttemptContext, float] | None] = ContextVar("breakerboard", default=None)
 """The attempt that this code runs in, and the deadline of the stage, which is infinite without one."""
 
 
-class Call:
+class RequestContext:
     """One request. The rarely used fields have their defaults on the class, which makes a plain one cheap."""
 
     trace_id: str | None = None
@@ -52,7 +52,7 @@ class Call:
         self.id = request_id
         self.driver = driver
         self.attempts: list[Attempt] = []
-        self.kept: dict[str, list[Kept]] = {}
+        self.kept: dict[str, list[KeptResult]] = {}
 
     def settle(self, *, spent: bool) -> None:
         """Charge what the paths reported. If they reported nothing, the estimate stands when a path `spent` any."""
@@ -61,17 +61,17 @@ class Call:
             self.reservation.settle(self.tokens if self.tokens is not None else self.estimate if spent else 0)
 
 
-class Turn:
+class AttemptContext:
     """One attempt, from its admission until it is written down as an `Attempt`."""
 
-    mode: Mode = "counted"
+    mode: AttemptMode = "counted"
     permit: Permit | None = None
     job: Job | None = None
-    outcome: Outcome | None = None
-    feed: Feed | None = None
+    outcome: Promise | None = None
+    feed: ChunkPump | None = None
     value: Any = None
     error: BaseException | None = None
-    spans: tuple[Span, ...] = ()
+    spans: tuple[StageCall, ...] = ()
     retries: tuple[str, ...] = ()
     tokens: float | None = None
     first_chunk_ms: float | None = None
@@ -80,7 +80,7 @@ class Turn:
     finish_by: float | None = None
     """Set if it was drawn to be left running at its deadline: when it is given up instead."""
 
-    def __init__(self, call: Call, lane: Lane, started: float) -> None:
+    def __init__(self, call: RequestContext, lane: PathRuntime, started: float) -> None:
         self.call = call
         self.lane = lane
         self.started = started

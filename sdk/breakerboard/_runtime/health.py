@@ -17,7 +17,7 @@ from breakerboard._concurrency.jobs import Job, Loop, running_loop
 from breakerboard._concurrency.workers import Workers
 from breakerboard._errors import label
 from breakerboard._runtime.context import to_ms
-from breakerboard._settings import Settings
+from breakerboard._settings import LiveSettings
 
 Message = MutableMapping[str, Any]
 
@@ -54,13 +54,13 @@ class Health:
     body: dict[str, Any]
 
 
-class _Result(NamedTuple):
+class _LastResult(NamedTuple):
     error: str | None
     latency_ms: float
     at: float
 
 
-class _Run(NamedTuple):
+class _CheckRun(NamedTuple):
     job: Job
     started: float
     until: float
@@ -69,7 +69,7 @@ class _Run(NamedTuple):
 class _Checker(ForkAware):
     """Keeps one check's latest result. It has no thread: whoever looks moves it along."""
 
-    def __init__(self, check: Check, settings: Settings, clock: Clock, finished: Callable[[], None]) -> None:
+    def __init__(self, check: Check, settings: LiveSettings, clock: Clock, finished: Callable[[], None]) -> None:
         super().__init__()
         self.check = check
         self.is_async = validate.is_async(check.function)
@@ -80,10 +80,10 @@ class _Checker(ForkAware):
 
     def renew(self) -> None:
         super().renew()
-        self.result: _Result | None = None
-        self._run: _Run | None = None
+        self.result: _LastResult | None = None
+        self._run: _CheckRun | None = None
 
-    def advance(self, loop: Loop | None) -> _Run | None:
+    def advance(self, loop: Loop | None) -> _CheckRun | None:
         """Note a run that has ended, and start one if it is due. Gives the run under way."""
         self.collect()
         now = self._clock.now()
@@ -91,7 +91,7 @@ class _Checker(ForkAware):
             if self._run or (self.result and now - self.result.at < self.check.interval_s):
                 return self._run
             job = Job(self.check.function, (), Context(), self._clock, loop)
-            run = self._run = _Run(job, now, now + self._timeout_s.value)
+            run = self._run = _CheckRun(job, now, now + self._timeout_s.value)
         job.wakers.append(self._finished)
         if not job.start(self.is_async, self._workers):
             job.error, job.ended = TimeoutError(), now
@@ -106,17 +106,19 @@ class _Checker(ForkAware):
             if job.done and job.ended <= until:
                 failed = job.value is not None and type(job.value).__name__ in ("bool", "bool_") and not job.value
                 error = label(job.error) if job.error is not None else "CheckFailed" if failed else None
-                self.result = _Result(error, to_ms(job.ended - started), job.ended)
+                self.result = _LastResult(error, to_ms(job.ended - started), job.ended)
             elif self._clock.now() >= until:
                 job.cancel()
-                self.result = _Result("TimeoutError", to_ms(until - started), until)
+                self.result = _LastResult("TimeoutError", to_ms(until - started), until)
             else:
                 return
             self._run = None
 
 
 class Checks(ForkAware):
-    def __init__(self, checks: Iterable[Check], settings: Settings, clock: Clock, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, checks: Iterable[Check], settings: LiveSettings, clock: Clock, changed: Callable[[], None]
+    ) -> None:
         super().__init__()
         self._clock = clock
         self._checkers = [_Checker(check, settings, clock, changed) for check in checks]

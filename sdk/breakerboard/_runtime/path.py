@@ -25,7 +25,7 @@ else:
     T_co = TypeVar("T_co", covariant=True)
 
 
-class _Options(TypedDict, total=False):
+class _PathOptions(TypedDict, total=False):
     deadline_ms: Required[float]
     breaker: BreakerSettings | None
     is_empty: Callable[[Any], object] | None
@@ -84,11 +84,11 @@ class Path(Generic[R_contra, T_co]):
         # From the field's union alone, a type checker cannot tell what an `async def` answers with.
         @overload
         def __init__(
-            self, name: str, function: Callable[[R_contra], Awaitable[T_co]], **options: Unpack[_Options]
+            self, name: str, function: Callable[[R_contra], Awaitable[T_co]], **options: Unpack[_PathOptions]
         ) -> None: ...
         @overload
         def __init__(
-            self, name: str, function: Callable[[R_contra], T_co] | Cache | None = None, **options: Unpack[_Options]
+            self, name: str, function: Callable[[R_contra], T_co] | Cache | None = None, **options: Unpack[_PathOptions]
         ) -> None: ...
         def __init__(self, name: str, function: Any = None, **options: Any) -> None: ...
 

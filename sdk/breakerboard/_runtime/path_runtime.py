@@ -9,24 +9,24 @@ from typing import Any
 
 from breakerboard._concurrency.workers import Workers
 from breakerboard._policies.breaker import BreakerSettings
-from breakerboard._policies.cache import Cache, Shelf
+from breakerboard._policies.cache import Cache, CacheStore
 from breakerboard._policies.retry import Retries, Retry
-from breakerboard._runtime.breaker_registry import Board
+from breakerboard._runtime.breaker_registry import BreakerRegistry
 from breakerboard._runtime.path import Path, is_empty
-from breakerboard._settings import Dial
+from breakerboard._settings import LiveValue
 from breakerboard._validate import is_async
 
 FALLBACK_NOTICE = "This answer was produced in a reduced mode and may be less complete than usual."
 
 
-class Lane:
-    def __init__(self, path: Path[Any, Any], board: Board, *, primary: bool, scored: bool) -> None:
+class PathRuntime:
+    def __init__(self, path: Path[Any, Any], board: BreakerRegistry, *, primary: bool, scored: bool) -> None:
         name, settings = path.name, board.settings
         self._settings = settings
         self.code = path
         self.name = name
         self.primary = primary
-        self.shelf = Shelf(name, path.function, settings) if isinstance(path.function, Cache) else None
+        self.shelf = CacheStore(name, path.function, settings) if isinstance(path.function, Cache) else None
         self.function: Callable[[Any], Any] | None = self.shelf.look_up if self.shelf else path.function  # type: ignore[assignment]
         self.is_async = is_async(self.function)
         self.is_generator = inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function)
@@ -37,9 +37,9 @@ class Lane:
         self.breaker = board.add_breaker(name, path.breaker or BreakerSettings(empty_trips=not self.shelf))
         self.retries = Retries(name, path.retry or Retry(max_retries=0), settings)
         self.finish_rate = settings.declare("finish_rate", name, path.finish_rate)
-        self.shadow_rate = Dial(0.0) if primary else settings.declare("shadow_rate", name, path.shadow_rate)
+        self.shadow_rate = LiveValue(0.0) if primary else settings.declare("shadow_rate", name, path.shadow_rate)
         score_rate = (0.05 if primary else 0.25) if path.score_rate is None else path.score_rate
-        self.score_rate = settings.declare("score_rate", name, score_rate) if scored else Dial(0.0)
+        self.score_rate = settings.declare("score_rate", name, score_rate) if scored else LiveValue(0.0)
         if self.is_generator or path.stall_ms or path.commit_on:
             settings.declare("stall_ms", name, path.stall_ms)
         if self.function is None:
@@ -51,7 +51,7 @@ class Lane:
             board.probe_on_raise(stage.deadline_ms, self.breaker)
 
     @cached_property
-    def stall_ms(self) -> Dial[float | None]:
+    def stall_ms(self) -> LiveValue[float | None]:
         """Declared at the first stream, where the code did not show that this path streams."""
         return self._settings.declare("stall_ms", self.name, self.code.stall_ms)
 

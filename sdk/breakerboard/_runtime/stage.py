@@ -17,13 +17,13 @@ from breakerboard._concurrency.drivers import AsyncDriver, Driver, drive
 from breakerboard._concurrency.jobs import Job
 from breakerboard._errors import label
 from breakerboard._policies.breaker import BreakerSettings, Permit
-from breakerboard._runtime.breaker_registry import LiveStage
-from breakerboard._runtime.context import Turn, current, ran_out, to_ms
+from breakerboard._runtime.breaker_registry import StageRuntime
+from breakerboard._runtime.context import AttemptContext, current, ran_out, to_ms
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MAX_SPANS = 50
+MAX_STAGE_CALLS = 50
 
 
 @dataclass(frozen=True)
@@ -78,14 +78,14 @@ class Stage:
         return await _run(self, work, *inside, AsyncDriver(inside[0].call.driver.clock, asyncio.get_running_loop()))
 
 
-class Kept(NamedTuple):
+class KeptResult(NamedTuple):
     work: partial[Any]
     value: Any
     by: object
     """The try that made it. Within one, a repeated call is meant: its arguments may have been changed in place."""
 
 
-class Span:
+class StageCall:
     """One call of a stage."""
 
     permit: Permit | None = None
@@ -94,11 +94,11 @@ class Span:
     error: str | None = None
     reused = False
 
-    def __init__(self, stage: LiveStage, turn: Turn, now: float) -> None:
+    def __init__(self, stage: StageRuntime, turn: AttemptContext, now: float) -> None:
         self._stage = stage
         self._start_ms = to_ms(now - turn.started)
         self.started = now
-        if len(turn.spans) < MAX_SPANS:
+        if len(turn.spans) < MAX_STAGE_CALLS:
             turn.spans += (self,)
 
     def end(self, cause: str | None, now: float, *, counts: bool) -> None:
@@ -120,13 +120,13 @@ class Span:
             self._stage.breaker.record(permit, cause, now)
 
 
-async def _run(code: Stage, work: partial[Any], turn: Turn, outer_until: float, driver: Driver) -> Any:
+async def _run(code: Stage, work: partial[Any], turn: AttemptContext, outer_until: float, driver: Driver) -> Any:
     until = min(turn.stops_at, outer_until)
     call, clock, this_try = turn.call, driver.clock, (turn.lane.name, len(turn.retries))
     if turn.mode == "cut":  # A thread cannot be stopped, but it can be kept from paying for more.
         raise StageUnavailable(code.name, "deadline")
     stage, now = call.chain.board.stage(code), clock.now()
-    span = Span(stage, turn, now)
+    span = StageCall(stage, turn, now)
     for kept in call.kept.get(code.name, ()):
         if kept.by != this_try and _same_work(kept.work, work):
             span.reused, span.ended = True, now
@@ -142,22 +142,22 @@ async def _run(code: Stage, work: partial[Any], turn: Turn, outer_until: float, 
         value = await _work(stage, work, turn, own_until, until, driver)
     except BaseException as error:
         ended = clock.now()
-        cause, counts = _blame(error, code.name, turn, now, own_until, until, ended)
+        cause, counts = _cause_of_error(error, code.name, turn, now, own_until, until, ended)
         span.error = label(error) if cause == "error" else None
         span.end(cause, ended, counts=counts and turn.mode == "counted")
         raise
     ended = clock.now()
     in_time = clock.in_time(ended, until)
     span.end(None if in_time else turn.cut_cause, ended, counts=in_time and turn.mode == "counted")
-    if code.reuse and _worth_keeping(value) and len(results := call.kept.setdefault(code.name, [])) < MAX_SPANS:
-        results.append(Kept(work, value, this_try))
+    if code.reuse and _worth_keeping(value) and len(results := call.kept.setdefault(code.name, [])) < MAX_STAGE_CALLS:
+        results.append(KeptResult(work, value, this_try))
     if not in_time:
         raise StageUnavailable(code.name, turn.cut_cause)
     return value
 
 
 async def _work(
-    stage: LiveStage, work: partial[Any], turn: Turn, own_until: float, until: float, driver: Driver
+    stage: StageRuntime, work: partial[Any], turn: AttemptContext, own_until: float, until: float, driver: Driver
 ) -> Any:
     is_async = validate.is_async(work.func)
     if own_until == math.inf and is_async:
@@ -184,8 +184,8 @@ async def _work(
     raise job.error
 
 
-def _blame(
-    error: BaseException, stage: str, turn: Turn, started: float, own_until: float, until: float, ended: float
+def _cause_of_error(
+    error: BaseException, stage: str, turn: AttemptContext, started: float, own_until: float, until: float, ended: float
 ) -> tuple[str | None, bool]:
     """The span's cause, and whether it counts against the stage's breaker."""
     if isinstance(error, StageUnavailable):

@@ -23,7 +23,7 @@ class _Claim(msgspec.Struct):
     supported: bool
 
 
-class _Verdict(msgspec.Struct):
+class _Judgement(msgspec.Struct):
     claims: list[_Claim]
 
 
@@ -66,5 +66,5 @@ class Faithfulness:
         )
         reply = response.raise_for_status().json()["choices"][0]["message"]["content"].rpartition("</think>")[2]
         # Models wrap their JSON in fences and prose.
-        claims = msgspec.json.decode(reply[reply.index("{") : reply.rindex("}") + 1], type=_Verdict).claims
+        claims = msgspec.json.decode(reply[reply.index("{") : reply.rindex("}") + 1], type=_Judgement).claims
         return {"faithfulness": sum(claim.supported for claim in claims) / len(claims)} if claims else None

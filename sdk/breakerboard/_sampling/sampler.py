@@ -6,18 +6,18 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextvars import copy_context
 from typing import Any
 
-from breakerboard._client.buffer import Outbox
+from breakerboard._client.buffer import SendBuffer
 from breakerboard._concurrency.background import Background, call_within
 from breakerboard._concurrency.drivers import Driver
-from breakerboard._concurrency.fork import chance
-from breakerboard._concurrency.jobs import Outcome
+from breakerboard._concurrency.fork import random_source
+from breakerboard._concurrency.jobs import Promise
 from breakerboard._concurrency.workers import Workers
 from breakerboard._log import Warnings
-from breakerboard._policies.rate_limit import Limiter, Refusal
-from breakerboard._runtime.attempt import attempt, judge
-from breakerboard._runtime.context import Call, Turn
-from breakerboard._runtime.path_runtime import Lane
-from breakerboard._streaming.reader import Reading
+from breakerboard._policies.rate_limit import Limiter, OverLimit
+from breakerboard._runtime.attempt import attempt, cause_of_result
+from breakerboard._runtime.context import AttemptContext, RequestContext
+from breakerboard._runtime.path_runtime import PathRuntime
+from breakerboard._streaming.reader import StreamReader
 
 Scores = Mapping[str, float | None]
 Scorer = Callable[[Any, Any], Scores | Coroutine[Any, Any, Scores | None] | None]
@@ -29,11 +29,16 @@ MAX_AWAITING_JUDGE = 200
 JUDGE_WITHIN_S = 120
 
 
-class Aside:
+class Sampler:
     """Each path has its own bounds, so that a busy primary cannot crowd out a rare fallback."""
 
     def __init__(
-        self, lanes: Sequence[Lane], limiter: Limiter, scorer: Scorer | None, outbox: Outbox, warnings: Warnings
+        self,
+        lanes: Sequence[PathRuntime],
+        limiter: Limiter,
+        scorer: Scorer | None,
+        outbox: SendBuffer,
+        warnings: Warnings,
     ) -> None:
         self._limiter = limiter
         self._scorer = scorer
@@ -53,17 +58,17 @@ class Aside:
     def busy(self) -> bool:
         return any(each.busy for pool in (self._late, self._shadows, self._judges) for each in pool.values())
 
-    def answered(self, turn: Turn, value: Any) -> None:
+    def answered(self, turn: AttemptContext, value: Any) -> None:
         call, lane = turn.call, turn.lane
         fills = {}
         if value is not None:
             if self._shelves and lane is self._source:
                 fills = {cache: shelf.prepare(call, value, self._warnings) for cache, shelf in self._shelves.items()}
-            if lane.score_rate.value and chance.draw() < lane.score_rate.value:
+            if lane.score_rate.value and random_source.draw() < lane.score_rate.value:
                 self._score(call, lane, value)
         for other in self._fallbacks:
             rate = other.shadow_rate.value
-            drawn = rate and chance.draw() < rate and call.level == "normal" and self._outbox.open
+            drawn = rate and random_source.draw() < rate and call.level == "normal" and self._outbox.open
             untried = drawn and all(each.path != other.name for each in call.attempts)
             if untried and self._shadows[other].start(self._shadow_then_fill, call, other, fills.get(other)):
                 fills.pop(other, None)
@@ -71,7 +76,7 @@ class Aside:
             if fill:
                 fill()
 
-    def give_up(self, turn: Turn, cause: str, now: float) -> None:
+    def give_up(self, turn: AttemptContext, cause: str, now: float) -> None:
         """End an attempt that gave no answer. One drawn to finish is left running, if there is room for one more."""
         outcome, late = turn.outcome, False
         if turn.finish_by and cause == "deadline" and outcome and self._outbox.open:
@@ -83,12 +88,12 @@ class Aside:
         if not (late and self._late[turn.lane].start(self._finish, turn, outcome)):
             turn.stop()
 
-    async def _finish(self, turn: Turn, outcome: Outcome) -> None:
+    async def _finish(self, turn: AttemptContext, outcome: Promise) -> None:
         assert turn.finish_by is not None
         clock = turn.call.driver.clock
         try:
             ended = await Driver(clock).wait(outcome, turn.finish_by)
-            cause = judge(turn, outcome) if ended else "deadline"
+            cause = cause_of_result(turn, outcome) if ended else "deadline"
         except Exception as error:  # The caller's own mistake, with no caller left to raise it to.
             turn.error, cause = error, "error"
         finally:
@@ -96,9 +101,9 @@ class Aside:
         # Stopped by an open breaker or a lack of threads, it shows only that it takes at least this long.
         cause = cause if cause in (None, "error", "empty") else "deadline"
         late = turn.end(cause, min(outcome.ended, turn.finish_by) if ended else turn.finish_by)
-        self._outbox.add_aside("late", chance.new_id(), turn.call, late, cut_at_ms=turn.deadline_ms)
+        self._outbox.add_aside("late", random_source.new_id(), turn.call, late, cut_at_ms=turn.deadline_ms)
 
-    async def _shadow_then_fill(self, real: Call, lane: Lane, fill: Callable[[], None] | None) -> None:
+    async def _shadow_then_fill(self, real: RequestContext, lane: PathRuntime, fill: Callable[[], None] | None) -> None:
         """A cache that already held this very answer would always look ready."""
         try:
             await self._shadow(real, lane)
@@ -106,10 +111,10 @@ class Aside:
             if fill:
                 fill()
 
-    async def _shadow(self, real: Call, lane: Lane) -> None:
+    async def _shadow(self, real: RequestContext, lane: PathRuntime) -> None:
         """Run a fallback as if it were the first path tried: with its whole deadline and no kept results."""
         clock = real.driver.clock
-        call = Call(real.chain, real.request, chance.new_id(), Driver(clock, real.driver.loop))
+        call = RequestContext(real.chain, real.request, random_source.new_id(), Driver(clock, real.driver.loop))
         call.key, call.streaming, call.commit_on = real.key, real.streaming, real.commit_on
         call.trace_id, call.config_version, call.estimate = real.trace_id, real.config_version, real.estimate
         now = clock.now()
@@ -119,15 +124,15 @@ class Aside:
             return
         # Its tokens are real money, so the fleet's limits count them. The user did not ask for it, so no key's do.
         reserved = self._limiter.reserve(None, call.estimate, requests=0)
-        if isinstance(reserved, Refusal):
+        if isinstance(reserved, OverLimit):
             return
         call.reservation = reserved
-        turn = Turn(call, lane, now)
+        turn = AttemptContext(call, lane, now)
         turn.mode = "aside"
         try:
             cause = await attempt(turn)
             if cause is None and call.streaming:
-                cause, turn.value = await Reading(turn, keep=True).drain()
+                cause, turn.value = await StreamReader(turn, keep=True).drain()
         finally:
             turn.stop()
             call.settle(spent=lane.shelf is None and turn.error is None)
@@ -135,11 +140,11 @@ class Aside:
         if cause is None and turn.value is not None and lane.score_rate.value:
             self._score(call, lane, turn.value)
 
-    def _score(self, call: Call, lane: Lane, value: Any) -> None:
+    def _score(self, call: RequestContext, lane: PathRuntime, value: Any) -> None:
         if self._outbox.open and not self._judges[lane].start(self._judge, call, value):
             self._outbox.count_failed_judgement()
 
-    async def _judge(self, call: Call, value: Any) -> None:
+    async def _judge(self, call: RequestContext, value: Any) -> None:
         assert self._scorer is not None
         try:
             args = (call.request, value)

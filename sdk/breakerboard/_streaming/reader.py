@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-from breakerboard._runtime.attempt import blame
-from breakerboard._runtime.context import Turn
+from breakerboard._runtime.attempt import cause_of_error
+from breakerboard._runtime.context import AttemptContext
 
 MAX_KEPT = 20_000
 
 
-class Reading:
-    def __init__(self, turn: Turn, *, keep: bool) -> None:
+class StreamReader:
+    def __init__(self, turn: AttemptContext, *, keep: bool) -> None:
         self.turn = turn
         self.unread: deque[Any] = deque(turn.value)
         self.whole: list[Any] | None = list(turn.value) if keep else None
@@ -29,7 +29,7 @@ class Reading:
         if not await driver.wait(ready, turn.until):
             return "deadline"
         if ready.error is not None:
-            return blame(turn, ready.error)
+            return cause_of_error(turn, ready.error)
         self.unread.extend(ready.value)
         if self.whole is not None:
             self.whole += ready.value

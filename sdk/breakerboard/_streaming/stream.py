@@ -7,15 +7,15 @@ from typing import Any, Generic, Self, TypeVar
 
 from breakerboard._answer import Attempt, StreamBroken
 from breakerboard._concurrency.drivers import AsyncDriver, drive
-from breakerboard._runtime.context import Call
-from breakerboard._streaming.reader import Reading
+from breakerboard._runtime.context import RequestContext
+from breakerboard._streaming.reader import StreamReader
 
 C_co = TypeVar("C_co", covariant=True)
 
 _END: Any = object()
 
 
-class _Stream:
+class _StreamBase:
     path: str | None = None
     """The path that was committed to. This and the next four are set when the stream opens."""
     degraded = False
@@ -24,8 +24,8 @@ class _Stream:
     first_chunk_ms: float | None = None
     """What the caller waited for its first chunk, earlier attempts included."""
 
-    def __init__(self, call: Call, *, keep: bool) -> None:
-        self._reading: Reading | None = None
+    def __init__(self, call: RequestContext, *, keep: bool) -> None:
+        self._reading: StreamReader | None = None
         self._call = call
         self._keep = keep
         self._begun = False
@@ -49,7 +49,7 @@ class _Stream:
             return
         self._begun, call = True, self._call
         turn = await call.chain.walk(call)
-        self._reading = Reading(turn, keep=self._keep)
+        self._reading = StreamReader(turn, keep=self._keep)
         self.path, self.degraded, self.age_s = turn.lane.name, not turn.lane.primary, turn.age_s
         self.notice = turn.lane.notice(turn.age_s)
         self.first_chunk_ms = (turn.started - call.started) * 1000 + (turn.first_chunk_ms or 0)
@@ -84,7 +84,7 @@ class _Stream:
             reading.turn.stop()
 
 
-class Stream(_Stream, Generic[C_co]):
+class Stream(_StreamBase, Generic[C_co]):
     """An iterator over one path's chunks. The chain runs when it opens: at `with`, `open` or the first chunk.
 
     Opening raises `NoAnswer` if no path commits. After that, a failure or a stall raises `StreamBroken`: another
@@ -112,7 +112,7 @@ class Stream(_Stream, Generic[C_co]):
         return chunk
 
 
-class AsyncStream(_Stream, Generic[C_co]):
+class AsyncStream(_StreamBase, Generic[C_co]):
     """`Stream` for `async for` and `async with`."""
 
     async def open(self) -> Self:

@@ -1,7 +1,7 @@
 import io
 
 from collectors.files.importer import ImportReceipt, import_file
-from collectors.files.options import Options, mapped_columns, score_columns, zone_named
+from collectors.files.options import ImportOptions, mapped_columns, score_columns, zone_named
 
 
 class Kept:
@@ -18,7 +18,9 @@ class Kept:
 
 
 def run(content, target, *, name="file", maps=(), scores=(), zone=None, **more):
-    options = Options("svc", columns=mapped_columns(maps), scores=score_columns(scores), zone=zone_named(zone), **more)
+    options = ImportOptions(
+        "svc", columns=mapped_columns(maps), scores=score_columns(scores), zone=zone_named(zone), **more
+    )
     return import_file(io.BytesIO(content.encode() if isinstance(content, str) else content), name, options, target)
 
 

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from collectors.files.storing import StoreTarget
-from controlplane.auth import LOCAL
 from controlplane.plane import ControlPlane
+from model.access import LOCAL
 from model.times import Range
 from store import retention
 from tests.collectors.files.reading import items, run

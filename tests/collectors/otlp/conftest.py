@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from collectors.intake import Intake
 from collectors.otlp import encoding
-from collectors.otlp.export_contents import Harvest, Sender
+from collectors.otlp.export_contents import ExportContents, Exporter
 from collectors.otlp.logs import read_logs
 from collectors.otlp.spans import read_spans
 from collectors.otlp.storing import receive
@@ -24,7 +24,7 @@ class Receiver:
         self.intake = intake
 
     def send(self, export, *, rules=(), only=None):
-        harvest = Harvest(Sender(lambda service: only in (None, service), only is not None), NOW)
+        harvest = ExportContents(Exporter(lambda service: only in (None, service), only is not None), NOW)
         body = json.dumps(export).encode()
         if "resourceSpans" in export:
             read_spans(encoding.decode(body, encoding.JSON, "identity", ExportTraceServiceRequest), rules, harvest)

@@ -3,14 +3,16 @@ import math
 import pytest
 
 from collectors.prometheus import increases
-from collectors.prometheus.increases import Series
+from collectors.prometheus.increases import MetricSeries
 from collectors.prometheus.promql import Query, matchers
-from collectors.prometheus.time_buckets import Spread
+from collectors.prometheus.time_buckets import TimeBuckets
 from store.rollups.counters import Cursor
 
 
 def series(values, start_s=10, **labels):
-    return Series({"instance": "a", **labels}, [((start_s + 10 * n) * 1000, value) for n, value in enumerate(values)])
+    return MetricSeries(
+        {"instance": "a", **labels}, [((start_s + 10 * n) * 1000, value) for n, value in enumerate(values)]
+    )
 
 
 def amounts(*found, cursor=None):
@@ -63,7 +65,7 @@ def test_a_sum_that_falls_with_a_negative_score_is_no_restart():
 
 
 def test_an_increase_is_spread_over_the_time_between_its_readings():
-    spread = Spread()
+    spread = TimeBuckets()
     spread.add((1, "primary", "", ""), 5_000, 20_000, 30)
     assert [(ms, cell.count) for ms, cell in spread.cells()] == [(0, 10), (10_000, 20)]
 

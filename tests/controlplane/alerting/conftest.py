@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from store.engine.database import Store
-from tests.support.alerting import Watchman
+from tests.support.alerting import AlertLoop
 
 
 @pytest.fixture
@@ -15,4 +15,4 @@ def sqlite(tmp_path):
 
 @pytest.fixture
 def watchman(sqlite):
-    return Watchman(sqlite)
+    return AlertLoop(sqlite)

@@ -1,8 +1,8 @@
 import pytest
 
-from controlplane.auth import LOCAL
 from controlplane.changes.requests import SetBreaker, SetDeadline
 from controlplane.changes.submit import submit
+from model.access import LOCAL
 from tests.support.on_call import DECLARED
 from tests.support.stored import SERVICE, report
 

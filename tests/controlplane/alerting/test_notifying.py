@@ -5,14 +5,14 @@ import pytest
 
 from controlplane.alerting import dispatch, evaluate, run_rules, silencing
 from controlplane.alerting.receivers import NotSent, Receiver
-from controlplane.auth import LOCAL, Identity
-from controlplane.errors import Refused
 from insights.alerts.notifications import Audience
+from model.access import LOCAL, Identity
+from model.errors import Refused
 from model.times import Range
 from queries import alerts
 from store import retention
 from store.engine.database import Store
-from tests.support.alerting import URL, Watchman, traffic
+from tests.support.alerting import URL, AlertLoop, traffic
 from tests.support.stored import NOW, SERVICE, record
 
 DEGRADED, OUTAGE, WELL = traffic(primary=30, fallback=20), traffic(failed=50), traffic(primary=100)
@@ -41,7 +41,7 @@ def test_an_alert_that_fired_before_a_restart_does_not_fire_again_and_resolves_o
     now, told = NOW, []
     for minutes, mix in ((1, DEGRADED), (1, DEGRADED), (2, WELL), (2, WELL), (1, WELL)):
         with closing(Store(db)) as store:
-            watchman = Watchman(store, now)
+            watchman = AlertLoop(store, now)
             watchman.run(minutes, mix)
             now, told = watchman.now, told + watchman.titles
             ended = alerts.ended(watchman.plane, LOCAL, Range(NOW, now))
@@ -50,9 +50,9 @@ def test_an_alert_that_fired_before_a_restart_does_not_fire_again_and_resolves_o
 
 
 def test_two_servers_that_look_at_once_notify_once(store, monkeypatch):
-    old, new = Watchman(store), Watchman(store, NOW + timedelta(seconds=61))
+    old, new = AlertLoop(store), AlertLoop(store, NOW + timedelta(seconds=61))
     old.run(0.5, DEGRADED)
-    verdicts = run_rules.verdicts
+    verdicts = run_rules.results
 
     def overtaken(*arguments, **options):
         monkeypatch.undo()
@@ -99,7 +99,7 @@ def test_each_receiver_hears_of_its_own_services_and_severities(watchman):
 
 
 def test_a_rule_can_be_turned_off(sqlite):
-    watchman = Watchman(sqlite, alerts={"off": ["fallback_share", "on_primary"]})
+    watchman = AlertLoop(sqlite, alerts={"off": ["fallback_share", "on_primary"]})
     watchman.run(2, DEGRADED)
     assert not watchman.firing
 
@@ -109,12 +109,12 @@ def test_a_quick_look_leaves_a_quality_alert_as_it_is(watchman):
     watchman.run(0.5, [record(scores={"s": 0.4})] * 20)
     for _ in range(2):
         watchman.now += timedelta(seconds=70)
-        evaluate.judge(watchman.plane, SERVICE, URL, quick=True)
+        evaluate.evaluate_service(watchman.plane, SERVICE, URL, quick=True)
     assert list(watchman.firing) == ["quality_drop"]
 
 
 def test_a_failed_notification_is_tried_again_ever_later_and_its_end_waits_for_it(store):
-    watchman = Watchman(store)
+    watchman = AlertLoop(store)
     mend, tries = break_receiver(watchman)
     watchman.fill(10, WELL)
     watchman.run(1.5, DEGRADED * 4)
@@ -141,7 +141,7 @@ def test_a_notification_is_given_up_after_a_day(watchman):
 
 
 def test_a_notification_whose_server_died_while_sending_is_sent_by_the_next(store):
-    dying = Watchman(store)
+    dying = AlertLoop(store)
 
     def die(_):
         raise SystemExit
@@ -149,7 +149,7 @@ def test_a_notification_whose_server_died_while_sending_is_sent_by_the_next(stor
     dying.plane.receivers[0] = Receiver(Audience("on-call"), "List", die)
     with pytest.raises(SystemExit):
         dying.run(1, DEGRADED)
-    heir = Watchman(store, dying.now)
+    heir = AlertLoop(store, dying.now)
     heir.look(10)
     assert not heir.told
     heir.look(dispatch.LEASE.total_seconds())
@@ -165,7 +165,7 @@ def test_what_waits_for_a_removed_receiver_is_given_up(watchman):
 
 
 def test_a_silenced_alert_shows_but_notifies_only_when_the_silence_expires(store):
-    watchman = Watchman(store)
+    watchman = AlertLoop(store)
     watchman.send(DEGRADED)
     silence = watchman.silence(ttl_s=120)
     watchman.run(1.5, DEGRADED)
@@ -196,7 +196,7 @@ def test_only_an_operator_of_the_service_silences_or_sends_a_test(watchman, who)
     watchman.run(1, DEGRADED)
     silence = watchman.silence()
     for refused in (
-        lambda: silencing.start(watchman.plane, who, SERVICE, silencing.AskedSilence(reason="x")),
+        lambda: silencing.start(watchman.plane, who, SERVICE, silencing.SilenceRequest(reason="x")),
         lambda: silencing.end(watchman.plane, who, SERVICE, silence.id),
         lambda: dispatch.send_test(watchman.plane, who, URL),
     ):
@@ -208,7 +208,7 @@ def test_only_an_operator_of_the_service_silences_or_sends_a_test(watchman, who)
 
 
 def test_retention_keeps_a_lasting_incident_from_being_announced_again_and_prunes_an_ended_one(store):
-    watchman = Watchman(store)
+    watchman = AlertLoop(store)
     watchman.run(1, DEGRADED)
     watchman.silence()
 
@@ -224,7 +224,7 @@ def test_retention_keeps_a_lasting_incident_from_being_announced_again_and_prune
     assert evaluate.services(watchman.plane) == {SERVICE: True}
     for _ in range(2):
         watchman.now += timedelta(minutes=1)
-        evaluate.judge(watchman.plane, SERVICE, URL, retired=True)
+        evaluate.evaluate_service(watchman.plane, SERVICE, URL, retired=True)
     watchman.look()
     assert watchman.titles == [FIRED, RESOLVED]
 

@@ -11,7 +11,7 @@ from queries.quality import quality
 from store import catalog
 from store.engine import key_values
 from store.rollups.delta import RollupDelta
-from tests.support.alerting import Watchman, traffic
+from tests.support.alerting import AlertLoop, traffic
 from tests.support.stored import SERVICE, ago, fell_back, record, score
 
 
@@ -57,7 +57,7 @@ def test_a_path_with_no_score_in_the_range_has_no_mean_but_an_age(watchman):
 
 
 def test_a_drop_on_a_small_path_fires_once_lasts_while_it_is_idle_and_ends_once(sqlite):
-    watchman = Watchman(sqlite, alerts={"off": ["service_silent"]})
+    watchman = AlertLoop(sqlite, alerts={"off": ["service_silent"]})
     watchman.fill(50, usual())
     watchman.run(4, scored(record, 0.91, 28) + scored(fell_back, 0.45, 2))
     alert = watchman.firing["quality_drop"]
@@ -82,7 +82,7 @@ def test_late_scores_count_at_their_requests_time(watchman):
 
 
 def test_counters_alone_show_a_drop_and_late_answers(sqlite):
-    watchman = Watchman(sqlite, objectives={"wait_ms": 750})
+    watchman = AlertLoop(sqlite, objectives={"wait_ms": 750})
     with sqlite.write() as session:
         delta = RollupDelta(catalog.admit_service(session, SERVICE, watchman.now), Origin.PROMETHEUS)
         for minutes, mean in ((30, 0.9), (1, 0.7)):
@@ -101,9 +101,9 @@ def test_counters_alone_show_a_drop_and_late_answers(sqlite):
 
 
 def test_a_path_under_its_floor_fires_unless_it_has_a_lower_one_of_its_own(sqlite):
-    strict = Watchman(sqlite, scores={"faithfulness": {"floor": 0.85}})
+    strict = AlertLoop(sqlite, scores={"faithfulness": {"floor": 0.85}})
     strict.fill(20, usual())
-    lenient = Watchman(sqlite, scores={"faithfulness": {"floor": 0.85, "path_floors": {"fallback": 0.7}}})
+    lenient = AlertLoop(sqlite, scores={"faithfulness": {"floor": 0.85, "path_floors": {"fallback": 0.7}}})
     lenient.look()
     assert not lenient.firing
     strict.look()
@@ -112,7 +112,7 @@ def test_a_path_under_its_floor_fires_unless_it_has_a_lower_one_of_its_own(sqlit
 
 
 def test_a_score_where_lower_is_better_fires_when_it_rises(sqlite):
-    watchman = Watchman(sqlite, scores={"faithfulness": {"lower_is_better": True, "floor": 0.3}})
+    watchman = AlertLoop(sqlite, scores={"faithfulness": {"lower_is_better": True, "floor": 0.3}})
     watchman.fill(20, scored(record, 0.1, 10))
     watchman.run(1, scored(record, 0.5, 20))
     assert "has risen from " in watchman.firing["quality_drop"].message
@@ -122,7 +122,7 @@ def test_a_score_where_lower_is_better_fires_when_it_rises(sqlite):
 
 @pytest.mark.parametrize(("late_by", "fires"), [("15m", True), ("2h", False)])
 def test_scores_that_stop_fire_once_they_are_later_than_allowed(sqlite, late_by, fires):
-    watchman = Watchman(sqlite, scores={"faithfulness": {"late_by": late_by}})
+    watchman = AlertLoop(sqlite, scores={"faithfulness": {"late_by": late_by}})
     watchman.fill(20, scored(record, 0.9, 10))
     watchman.run(25, traffic(primary=25), step_s=150)
     assert ("scores_stopped" in watchman.firing) is fires
@@ -149,7 +149,7 @@ def test_a_cache_that_goes_empty_fires_and_one_that_always_misses_often_does_not
 
 
 def test_the_floor_objective_sees_what_the_blend_hides(sqlite):
-    watchman = Watchman(sqlite, scores={"faithfulness": {"floor": 0.85}})
+    watchman = AlertLoop(sqlite, scores={"faithfulness": {"floor": 0.85}})
     mix = [record(scores={"faithfulness": 0.91})] * 6 + [fell_back(scores={"faithfulness": 0.78})] + traffic(fallback=3)
     watchman.fill(30, mix)
     assert faithfulness(watchman).blend.mean == pytest.approx(0.858)
@@ -158,7 +158,7 @@ def test_the_floor_objective_sees_what_the_blend_hides(sqlite):
 
 
 def test_a_budget_covers_its_period_and_the_burn_rate_the_last_hour(store):
-    watchman = Watchman(store, objectives={"period": "2d", "wait_ms": 500})
+    watchman = AlertLoop(store, objectives={"period": "2d", "wait_ms": 500})
     for days, mix in ((3, traffic(failed=50)), (1, traffic(primary=897, failed=3)), (0, traffic(98, 1, 1))):
         watchman.send([{**each, "time": ago(days=days, seconds=1)} for each in mix])
     found = budgets(watchman)

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from insights.alerts.burn_rate import WINDOWS, threshold
-from tests.support.alerting import Watchman, traffic
+from tests.support.alerting import AlertLoop, traffic
 from tests.support.stored import NOW, ago, record, report
 
 
@@ -67,7 +67,7 @@ def test_for_a_high_target_the_threshold_is_the_usual_multiple():
 
 
 def test_a_target_of_ninety_percent_can_fire(sqlite):
-    watchman = Watchman(sqlite, objectives={"answered": "90%"})
+    watchman = AlertLoop(sqlite, objectives={"answered": "90%"})
     watchman.fill(60, traffic(primary=3, failed=7))
     watchman.run(1, traffic(primary=9, failed=21))
     assert "70% of requests in the last 1 h were not answered" in watchman.firing["answered"].message
@@ -81,7 +81,7 @@ def test_a_slow_burn_is_only_a_warning(watchman):
 
 
 def test_an_idle_p95_is_no_data_and_resolves_no_alert(sqlite):
-    watchman = Watchman(sqlite, objectives={"wait_ms": 1000}, alerts={"off": ["service_silent"]})
+    watchman = AlertLoop(sqlite, objectives={"wait_ms": 1000}, alerts={"off": ["service_silent"]})
     watchman.run(2, [record(latency_ms=3000)] * 30)
     assert list(watchman.firing) == ["in_time"]
 

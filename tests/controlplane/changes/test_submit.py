@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from controlplane.auth import Identity
 from controlplane.changes.long_poll import TimedValue, live_config
 from controlplane.changes.requests import SetDeadline
-from controlplane.errors import Refused
+from model.access import Identity
+from model.errors import Refused
 from queries.changes.rollout import rollout
 from store.changes import changelog
 from tests.support.stored import NOW, add, record

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from controlplane.auth import LOCAL
 from controlplane.changes.requests import SetSetting
 from controlplane.changes.submit import submit
-from controlplane.errors import Refused
+from model.access import LOCAL
+from model.errors import Refused
 from tests.support.outside.envoy import Envoy
 from tests.support.outside.sites import Page, Site
 from tests.support.polling import Polling

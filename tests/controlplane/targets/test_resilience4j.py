@@ -2,11 +2,11 @@ from datetime import timedelta
 
 import pytest
 
-from controlplane.auth import LOCAL
 from controlplane.changes.requests import SetDeadline, Undo
 from controlplane.changes.submit import submit
-from controlplane.errors import Refused
-from model.reports import BreakerReport, DeclaredPath, Report, Reporter
+from model.access import LOCAL
+from model.errors import Refused
+from model.reports import BreakerReport, DeclaredPath, ReceivedReport, Report
 from model.times import utc_now
 from store.fleet import latest_reports
 from tests.support.outside.spring import Spring
@@ -138,7 +138,7 @@ def test_beside_the_sdk_each_change_counts_only_those_that_it_concerns(store, po
         assert not view.controls.takes_settings
     report = Report(paths=(DeclaredPath("primary"), DeclaredPath("cache")), breakers=(BreakerReport("primary"),))
     with store.write() as session:
-        latest_reports.save(session, [Reporter("app", "instance", "pod-1", report, utc_now())], utc_now())
+        latest_reports.save(session, [ReceivedReport("app", "instance", "pod-1", report, utc_now())], utc_now())
     deadline = submit(polling.plane, LOCAL, "app", SetDeadline(path="primary", deadline_ms=900, reason="test"))
     changes = deadline, polling.force("primary", "open"), polling.force("llm", "open")
     assert [polling.rollout(change).total for change in changes] == [1, 1, 2]

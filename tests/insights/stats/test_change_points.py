@@ -1,6 +1,6 @@
 import numpy as np
 
-from insights.stats.change_points import stretches
+from insights.stats.change_points import segments
 
 
 def counts(rng, per_step, *parts):
@@ -13,7 +13,7 @@ def counts(rng, per_step, *parts):
 
 
 def starts(rows):
-    return [stretch.start for stretch in stretches(rows)]
+    return [stretch.start for stretch in segments(rows)]
 
 
 def test_steady_traffic_is_one_stretch_however_light_or_heavy():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from breakerboard._policies.breaker import Breaker, BreakerSettings
-from breakerboard._settings import Config, Setting, Settings, TimedValue
+from breakerboard._settings import LiveConfig, LiveSetting, LiveSettings, TimedValue
 from breakerboard.testing import FakeClock
 
 CODE = BreakerSettings(failure_threshold=3, recovery_timeout_s=10, half_open_max_calls=2, window=5, min_calls=4)
@@ -24,7 +24,7 @@ class BreakerMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.clock, self.reported = FakeClock(), []
-        self.settings = Settings(self.clock)
+        self.settings = LiveSettings(self.clock)
         self.breaker = Breaker("b", CODE, self.settings, lambda _, state, at: self.reported.append((state, at)))
         self.live = {name: getattr(CODE, name, None) for name in EDITS}
         self.moves, self.under_way, self.on_deadlines = [], [], False
@@ -99,8 +99,8 @@ class BreakerMachine(RuleBasedStateMachine):
     @rule(edit=st.sampled_from([(name, value) for name, values in EDITS.items() for value in values]))
     def edit(self, edit):
         self.live[edit[0]] = edit[1]
-        listed = [Setting(name, "b", [TimedValue(value)]) for name, value in self.live.items()]
-        self.settings.take(Config(1, "f", listed), "server")
+        listed = [LiveSetting(name, "b", [TimedValue(value)]) for name, value in self.live.items()]
+        self.settings.take(LiveConfig(1, "f", listed), "server")
 
     @rule()
     def raise_the_deadline(self):

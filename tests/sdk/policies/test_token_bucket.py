@@ -6,7 +6,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from breakerboard._policies.token_bucket import Bucket
+from breakerboard._policies.token_bucket import TokenBucket
 
 PERIOD_S = 60
 SIZES = st.sampled_from([0, 0.25, 1, 7, 600, 2_000_000])
@@ -15,8 +15,14 @@ COSTS = st.sampled_from([0, 0.5, 1, 3, 500, 1_000_000])
 
 @pytest.mark.parametrize("bad", [-1, math.nan, math.inf])
 def test_a_rate_or_cost_that_is_no_amount_is_refused_and_changes_nothing(bad):
-    bucket = Bucket(10, PERIOD_S, 0)
-    for use in (lambda size: Bucket(size, PERIOD_S, 0), bucket.resize, bucket.wait_s, bucket.take, bucket.give_back):
+    bucket = TokenBucket(10, PERIOD_S, 0)
+    for use in (
+        lambda size: TokenBucket(size, PERIOD_S, 0),
+        bucket.resize,
+        bucket.wait_s,
+        bucket.take,
+        bucket.give_back,
+    ):
         with pytest.raises(ValueError, match="a number from 0 up"):
             use(bad)
     assert (bucket.size, bucket.level) == (10, 10)
@@ -27,7 +33,7 @@ class BucketMachine(RuleBasedStateMachine):
 
     @initialize(size=SIZES)
     def start(self, size):
-        self.bucket, self.now = Bucket(size, PERIOD_S, 0), 0
+        self.bucket, self.now = TokenBucket(size, PERIOD_S, 0), 0
         self.size = self.level = Fraction(size)
 
     @rule(seconds=st.sampled_from([0, 0.1, 1, 59, 3600]))

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import breakerboard as bb
-from breakerboard._concurrency.fork import chance
+from breakerboard._concurrency.fork import random_source
 from breakerboard._sampling import sampler
 from breakerboard.testing import set_live
 from tests.sdk.harness import causes, scenario, until
@@ -14,7 +14,7 @@ from tests.sdk.harness import causes, scenario, until
 
 @pytest.fixture
 def online(mock, monkeypatch):
-    monkeypatch.setattr(chance, "draw", random.Random(1).random)
+    monkeypatch.setattr(random_source, "draw", random.Random(1).random)
     return {"url": mock.url, "startup_wait_ms": 10_000}
 
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from server.demo import backfill
-from server.demo.processes import Director
+from server.demo.processes import DemoProcesses
 from tests.support.programs import free_port
 from tests.support.servers import cli
 from tests.support.waiting import eventually
@@ -65,7 +65,7 @@ def test_killing_the_demo_ends_its_instances(start_server, tmp_path):
 
 def test_an_incident_starts_and_stops_on_every_instance(server, tmp_path, monkeypatch):
     monkeypatch.setattr(backfill, "send", lambda *_: asyncio.sleep(0))
-    director = Director(tmp_path)
+    director = DemoProcesses(tmp_path)
     runtime = SimpleNamespace(local_url=server.url, plane=SimpleNamespace(clock=lambda: datetime.now(UTC)))
 
     def llm_breakers():

@@ -3,10 +3,10 @@ from contextlib import closing
 import pytest
 from sqlalchemy import text
 
-from controlplane.auth import LOCAL
 from controlplane.changes.requests import SetBreaker
 from controlplane.changes.submit import submit
 from controlplane.plane import ControlPlane
+from model.access import LOCAL
 from model.errors import StoreError
 from store import tokens
 from store.engine import copying

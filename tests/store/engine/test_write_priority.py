@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import text
 
-from store.engine.write_priority import Precedence
+from store.engine.write_priority import WritePriority
 
 
 @pytest.fixture
 def other(store):
     """Another thread, beside claims that never run out."""
-    store.precedence = Precedence(longest_s=600)
+    store.precedence = WritePriority(longest_s=600)
     with ThreadPoolExecutor(1) as pool:
         yield pool
 

@@ -10,11 +10,11 @@ import streamlit as st
 
 from collectors.files.errors import BadFile
 from collectors.files.formats import table
-from collectors.files.options import Options
-from collectors.files.report import Report
+from collectors.files.options import ImportOptions
+from collectors.files.report import ImportReport
 from collectors.files.storing import StoreTarget
 from dashboard.pages.sources.upload import form
-from dashboard.pages.sources.upload.job import Job
+from dashboard.pages.sources.upload.job import ImportJob
 from dashboard.ui import markup
 from dashboard.visit import Visit
 from model.times import Range
@@ -33,7 +33,7 @@ def draw(visit: Visit) -> None:
 
 
 def _draw(visit: Visit) -> None:
-    job: Job | None = st.session_state.get(_JOB)
+    job: ImportJob | None = st.session_state.get(_JOB)
     busy = job is not None and not job.is_done
     file = st.file_uploader(
         "A request log or a score file, in CSV, JSON or JSON Lines. Prompts and answers in it are not stored.",
@@ -60,26 +60,28 @@ def _draw(visit: Visit) -> None:
 
 def _columns(file_id: str, name: str, content: bytes) -> list[str]:
     if st.session_state.get(_COLUMNS, (None,))[0] != file_id:
-        with table.opened(io.BytesIO(content), name, Options("-")) as rows:
+        with table.opened(io.BytesIO(content), name, ImportOptions("-")) as rows:
             st.session_state[_COLUMNS] = file_id, [column for column in dict.fromkeys(rows.columns) if column]
     columns: list[str] = st.session_state[_COLUMNS][1]
     return columns
 
 
-def _start(visit: Visit, name: str, content: bytes, options: Options, *, dry_run: bool) -> None:
+def _start(visit: Visit, name: str, content: bytes, options: ImportOptions, *, dry_run: bool) -> None:
     visit.who().require("send", options.service)
     plane = visit.context.plane
-    st.session_state[_JOB] = Job(name, content, options, None if dry_run else StoreTarget(plane.store, plane.clock))
+    st.session_state[_JOB] = ImportJob(
+        name, content, options, None if dry_run else StoreTarget(plane.store, plane.clock)
+    )
     st.rerun()
 
 
-def _progress(job: Job) -> None:
+def _progress(job: ImportJob) -> None:
     if job.is_done:
         st.rerun()
     st.progress(min(job.share, 1.0), f"{job.phase}: {job.share:.0%}")
 
 
-def _outcome(visit: Visit, job: Job) -> None:
+def _outcome(visit: Visit, job: ImportJob) -> None:
     report = job.report
     if report is None:
         return _refusal(job.problem)
@@ -94,7 +96,7 @@ def _outcome(visit: Visit, job: Job) -> None:
     )
 
 
-def _link(visit: Visit, report: Report) -> str:
+def _link(visit: Visit, report: ImportReport) -> str:
     """To the range that the file covers."""
     if report.first is None or report.last is None:
         return visit.link("service", service=report.service)

@@ -11,7 +11,7 @@ import streamlit as st
 
 from collectors.files.column_guessing import score_in, usual_column
 from collectors.files.errors import BadFile
-from collectors.files.options import Column, Options, zone_named
+from collectors.files.options import Column, ImportOptions, zone_named
 from dashboard.visit import Visit
 
 _FIELDS = {"latency_ms": "Latency", "path": "Path", "time": "Time", "id": "Request id", "error": "Error"}
@@ -22,7 +22,7 @@ _WIDTH = 215
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class ImportForm:
     service: str
     path: str
     # Only those that differ from what the columns' names say.
@@ -33,7 +33,7 @@ class Asked:
     date_order: str | None
     zone: str
 
-    def options(self) -> Options:
+    def options(self) -> ImportOptions:
         """Raises `BadFile`."""
         if not self.service:
             raise BadFile("choose a service, or type the name of a new one")
@@ -42,7 +42,7 @@ class Asked:
         columns = {field: Column(name, self._is_seconds(field)) for field, name in self.columns.items()}
         scores = {score_in(column) or column: column for column in self.scores}
         zone = zone_named(self.zone)
-        return Options(self.service, self.path or None, columns, scores, self.decimal, self.date_order, zone)
+        return ImportOptions(self.service, self.path or None, columns, scores, self.decimal, self.date_order, zone)
 
     def arguments(self) -> Iterator[str]:
         maps = [f"{field}={name}{':s' if self._is_seconds(field) else ''}" for field, name in self.columns.items()]
@@ -62,7 +62,7 @@ class Asked:
         return field == "latency_ms" and self.unit == "seconds"
 
 
-def draw(visit: Visit, file_id: str, file_name: str, columns: Sequence[str]) -> Asked:
+def draw(visit: Visit, file_id: str, file_name: str, columns: Sequence[str]) -> ImportForm:
     with st.container(horizontal=True):
         service = st.selectbox(
             "Service",
@@ -83,7 +83,7 @@ def draw(visit: Visit, file_id: str, file_name: str, columns: Sequence[str]) -> 
         decimal = _choose("Numbers `--decimal`", _DECIMALS, f"upload-decimal-{file_id}")
         order = _choose("Dates `--date-order`", _ORDERS, f"upload-order-{file_id}")
         zone = st.text_input("Time zone `--timezone`", placeholder="UTC", key="upload-zone", width=_WIDTH)
-    asked = Asked((service or "").strip(), path.strip(), mapped, unit, scores, decimal, order, zone.strip())
+    asked = ImportForm((service or "").strip(), path.strip(), mapped, unit, scores, decimal, order, zone.strip())
     with st.expander("The same from a terminal, for a file of any size"):
         command = ["breakerboard", "import", f"./{file_name}", *asked.arguments(), "--url", visit.context.url]
         st.code(shlex.join(command), "bash", wrap_lines=True)

@@ -7,22 +7,22 @@ import logging
 import threading
 
 from collectors.files.errors import BadFile
-from collectors.files.importer import Phase, Target, import_file
-from collectors.files.options import Options
-from collectors.files.report import Report
+from collectors.files.importer import ImportTarget, Phase, import_file
+from collectors.files.options import ImportOptions
+from collectors.files.report import ImportReport
 from model.errors import StoreUnavailable
 
 _GO_ON = "Import the file again to go on; what is stored already is not added twice"
 
 
-class Job:
+class ImportJob:
     """Once it is done, it has a report or a problem."""
 
-    def __init__(self, name: str, content: bytes, options: Options, target: Target | None) -> None:
+    def __init__(self, name: str, content: bytes, options: ImportOptions, target: ImportTarget | None) -> None:
         self.is_dry = target is None
         self.phase: Phase = "Reading"
         self.share = 0.0
-        self.report: Report | None = None
+        self.report: ImportReport | None = None
         self.problem = ""
         self._thread = threading.Thread(None, self._run, "import", (name, content, options, target), daemon=True)
         self._thread.start()
@@ -31,7 +31,7 @@ class Job:
     def is_done(self) -> bool:
         return not self._thread.is_alive()
 
-    def _run(self, name: str, content: bytes, options: Options, target: Target | None) -> None:
+    def _run(self, name: str, content: bytes, options: ImportOptions, target: ImportTarget | None) -> None:
         try:
             self.report = import_file(io.BytesIO(content), name, options, target, self._note)
         except BadFile as problem:

@@ -1,0 +1,66 @@
+"""One entry of a service's change log, and the guard that may come with it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from model.changes.forecasts import Forecast
+
+ChangeKind = Literal["deadline", "breaker", "setting", "undo"]
+
+
+@dataclass(frozen=True, slots=True)
+class GuardBounds:
+    """How much worse a change may make things before it undoes itself. A bound of None is not watched."""
+
+    watch_s: float
+    # Added to the share of requests with no answer.
+    failed_rise: float | None
+    # As parts of the p95 wait, and of each blended score, before the change.
+    wait_rise: float | None
+    score_drop: float | None
+
+
+class Change(msgspec.Struct, frozen=True, kw_only=True):
+    """One operator action on the setting `name` of `target`. A `value` of None returns it to the app's code."""
+
+    service: str
+    version: int
+    # Random, so that it differs from the change of the same version in a store that was restored or replaced.
+    fingerprint: str
+    kind: ChangeKind
+    name: str
+    target: str
+    value: float | str | None = None
+    # For an undo, the version that it takes back.
+    undoes: int | None = None
+    actor: str
+    reason: str
+    time: datetime
+    expires_at: datetime | None = None
+    warnings: tuple[str, ...] = ()
+    idempotency_key: str | None = None
+    # From when traffic had gone as it did just before the change, and what the change was expected to do to it.
+    baseline_from: datetime | None = None
+    predicted: Forecast | None = None
+    guard: GuardBounds | None = None
+
+    def has_expired(self, now: datetime) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
+
+
+# passed: the watch ended with no harm. unproven: it ended with too few requests to tell. undid: it took the change
+# back. blocked: it found harm, but undoing would have left no path. ended: the change was replaced, undone or expired.
+GuardState = Literal["watching", "passed", "unproven", "undid", "blocked", "ended"]
+
+
+@dataclass(frozen=True, slots=True)
+class GuardStatus:
+    state: GuardState
+    # A whole sentence, in plain text.
+    why: str
+    since: datetime

@@ -1,0 +1,55 @@
+"""Rollups as they are read: a range as a whole, a range in equal steps, and the recent past in steps that widen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from model.records import Origin
+from model.rollups.tally import Tally
+from model.times import Range, to_ms
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """A whole range, widened to rollup edges. `origin` is where its traffic comes from, or None if it has none."""
+
+    range: Range
+    origin: Origin | None
+    tally: Tally
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """A range in equal steps, each under the time that it starts. A step with no data has an empty tally."""
+
+    range: Range
+    origin: Origin | None
+    step: timedelta
+    times: list[datetime]
+    tallies: list[Tally]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    start_ms: int
+    end_ms: int
+    tally: Tally
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    origin: Origin | None
+    # Oldest first, and only those that hold something.
+    steps: list[Step]
+
+    def last(self, window: timedelta, now: datetime, at_least: float = 0) -> Tally:
+        """The window is widened to whole steps, and further until it holds `at_least` requests."""
+        start_ms = to_ms(now - window)
+        tallies = []
+        for step in reversed(self.steps):
+            if step.end_ms <= start_ms and at_least <= 0:
+                break
+            tallies.append(step.tally)
+            at_least -= step.tally.requests if at_least > 0 else 0
+        return Tally.joined(tallies)
