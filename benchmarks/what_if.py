@@ -25,15 +25,17 @@ import numpy as np
 from benchmarks.support import report
 from breakerboard import BreakerSettings
 from breakerboard._policies.breaker import TUNED, Breaker
+from breakerboard._protocol.records import Attempt, Record
+from breakerboard._protocol.reports import DeclaredPath, DeclaredSetting, Report
 from breakerboard._settings import LiveSettings
 from breakerboard.testing import FakeClock
 from controlplane.plane import ControlPlane
+from insights.whatif.deadline_preview import WhatIf
 from model.access import LOCAL
 from model.changes.forecasts import Estimate
-from model.records import Attempt, Record
-from model.reports import DeclaredPath, DeclaredSetting, ReceivedReport, Report
+from model.reports import ReceivedReport
 from model.times import Range
-from queries.whatif.deadline import WhatIf, deadline_preview
+from queries.whatif.predictions import deadline_preview
 from store.engine.database import Store
 from store.fleet import latest_reports
 from store.requests import ingest

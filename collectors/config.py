@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from collectors.otlp.config import OtlpRule
 from collectors.polling.endpoints import ConfigName, Endpoint, OneUrl, Replicas, address
-from collectors.prometheus.config import MetricsSource
-from collectors.prometheus.promql import Query
+from collectors.prometheus.config import MetricsSource, PrometheusSource, ScrapeSource
 from model.config.fields import Section
-from model.times import parse_duration
 
 _RUNTIME_KEY = re.compile(r"[\w.|:/-]{1,300}", re.ASCII)
 
@@ -25,35 +22,6 @@ class HealthSource(OneUrl):
     @property
     def default_name(self) -> str:
         return address(self.url)[:100]
-
-
-class PrometheusSource(MetricsSource, OneUrl):
-    kind = "prometheus"
-
-    timeout_s: float = Field(default=30, gt=0, le=600)
-    # How far back to read on the first connection, and after an outage.
-    backfill: Annotated[timedelta, BeforeValidator(lambda text: parse_duration(str(text)))] = timedelta(hours=24)
-
-    @field_validator("backfill")
-    @classmethod
-    def _within_reach(cls, backfill: timedelta) -> timedelta:
-        if backfill > timedelta(days=90):
-            raise ValueError("can be 90d at most")
-        return backfill
-
-
-class ScrapeSource(MetricsSource, Replicas):
-    kind = "scrape"
-
-    timeout_s: float = Field(default=10, gt=0, le=600)
-
-    @model_validator(mode="after")
-    def _needs_no_prometheus(self) -> Self:
-        own = self.queries
-        texts = own.answered, own.failed, own.missed, own.latency, own.breaker_state
-        if any(text and Query.of(text).expression for text in texts):
-            raise ValueError("PromQL needs a Prometheus; here, give metrics' names, with matchers if you like")
-        return self
 
 
 class TargetSettings(Replicas):

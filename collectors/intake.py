@@ -9,9 +9,10 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
+from breakerboard._protocol.records import Record, Score
 from collectors.push.batching import Batcher
 from model.errors import LimitReached
-from model.records import Origin, Record, Score
+from model.records import Origin
 from model.reports import ReceivedReport
 from model.times import utc_now
 from store.engine.database import Store

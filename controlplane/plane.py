@@ -1,21 +1,16 @@
-"""What making and reading changes needs: the store, the services' settings, and whom to tell."""
+"""A reader that can also act: it knows the extra checks on a change, and whom to tell of changes and alerts."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
 
-from controlplane.alerting.receivers import Receiver
-from model.access import Identity
+from insights.alerts.notifications import Audience
+from model.alerts import Notification
 from model.changes.change import Change
 from model.changes.config_state import ConfigState
-from model.config.services import EVERY_SERVICE, ServiceSettings
-from model.times import utc_now
+from queries.reader import Reader
 from queries.service import ServiceView
-from store import catalog
-from store.engine.database import Store
 
 # Sees the service, the change about to be logged, and whether it is forced. Raises `Refused`, or returns warnings.
 # It runs inside the write's transaction, so it must not wait on anything outside.
@@ -25,25 +20,20 @@ Listener = Callable[[str, ConfigState], None]
 
 
 @dataclass
-class ControlPlane:
-    store: Store
-    services: Mapping[str, ServiceSettings] = field(default_factory=dict)
-    clock: Callable[[], datetime] = utc_now
-    vetters: list[ChangeCheck] = field(default_factory=list)
+class ControlPlane(Reader):
+    checks: list[ChangeCheck] = field(default_factory=list)
     listeners: list[Listener] = field(default_factory=list)
     receivers: list[Receiver] = field(default_factory=list)
 
-    def settings(self, service: str) -> ServiceSettings:
-        return self.services.get(service) or self.services.get(EVERY_SERVICE) or ServiceSettings()
 
-    def service_names(self, who: Identity) -> list[str]:
-        who.require("read")
-        with self.store.read() as session:
-            return [name for name in catalog.service_names(session, self.clock()) if who.covers(name)]
+@dataclass(frozen=True, slots=True)
+class Receiver:
+    audience: Audience
+    # The kind of place, such as "Slack".
+    kind: str
+    # Waits for the receiver, within a time limit. Raises `NotSent`.
+    send: Callable[[Notification], None] = field(repr=False)
 
-    @contextmanager
-    def view(self, who: Identity, service: str) -> Iterator[ServiceView]:
-        """The service as of now, good inside the block. Raises `UnknownService` if nothing has named it."""
-        who.require("read", service)
-        with self.store.read() as session:
-            yield ServiceView(session, service, self.settings(service), self.clock())
+    @property
+    def name(self) -> str:
+        return self.audience.name

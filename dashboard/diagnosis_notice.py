@@ -9,7 +9,7 @@ from markupsafe import Markup
 from dashboard.ui import markup
 from dashboard.ui.markup import Tone
 from dashboard.visit import Visit
-from queries.diagnosis.headline import Diagnosis, Finding
+from insights.diagnosis.findings import Diagnosis, Finding
 
 _TONES: dict[str, Tone] = {"critical": "bad", "warning": "warn", "unknown": "quiet", "ok": "good"}
 _MOST_OTHERS = 2

@@ -5,7 +5,6 @@ from datetime import timedelta
 BODY_BYTES = 16 * 1024 * 1024
 NESTING = 32
 BATCH_RECORDS = 10_000
-NAME_LENGTH = 200
 CLOCK_AHEAD = timedelta(minutes=5)
 
 SERVICES = 1_000

@@ -1,28 +1,11 @@
-"""Records and scores, as they are sent and as they are kept. Decoding into these types validates them."""
+"""Where traffic comes from, and how stored records are searched. A record's own type is the SDK's wire type."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import datetime
 from enum import IntEnum
-from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
-
-from model import limits
-
-# NUL cannot be kept by PostgreSQL, nor a lone surrogate by anything.
-UNPRINTABLE = r"\x00-\x1f\x7f\ud800-\udfff"
-Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH, pattern=rf"^[^{UNPRINTABLE}]*$(?!\n)")]
-# A name that stands as one segment of a URL.
-SegmentName = Annotated[
-    str, Meta(min_length=1, max_length=limits.NAME_LENGTH, pattern=rf"^(?!\.\.?$)[^/{UNPRINTABLE}]*$(?!\n)")
-]
-Milliseconds = Annotated[float, Meta(ge=0, le=1e9)]
-ScoreValue = Annotated[float, Meta(ge=-1e15, le=1e15)]
-ConfigVersion = Annotated[int, Meta(ge=0, le=2**31 - 1)]
-Level = Literal["normal", "high", "critical"]
-RecordKind = Literal["request", "late", "shadow"]
+from breakerboard._protocol.records import Record, RecordKind
 
 
 class Origin(IntEnum):
@@ -36,71 +19,17 @@ class Origin(IntEnum):
     CHECKS = 9
 
     @property
-    def label(self) -> str:
-        return "prometheus" if self is Origin.ATTEMPT_COUNTERS else self.name.lower()
-
-
-class StageTiming(Struct, omit_defaults=True, gc=False):
-    name: Name
-    latency_ms: Milliseconds
-    start_ms: Milliseconds | None = None
-    cause: Name | None = None
-    error: Name | None = None
-    reused: bool = False
-
-
-class Attempt(Struct, omit_defaults=True, kw_only=True, gc=False):
-    path: Name
-    latency_ms: Milliseconds
-    cause: Name | None = None
-    error: Name | None = None
-    stages: Annotated[tuple[StageTiming, ...], Meta(max_length=200)] = ()
-    retries: Annotated[tuple[Name, ...], Meta(max_length=200)] = ()
-    tokens: Annotated[float, Meta(ge=0, le=1e12)] | None = None
-    first_chunk_ms: Milliseconds | None = None
-
-
-class Record(Attempt, omit_defaults=True, kw_only=True, gc=False):
-    """One request; its own attempt fields describe the last attempt.
-
-    Once stored, it has a `time` and a `total_ms`, and every attempt that gave no answer has a `cause`.
-    """
-
-    service: SegmentName
-    id: Name | None = None
-    time: Annotated[datetime, Meta(tz=True)] | None = None
-    instance: Name | None = None
-    release: Name | None = None
-    config_version: ConfigVersion | None = None
-    total_ms: Milliseconds | None = None
-    earlier_attempts: Annotated[tuple[Attempt, ...], Meta(max_length=100)] = ()
-    scores: dict[Name, ScoreValue] = {}
-    trace_id: Name | None = None
-    level: Level | None = None
-    kind: RecordKind = "request"
-    cut_at_ms: Milliseconds | None = None
+    def counts_requests(self) -> bool:
+        return self is not Origin.ATTEMPT_COUNTERS
 
     @property
-    def attempts(self) -> tuple[Attempt, ...]:
-        return (*self.earlier_attempts, self)
+    def is_estimated(self) -> bool:
+        """Whether the figures come from counters and coarse buckets, with no single requests behind them."""
+        return self in (Origin.PROMETHEUS, Origin.ATTEMPT_COUNTERS)
 
-
-class Score(Struct, gc=False):
-    service: SegmentName
-    request_id: Name
-    name: Name
-    value: ScoreValue
-
-
-class Rejection(Struct):
-    index: int
-    error: str
-
-
-class Receipt(Struct):
-    accepted: int
-    duplicates: int
-    rejected: list[Rejection]
+    @property
+    def label(self) -> str:
+        return "prometheus" if self is Origin.ATTEMPT_COUNTERS else self.name.lower()
 
 
 @dataclass(frozen=True, slots=True)

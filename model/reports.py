@@ -1,89 +1,21 @@
-"""What an instance, a control target or a polled source says about itself. docs/protocol.md explains the fields."""
+"""Stored reports: an instance's own, and those that the server writes about what it polls."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from model.records import UNPRINTABLE, Level, Milliseconds, Name
+from breakerboard._protocol.fields import Name, Text
+from breakerboard._protocol.reports import HEARTBEAT_S, BreakerState, Forced, Report
 
-BreakerState = Literal["closed", "open", "half_open", "unknown"]
-Forced = Literal["open", "closed"]
-CheckStatus = Literal["healthy", "degraded", "down", "unknown"]
 # An instance runs the SDK. A target is a proxy or replica that the server controls. A source is only watched.
 ReporterKind = Literal["instance", "target", "source"]
-Text = Annotated[str, Meta(max_length=1000, pattern=rf"^[^{UNPRINTABLE}]*$(?!\n)")]
-Seconds = Annotated[float, Meta(ge=0, le=1e9)]
-Total = Annotated[int, Meta(ge=0, le=2**62)]
 
-HEARTBEAT_S = 10.0
 MISSED_BEATS = 3
 UNREACHABLE_FOR = timedelta(minutes=10)
-
-
-class DeclaredPath(Struct, frozen=True):
-    name: Name
-    stages: Annotated[tuple[Name, ...], Meta(max_length=100)] = ()
-
-
-class DeclaredSetting(Struct, frozen=True, gc=False):
-    name: Name
-    target: Text = ""
-    value: Annotated[float, Meta(ge=-1e300, le=1e300)] | Text | None = None
-
-
-class RefusedSetting(Struct, frozen=True):
-    name: Name
-    target: Text = ""
-    why: Text = ""
-
-
-class BreakerReport(Struct, frozen=True, omit_defaults=True):
-    name: Name
-    state: BreakerState = "unknown"
-    forced: Forced | None = None
-    # Set by a source that sees several replicas. Otherwise the reporter is the instance.
-    instance: Name | None = None
-
-
-class Transition(Struct, frozen=True):
-    sequence: Total
-    breaker: Name
-    state: BreakerState
-    age_s: Seconds = 0
-
-
-class CheckReport(Struct, frozen=True, omit_defaults=True):
-    name: Name
-    status: CheckStatus
-    latency_ms: Milliseconds | None = None
-    error: Text | None = None
-    critical: bool = True
-    age_s: Seconds = 0
-    interval_s: Seconds = HEARTBEAT_S
-
-
-class Report(Struct, frozen=True, omit_defaults=True):
-    host: Text | None = None
-    release: Name | None = None
-    client: Text | None = None
-    config_version: Total = 0
-    fingerprint: Text | None = None
-    paths: Annotated[tuple[DeclaredPath, ...], Meta(max_length=100)] = ()
-    settings: Annotated[tuple[DeclaredSetting, ...], Meta(max_length=5000)] = ()
-    refused: Annotated[tuple[RefusedSetting, ...], Meta(max_length=5000)] = ()
-    breakers: Annotated[tuple[BreakerReport, ...], Meta(max_length=5000)] = ()
-    transitions: Annotated[tuple[Transition, ...], Meta(max_length=5000)] = ()
-    checks: Annotated[tuple[CheckReport, ...], Meta(max_length=500)] = ()
-    level: Level | None = None
-    dropped: Total = 0
-    failed_judgements: Total = 0
-    hourly_tokens_left: Annotated[float, Meta(ge=0, le=1)] | None = None
-    joining: bool = False
-    leaving: bool = False
 
 
 class BreakerCapability(Struct, frozen=True, omit_defaults=True):

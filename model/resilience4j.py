@@ -1,6 +1,6 @@
 """What Resilience4j's states mean here. Its health body, its metrics and its actuator all use these words."""
 
-from model.reports import BreakerState, Forced
+from breakerboard._protocol.reports import BreakerState, Forced
 
 # A forced breaker stops counting, so nothing says what it would do alone.
 _STATES: dict[str, tuple[BreakerState, Forced | None]] = {

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from controlplane.plane import ControlPlane
 from insights.alerts import notifications
-from insights.alerts.rule_catalog import RULE_INFO, most_pressing_first
 from model.access import Identity
+from model.alert_rules import RULE_INFO, most_pressing_first
 from model.alerts import Alert, AlertRule, Notification, Severity, Silence
 from model.times import Range
+from queries.reader import Reader
 from queries.service import ServiceView
 from store.alerts import alert_log, outbox, silences
 
@@ -44,43 +44,43 @@ def firing(view: ServiceView) -> list[ShownAlert]:
     return _firing(alerts, silences.in_force(view.session, view.now, view.name))
 
 
-def firing_by_service(plane: ControlPlane, who: Identity) -> dict[str, list[ShownAlert]]:
+def firing_by_service(reader: Reader, who: Identity) -> dict[str, list[ShownAlert]]:
     """For each service that `who` may see and that has any, most pressing first. Two queries in all."""
     who.require("read")
-    with plane.store.read() as session:
+    with reader.store.read() as session:
         alerts = [alert for alert in alert_log.unended(session) if who.covers(alert.service)]
-        in_force = silences.in_force(session, plane.clock())
+        in_force = silences.in_force(session, reader.clock())
     by_service: dict[str, list[ShownAlert]] = {}
     for shown in _firing(alerts, in_force):
         by_service.setdefault(shown.service, []).append(shown)
     return by_service
 
 
-def ended(plane: ControlPlane, who: Identity, range_: Range, service: str | None = None) -> list[ShownAlert]:
+def ended(reader: Reader, who: Identity, range_: Range, service: str | None = None) -> list[ShownAlert]:
     """Those that fired in the range and have ended, the last to end first."""
     who.require("read", service)
-    with plane.store.read() as session:
+    with reader.store.read() as session:
         return [_shown(alert, ()) for alert in alert_log.ended(session, range_, service) if who.covers(alert.service)]
 
 
-def silences_in_force(plane: ControlPlane, who: Identity, service: str | None = None) -> list[Silence]:
+def silences_in_force(reader: Reader, who: Identity, service: str | None = None) -> list[Silence]:
     """The first to expire first."""
     who.require("read", service)
-    with plane.store.read() as session:
-        return [each for each in silences.in_force(session, plane.clock(), service) if who.covers(each.service)]
+    with reader.store.read() as session:
+        return [each for each in silences.in_force(session, reader.clock(), service) if who.covers(each.service)]
 
 
-def latest_notifications(plane: ControlPlane, who: Identity, service: str | None = None) -> list[Notification]:
+def latest_notifications(reader: Reader, who: Identity, service: str | None = None) -> list[Notification]:
     """The latest, sent or not, newest first."""
     who.require("read", service)
-    with plane.store.read() as session:
+    with reader.store.read() as session:
         return [each for each in outbox.newest(session, _NOTIFICATIONS_READ, service) if who.covers(each.service)]
 
 
-def failing_receivers(plane: ControlPlane, who: Identity) -> list[Notification]:
+def failing_receivers(reader: Reader, who: Identity) -> list[Notification]:
     """For each receiver whose notifications are failing, the newest that waits to be tried again."""
     who.require("read")
-    with plane.store.read() as session:
+    with reader.store.read() as session:
         failed = [each for each in outbox.waiting(session) if each.error and who.covers(each.service)]
     return list({each.receiver: each for each in failed}.values())
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
@@ -39,22 +38,6 @@ def events(view: ServiceView, range_: Range) -> list[ChartEvent]:
     deploys = [ChartEvent("deploy", f"Release {name}", at) for name, at in releases if range_.start <= at < range_.end]
     kinds = changes, deploys, _open_periods(view, range_), _overrides(view, range_)
     return [event for found in kinds for event in found[-_MOST:]]
-
-
-def setting_over_time(view: ServiceView, name: str, target: str, times: Sequence[datetime]) -> list[float | None]:
-    """A numeric setting at each of these instants, in rising order. Where no change held, it is today's code's."""
-    setting = view.config.get((name, target))
-    in_code = setting.code_value if setting else None
-    coming = [change.time for change in view.state.log if (change.name, change.target) == (name, target)]
-    state, values = None, []
-    for instant in times:
-        if coming and coming[0] <= instant:
-            coming = [time for time in coming if time > instant]
-            state = view.state.at(instant)
-        changed = state.value(name, target, instant) if state else None
-        value = in_code if changed is None else changed
-        values.append(None if isinstance(value, str) else value)
-    return values
 
 
 def _open_periods(view: ServiceView, range_: Range) -> list[ChartEvent]:

@@ -6,9 +6,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
+from breakerboard._protocol.reports import BreakerState
 from insights.fleet import health
 from model.changes.change import Change
-from model.reports import BreakerState, ReceivedReport
+from model.reports import ReceivedReport
 from queries.changes.rollout import runs_version
 from queries.service import ServiceView
 from store import catalog

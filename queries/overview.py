@@ -6,17 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from controlplane.plane import ControlPlane
 from insights.traffic import summary
-from insights.traffic.series import Trends, Values
+from insights.traffic.outcomes import classify
 from insights.traffic.status import WORST_FIRST, ServiceStatus, service_status
+from insights.traffic.steps import Values
 from model.access import Identity
-from model.records import Origin
-from model.rollups.tally import Metric
 from model.rollups.timeline import Totals
 from model.times import Range
 from queries.alerts import ShownAlert, firing_by_service
 from queries.changes.overrides import states
+from queries.reader import Reader
 from queries.service import ServiceView
 from store.fleet import latest_reports
 from store.rollups import ranges
@@ -27,10 +26,10 @@ _SPARK_POINTS = 30
 
 @dataclass(frozen=True, slots=True)
 class OverviewRow:
-    """The standing, alerts and breakers are as of now. The figures are of the range."""
+    """The status, alerts and breakers are as of now. The figures are of the range."""
 
     service: str
-    standing: ServiceStatus
+    status: ServiceStatus
     alerts: list[ShownAlert]
     open_breakers: list[str]
     forced_open: list[str]
@@ -49,17 +48,17 @@ def environment_of(service: str) -> str:
     return service.rpartition("@")[2] if "@" in service else ""
 
 
-def rows(plane: ControlPlane, who: Identity, range_: Range) -> list[OverviewRow]:
-    names, now = plane.service_names(who), plane.clock()
-    alerts, configs = firing_by_service(plane, who), states(plane)
-    prefer = {name: plane.settings(name).traffic_from for name in names}
+def rows(reader: Reader, who: Identity, range_: Range) -> list[OverviewRow]:
+    names, now = reader.service_names(who), reader.clock()
+    alerts, configs = firing_by_service(reader, who), states(reader)
+    prefer = {name: reader.settings(name).traffic_from for name in names}
     found = []
-    with plane.store.read() as session:
+    with reader.store.read() as session:
         totals = ranges.totals_of_each(session, prefer, range_)
         lately = ranges.totals_of_each(session, prefer, Range.last(_LATELY, now))
         reporters = latest_reports.recent_reporters(session, now)
         for name in names:
-            view = ServiceView(session, name, plane.settings(name), now)
+            view = ServiceView(session, name, reader.settings(name), now)
             if name in reporters:
                 view.reporters = reporters[name]
             held = {each.target: each.value for each in configs[name].overrides(now)} if name in configs else {}
@@ -67,16 +66,16 @@ def rows(plane: ControlPlane, who: Identity, range_: Range) -> list[OverviewRow]
     return sorted(found, key=_worst_first)
 
 
-def sparklines(plane: ControlPlane, who: Identity, shown: Sequence[OverviewRow], range_: Range) -> dict[str, Values]:
+def sparklines(reader: Reader, who: Identity, shown: Sequence[OverviewRow], range_: Range) -> dict[str, Values]:
     """The share of requests that the primary did not answer, over time. Ask only for the rows on the screen."""
     lines = {}
-    with plane.store.read() as session:
+    with reader.store.read() as session:
         for row in shown:
             who.require("read", row.service)
             if row.primary is not None and row.fallback_share is not None:
-                prefer = plane.settings(row.service).traffic_from
+                prefer = reader.settings(row.service).traffic_from
                 timeline = ranges.timeline(session, row.service, range_, points=_SPARK_POINTS, prefer=prefer)
-                lines[row.service] = Trends(timeline, plane.clock()).off_primary_share(row.primary)
+                lines[row.service] = [classify(tally, row.primary).off_primary_share for tally in timeline.tallies]
     return lines
 
 
@@ -93,15 +92,14 @@ def _row(
     held: dict[str, float | str | None],
 ) -> OverviewRow:
     tally, primary = totals.tally, view.chain.primary
-    requests, failed = tally.requests, tally.count(Metric.FAILED)
-    has_shares = requests > 0 and totals.origin is not Origin.ATTEMPT_COUNTERS
+    outcomes, has_shares = classify(tally, primary), totals.has_shares
     forced = [name for name, value in held.items() if value == "open"]
     tripped = list(
         dict.fromkeys(each.name for each in view.breakers if each.live and each.blocks and each.name not in held)
     )
     return OverviewRow(
         service=view.name,
-        standing=service_status(
+        status=service_status(
             lately,
             primary,
             view.settings,
@@ -113,16 +111,14 @@ def _row(
         open_breakers=tripped,
         forced_open=forced,
         primary=primary,
-        per_second=per_second(requests, totals.range, view.now),
-        fallback_share=max(0, 1 - (failed + tally.count(Metric.ANSWERED, primary)) / requests)
-        if has_shares and primary
-        else None,
-        failed_share=failed / requests if has_shares else None,
+        per_second=per_second(outcomes.requests, totals.range, view.now),
+        fallback_share=outcomes.fallback_share if has_shares else None,
+        failed_share=outcomes.failed_share if has_shares else None,
         p95_ms=summary.wait(tally).p95 if has_shares else None,
     )
 
 
 def _worst_first(row: OverviewRow) -> tuple[int, float, str]:
     # Coarse, so that rows do not trade places under the pointer at every refresh.
-    harm = 0 if row.standing == "healthy" else round(4 * (row.failed_share or 0) + (row.fallback_share or 0), 1)
-    return WORST_FIRST.index(row.standing), -harm, row.service.casefold()
+    harm = 0 if row.status == "healthy" else round(4 * (row.failed_share or 0) + (row.fallback_share or 0), 1)
+    return WORST_FIRST.index(row.status), -harm, row.service.casefold()

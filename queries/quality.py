@@ -12,6 +12,7 @@ from model.times import Range
 from queries.service import ServiceView
 from store import catalog
 from store.alerts import alert_log
+from store.requests import scores
 from store.rollups import history
 
 
@@ -34,3 +35,8 @@ def watches(view: ServiceView, alerts: Sequence[Alert] | None = None) -> Watches
         alerts = alert_log.of_service(view.session, view.name, view.now - BASELINE)
     past = history.read(view.session, view.name, view.now, BASELINE, prefer=view.settings.traffic_from)
     return watch(past, view.settings, alerts, view.now)
+
+
+def waiting_scores(view: ServiceView) -> int:
+    """How many scores name a request that has not arrived."""
+    return scores.count_waiting(view.session, view.name)

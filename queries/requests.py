@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from urllib.parse import quote
 
-from model.records import Origin, Record, RecordPage, RequestFilter
+from breakerboard._protocol.records import Record
+from model.records import RecordPage, RequestFilter
 from model.times import Range
 from queries.service import ServiceView
 from store import catalog
 from store.requests import search
-from store.rollups import ranges
 
 _PAGE = 1000
 
@@ -73,10 +73,11 @@ def choices(view: ServiceView, range_: Range) -> Choices:
 
 
 def absence(view: ServiceView, range_: Range, raw_kept: timedelta) -> Absence:
-    newest = ranges.last_traffic(view.session, view.name)
+    newest = view.last_traffic()
     outside = newest is not None and not range_.start <= newest <= range_.end
+    origin = view.totals(range_).origin
     return Absence(
-        only_counters=view.totals(range_).origin in (Origin.PROMETHEUS, Origin.ATTEMPT_COUNTERS),
+        only_counters=origin is not None and origin.is_estimated,
         expired=range_.start < view.now - raw_kept,
         elsewhere=Range(newest - timedelta(hours=1), newest + timedelta(hours=1)) if newest and outside else None,
     )

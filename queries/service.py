@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
 from sqlmodel import Session
 
+from breakerboard._protocol.tunables import SettingKey
 from insights.fleet import health
 from insights.fleet.chain import PathChain
 from insights.fleet.controls import Controls
 from insights.traffic.summary import Summary, summarize
 from model.cached import cached_property
 from model.changes.change import Change
-from model.changes.config_state import ConfigState, SettingKey
+from model.changes.config_state import ConfigState
 from model.config.services import ServiceSettings
 from model.errors import Refused
 from model.records import Origin
@@ -122,6 +125,24 @@ class ServiceView:
     def summary(self, range_: Range) -> Summary:
         return summarize(self.totals(range_), self.chain, self.settings)
 
+    def last_traffic(self) -> datetime | None:
+        """When the newest request came, to the end of its rollup bucket."""
+        return ranges.last_traffic(self.session, self.name)
+
     def raw_origin(self, range_: Range) -> Origin:
         """Whose raw rows stand behind the charts of this range. Counters have none, so then any records."""
         return Origin.OTLP if self.totals(range_).origin is Origin.OTLP else Origin.RECORDS
+
+
+def usable_paths(view: ServiceView, forcing: Mapping[str, float | str | None]) -> list[str]:
+    """The paths that requests could still take, in order, if these breakers were forced so."""
+    states: dict[str, set[str]] = defaultdict(set)
+    for breaker in view.breakers:
+        if breaker.live:
+            states[breaker.name].add(breaker.state)
+
+    def blocks(name: str) -> bool:
+        forced = forcing[name] if name in forcing else view.state.value("forced", name, view.now)
+        return forced == "open" or (forced is None and states[name] == {"open"})
+
+    return [path for path in view.chain.paths if not any(map(blocks, view.chain.breakers_of(path)))]

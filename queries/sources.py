@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from controlplane.plane import ControlPlane
 from insights.fleet import health
 from insights.fleet.controls import Controls
 from model.access import Identity
 from model.reports import MISSED_BEATS, ReceivedReport
+from queries.reader import Reader
 from store.fleet import latest_reports
 
 # Whether it can be read, not whether the service is well: a source that says "down" is working.
@@ -39,10 +39,10 @@ class SourceStatus:
     breakers: list[health.InstanceBreaker]
 
 
-def sources(plane: ControlPlane, who: Identity) -> list[SourceStatus]:
+def sources(reader: Reader, who: Identity) -> list[SourceStatus]:
     who.require("read")
-    with plane.store.read() as session:
-        return describe([each for each in latest_reports.polled(session) if who.covers(each.service)], plane.clock())
+    with reader.store.read() as session:
+        return describe([each for each in latest_reports.polled(session) if who.covers(each.service)], reader.clock())
 
 
 def describe(reporters: Sequence[ReceivedReport], now: datetime) -> list[SourceStatus]:

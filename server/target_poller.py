@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
+from breakerboard._protocol.reports import BreakerReport, RefusedSetting
 from collectors.config import EnvoyTarget, TargetSettings
 from collectors.polling.http import MIB, Client, SourceError
 from collectors.polling.poller import Poller, PollResult, listed
@@ -13,7 +14,7 @@ from controlplane.targets.envoy import Envoy
 from controlplane.targets.reconcile import Reconciled, Reconciler
 from controlplane.targets.resilience4j import Resilience4j
 from model.formats import counted
-from model.reports import BreakerCapability, BreakerReport, RefusedSetting
+from model.reports import BreakerCapability
 
 MOST_BYTES = 32 * MIB
 

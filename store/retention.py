@@ -9,8 +9,8 @@ from typing import Any, get_args
 from sqlalchemy import ColumnElement, tuple_
 from sqlmodel import SQLModel, col, delete, func, select
 
+from breakerboard._protocol.records import RecordKind
 from model import limits
-from model.records import RecordKind
 from model.rollups.tiers import TIERS, floor_to
 from model.times import to_ms
 from store.engine import dialect, key_values

@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from model.records import Record
+from breakerboard._protocol.records import Record
 from model.times import Range, from_ms, to_ms, utc_now
 from store.engine.database import Store
 from store.requests import ingest

@@ -7,6 +7,8 @@ import re
 import unicodedata
 from typing import Any, get_args
 
+from breakerboard._protocol.fields import Level
+from breakerboard._protocol.records import Record, RecordKind, Score
 from collectors.files.column_guessing import ColumnMapping
 from collectors.files.errors import BadFile, BadRow, shown
 from collectors.files.options import DURATIONS, ImportOptions
@@ -15,7 +17,6 @@ from collectors.files.values.dates import Dates
 from collectors.files.values.numbers import MS_PER_UNIT, Numbers
 from collectors.push.parsing import checked
 from model import limits
-from model.records import Level, Record, RecordKind, Score
 
 _NOTHING = {"", "-", "null", "none", "nan", "n/a", "#n/a", "na", "nat", "<na>", "\\n"}
 _NO_FAULT = re.compile(r"0|2\d\d|false|no|ok|success", re.IGNORECASE)

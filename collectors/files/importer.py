@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO, Literal, Protocol, TypeVar
 
+from breakerboard._protocol.records import Receipt, Record, Score
 from collectors.files.formats import table
 from collectors.files.options import ImportOptions
 from collectors.files.report import ImportReport
 from collectors.files.spool import read
-from model.records import Receipt, Record, Score
 
 T = TypeVar("T", Record, Score)
 Phase = Literal["Reading", "Importing"]

@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from breakerboard._protocol.records import Record
 from collectors.files.errors import BadFile, shown
 from collectors.push.parsing import explain
-from model.records import Record
 
 DURATIONS = ("latency_ms", "total_ms", "first_chunk_ms", "cut_at_ms")
 # `name` and `value` are those of a file with one score to a row.

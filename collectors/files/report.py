@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from breakerboard._protocol.records import Record
 from collectors.files.errors import shown
-from model.records import Record
 
 _EXAMPLES = 10
 

@@ -13,6 +13,7 @@ from tempfile import TemporaryFile
 
 import msgspec
 
+from breakerboard._protocol.records import Record, Score
 from collectors.files.column_guessing import ColumnMapping, key_of
 from collectors.files.convert import Converter
 from collectors.files.errors import BadFile, BadRow, shown
@@ -23,7 +24,6 @@ from collectors.files.row_ids import RowIds, fingerprint
 from collectors.files.values.dates import Dates
 from collectors.files.values.numbers import Numbers
 from model import limits
-from model.records import Record, Score
 
 _ROWS_A_REPORT = 2000
 _encode = msgspec.json.Encoder().encode
@@ -81,8 +81,7 @@ class Spool:
         for entry in self._spool:
             place, print_, record = _decode_record(entry)
             record.id = record.id or self._ids.next_id(print_, record.time)
-            record.path = self._spelling[record.path]
-            yield place, record, len(entry)
+            yield place, msgspec.structs.replace(record, path=self._spelling[record.path]), len(entry)
 
     def scores(self) -> Iterator[tuple[str, Score, int]]:
         self._spool.seek(0)

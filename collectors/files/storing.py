@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from breakerboard._protocol.records import Record, Score
 from collectors.files.importer import ImportReceipt
-from model.records import Record, Score
 from store.engine.database import Store
 from store.requests import ingest
 from store.requests import scores as stored_scores

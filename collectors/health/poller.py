@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 import time
 
+from breakerboard._protocol.reports import CheckReport, CheckStatus
 from collectors.config import HealthSource
 from collectors.health import parsing
 from collectors.polling.http import MIB, Client, NotAsked, ReplyTooLarge, SourceError, refusal
 from collectors.polling.poller import Poller, PollResult
 from model.formats import counted
-from model.reports import CheckReport, CheckStatus
 
 MOST_BYTES = MIB
 # Reading more than this would hold up the other polls, and the API.

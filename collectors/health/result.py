@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from model.reports import BreakerReport, CheckReport, CheckStatus
+from breakerboard._protocol.reports import BreakerReport, CheckReport, CheckStatus
 
 _WORDS: dict[CheckStatus, tuple[str, ...]] = {
     "healthy": ("up", "ok", "pass", "passing", "healthy", "green", "ready", "alive", "live", "serving", "available"),

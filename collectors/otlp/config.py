@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from pydantic import Field
 
-from model import limits
+from breakerboard._protocol.fields import NAME_LENGTH
 from model.config.fields import Section
 
 
@@ -41,7 +41,7 @@ class OtlpRule(Section):
 
 def _fits(value: object, pattern: object) -> bool:
     # Span names hold brackets of their own, such as `GET /docs/[id]`.
-    return fnmatchcase(_text(value)[: 10 * limits.NAME_LENGTH], _text(pattern).replace("[", "[[]"))
+    return fnmatchcase(_text(value)[: 10 * NAME_LENGTH], _text(pattern).replace("[", "[[]"))
 
 
 def _text(value: object) -> str:

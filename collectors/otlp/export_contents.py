@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from breakerboard._protocol.records import Record, Score
 from collectors.otlp.encoding import Attributes
 from collectors.push.parsing import checked
-from model.records import Record, Score
 from model.times import to_ms
 from store.requests.traces import Evaluation, TraceSpan
 

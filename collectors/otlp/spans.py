@@ -7,15 +7,16 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from breakerboard._protocol.fields import NAME_LENGTH
+from breakerboard._protocol.records import Record
 from collectors.otlp.config import OtlpRule
 from collectors.otlp.encoding import Attributes, check_count, hex_id, scalars
 from collectors.otlp.export_contents import EVALUATION_EVENT, EvaluationSubject, ExportContents, as_number
 from collectors.push.parsing import checked
-from model import limits
-from model.records import Record
 from model.times import from_ms
 from store.requests.traces import TraceSpan
 
@@ -81,7 +82,7 @@ def _path(service: str, name: str, attributes: Attributes, rules: Sequence[OtlpR
 
 def _known(span: trace_pb2.Span, trace_id: str, span_id: str, service: str, attributes: Attributes) -> TraceSpan:
     response_id = str(attributes.get("gen_ai.response.id", ""))
-    fit = 0 < len(response_id) <= limits.NAME_LENGTH and response_id.isprintable()
+    fit = 0 < len(response_id) <= NAME_LENGTH and response_id.isprintable()
     times = span.start_time_unix_nano // 10**6, span.end_time_unix_nano // 10**6
     return TraceSpan(trace_id, span_id, hex_id(span.parent_span_id, 8), response_id if fit else None, *times, service)
 
@@ -114,9 +115,9 @@ def _record(
         record = checked(fields, Record)
     except (ValueError, RecursionError):
         return "breakerboard.earlier_attempts must be a JSON array, as text"
-    if not isinstance(record, str):
-        record.latency_ms = max(0.0, waited_ms - sum(attempt.latency_ms for attempt in record.earlier_attempts))
-    return record
+    if isinstance(record, str):
+        return record
+    return replace(record, latency_ms=max(0.0, waited_ms - sum(each.latency_ms for each in record.earlier_attempts)))
 
 
 def _error(span: trace_pb2.Span, attributes: Attributes) -> str | None:
@@ -129,7 +130,7 @@ def _error(span: trace_pb2.Span, attributes: Attributes) -> str | None:
 
 
 def _label(attributes: Attributes, *keys: str) -> str | None:
-    return next((str(attributes[key])[: limits.NAME_LENGTH] for key in keys if key in attributes), None)
+    return next((str(attributes[key])[:NAME_LENGTH] for key in keys if key in attributes), None)
 
 
 def _tokens(attributes: Attributes) -> int | None:

@@ -11,10 +11,11 @@ from typing import TypeVar
 from msgspec.structs import replace
 from sqlmodel import Session
 
+from breakerboard._protocol.records import Score
 from collectors.intake import Intake
 from collectors.otlp.export_contents import ExportContents
 from collectors.otlp.matching import Traces
-from model.records import Origin, Score
+from model.records import Origin
 from store.engine.database import Store
 from store.requests import scores, traces
 from store.requests.traces import Evaluation, TraceSpan

@@ -9,8 +9,8 @@ from typing import Annotated, Any, ClassVar, Self
 import httpx
 from pydantic import AfterValidator, Field, model_validator
 
+from breakerboard._protocol.fields import UNPRINTABLE
 from model.config.fields import Section
-from model.records import UNPRINTABLE
 
 # Leaves room for the replica's address, which a target's name gets.
 _LONGEST_NAME = 120

@@ -12,22 +12,13 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE
+from breakerboard._protocol.reports import BreakerReport, CheckReport, DeclaredSetting, RefusedSetting
 from collectors.polling.endpoints import Endpoint, shown
 from collectors.polling.http import SourceError, secrets_of
-from model import formats, limits
+from model import formats
 from model.errors import LimitReached, StoreUnavailable
-from model.records import UNPRINTABLE
-from model.reports import (
-    BreakerCapability,
-    BreakerReport,
-    CheckReport,
-    DeclaredSetting,
-    Poll,
-    PolledReport,
-    ReceivedReport,
-    RefusedSetting,
-    ReporterKind,
-)
+from model.reports import BreakerCapability, Poll, PolledReport, ReceivedReport, ReporterKind
 from model.times import utc_now
 
 log = logging.getLogger("breakerboard.sources")
@@ -58,12 +49,12 @@ class PollResult:
 
 
 def as_name(text: str) -> str:
-    return _UNPRINTABLE.sub(" ", text).strip()[: limits.NAME_LENGTH] or "unnamed"
+    return _UNPRINTABLE.sub(" ", text).strip()[:NAME_LENGTH] or "unnamed"
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], most: int = 6) -> str:
     """The first few, each once."""
-    return formats.some(list(dict.fromkeys(names)), 6)
+    return formats.some(list(dict.fromkeys(names)), most)
 
 
 class Poller:
@@ -199,7 +190,7 @@ class Poller:
         for position, check in enumerate(checks):
             name = as_name(self._text(check.name)) if fitted else self.name
             if name in fitted:
-                name = f"{name[: limits.NAME_LENGTH - 10]} ({position})"
+                name = f"{name[: NAME_LENGTH - 10]} ({position})"
             # A result that was carried over turns stale by the pace at which it was made.
             interval_s = check.interval_s if check.age_s else pace_s
             fitted[name] = replace(check, name=name, error=self._maybe(check.error), interval_s=interval_s)

@@ -16,8 +16,8 @@ from prometheus_api_client.exceptions import PrometheusApiClientException
 from urllib3.exceptions import HTTPError
 from urllib3.util import Retry
 
-from collectors.config import PrometheusSource
 from collectors.polling.http import MIB, ReplyTooLarge, SourceError, in_plain_words, refusal, request_headers, trust
+from collectors.prometheus.config import PrometheusSource
 from collectors.prometheus.increases import STEP_S, MetricSeries
 from collectors.prometheus.promql import Query
 from model.rollups.tiers import floor_to

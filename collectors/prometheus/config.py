@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import timedelta
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from collectors.polling.endpoints import ConfigName, Endpoint
+from collectors.polling.endpoints import ConfigName, Endpoint, OneUrl, Replicas
 from collectors.prometheus.presets import PRESETS
 from collectors.prometheus.promql import Labels, Query, matchers
 from collectors.prometheus.rules import ANSWERED, CallResult, CountRule, LatencyRule, MetricRules, ScoreRule, StateRule
 from model.config.fields import Section
 from model.reports import BreakerPosition
 from model.rollups.tally import Metric
+from model.times import parse_duration
 
 _UNITS_MS = {"s": 1000, "ms": 1}
 _SUFFIXES = {"_seconds_bucket": "s", "_milliseconds_bucket": "ms", "_ms_bucket": "ms"}
@@ -160,3 +162,32 @@ class MetricsSource(Endpoint):
     @property
     def default_name(self) -> str:
         return f"{self.preset or 'own'} metrics"
+
+
+class PrometheusSource(MetricsSource, OneUrl):
+    kind = "prometheus"
+
+    timeout_s: float = Field(default=30, gt=0, le=600)
+    # How far back to read on the first connection, and after an outage.
+    backfill: Annotated[timedelta, BeforeValidator(lambda text: parse_duration(str(text)))] = timedelta(hours=24)
+
+    @field_validator("backfill")
+    @classmethod
+    def _within_reach(cls, backfill: timedelta) -> timedelta:
+        if backfill > timedelta(days=90):
+            raise ValueError("can be 90d at most")
+        return backfill
+
+
+class ScrapeSource(MetricsSource, Replicas):
+    kind = "scrape"
+
+    timeout_s: float = Field(default=10, gt=0, le=600)
+
+    @model_validator(mode="after")
+    def _needs_no_prometheus(self) -> Self:
+        own = self.queries
+        texts = own.answered, own.failed, own.missed, own.latency, own.breaker_state
+        if any(text and Query.of(text).expression for text in texts):
+            raise ValueError("PromQL needs a Prometheus; here, give metrics' names, with matchers if you like")
+        return self

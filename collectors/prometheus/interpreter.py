@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
+from breakerboard._protocol.reports import BreakerReport, BreakerState
 from collectors.polling.http import SourceError
 from collectors.polling.poller import as_name
 from collectors.prometheus import increases
@@ -14,7 +15,7 @@ from collectors.prometheus.increases import Increase, MetricSeries, Track
 from collectors.prometheus.promql import Labels, Query, matchers
 from collectors.prometheus.rules import CallResult, CountRule, LatencyRule, ScoreRule
 from collectors.prometheus.time_buckets import TimeBuckets
-from model.reports import BreakerPosition, BreakerReport, BreakerState
+from model.reports import BreakerPosition
 from model.rollups.tally import Cell, Metric
 from store.rollups.counters import Cursor
 

@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
+from breakerboard._protocol.reports import BreakerReport, CheckReport, CheckStatus
 from collectors.polling.endpoints import shown
 from collectors.polling.poller import Poller, PollResult, listed
 from collectors.prometheus.config import MetricsSource
 from collectors.prometheus.cursor_store import CursorStore, counted_by
 from collectors.prometheus.interpreter import UNLABELLED, Counted, Interpreter
 from model.formats import counted
-from model.reports import BreakerReport, CheckReport, CheckStatus
 from store.engine.database import Store
 
 T = TypeVar("T")

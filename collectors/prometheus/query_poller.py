@@ -9,10 +9,9 @@ from contextlib import closing
 from datetime import timedelta
 from functools import partial
 
-from collectors.config import PrometheusSource
 from collectors.polling.poller import PollResult
 from collectors.prometheus.api import Api, TooHeavy
-from collectors.prometheus.config import MetricsSource
+from collectors.prometheus.config import MetricsSource, PrometheusSource
 from collectors.prometheus.increases import MetricSeries, forget_silent
 from collectors.prometheus.interpreter import UP, Counted
 from collectors.prometheus.poller import MetricsPoller, off_the_loop

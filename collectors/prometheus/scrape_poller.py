@@ -10,15 +10,14 @@ from functools import partial
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from collectors.config import ScrapeSource
+from breakerboard._protocol.reports import BreakerReport
 from collectors.polling.http import MIB, Client, NotAsked, SourceError, refusal
 from collectors.polling.poller import PollResult
-from collectors.prometheus.config import MetricsSource
+from collectors.prometheus.config import MetricsSource, ScrapeSource
 from collectors.prometheus.increases import LONGEST_GAP_MS, MetricSeries, forget_silent
 from collectors.prometheus.interpreter import Counted
 from collectors.prometheus.poller import MetricsPoller, off_the_loop
 from collectors.prometheus.promql import Query
-from model.reports import BreakerReport
 from model.times import to_ms, utc_now
 from store.engine.database import Store
 from store.rollups.counters import Cursor

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 
+from breakerboard._protocol.records import Record, Score, tidied
 from collectors.push.bodies import TooLarge, Unreadable, check_nesting, unpacked
 from model import limits
-from model.records import UNPRINTABLE, Record, Score
 
 T = TypeVar("T")
 R = TypeVar("R", Record, Score)
 
-_UNPRINTABLE = re.compile(f"[{UNPRINTABLE}]+")
 _NOT_JSON = object()
 
 
@@ -41,7 +39,7 @@ def checked(fields: object, kind: type[R]) -> R | str:
     if not isinstance(fields, dict):
         return "each item must be a JSON object"
     try:
-        return msgspec.convert(_tidied(fields), kind)
+        return msgspec.convert(tidied(fields), kind)
     except msgspec.ValidationError as error:
         return explain(error)
     except UnicodeError:
@@ -111,27 +109,3 @@ def _loose_line(line: bytes) -> object:
         return json.loads(line)
     except (ValueError, RecursionError):
         return _NOT_JSON
-
-
-def _tidied(fields: dict[str, Any]) -> dict[str, Any]:
-    """Forgives what senders commonly write and can only mean one thing."""
-    tidy = {name: value for name, value in fields.items() if value is not None}
-    for name in ("id", "request_id", "error"):
-        if type(tidy.get(name)) is int:
-            tidy[name] = str(tidy[name])
-    if isinstance(error := tidy.get("error"), str):
-        tidy["error"] = _UNPRINTABLE.sub(" ", error[: limits.NAME_LENGTH]).strip()
-    for name in ("cause", "error", "instance", "release", "trace_id"):
-        if tidy.get(name) == "":
-            del tidy[name]
-    if isinstance(scores := tidy.get("scores"), dict):
-        # A judge that failed gives NaN or null. That leaves the request unscored, and still counted.
-        tidy["scores"] = {
-            name: value
-            for name, value in scores.items()
-            if value is not None and not (isinstance(value, float) and math.isnan(value))
-        }
-    for name in ("earlier_attempts", "stages"):
-        if isinstance(parts := tidy.get(name), list):
-            tidy[name] = [_tidied(part) if isinstance(part, dict) else part for part in parts]
-    return tidy

@@ -8,8 +8,8 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from controlplane.alerting.receivers import NotSent, Receiver
-from controlplane.plane import ControlPlane
+from controlplane.alerting.receivers import NotSent
+from controlplane.plane import ControlPlane, Receiver
 from model.access import Identity
 from model.alerts import Notification
 from model.errors import Refused, StoreUnavailable

@@ -6,10 +6,10 @@ import hashlib
 import logging
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import partial
 
+from controlplane.plane import Receiver
 from insights.alerts.notifications import Audience
 from model.alerts import Notification
 from model.config.notify import NotifySettings
@@ -18,19 +18,6 @@ from model.errors import SettingsError
 
 class NotSent(Exception):
     """Says why, in words that hold no part of the receiver's URL."""
-
-
-@dataclass(frozen=True, slots=True)
-class Receiver:
-    audience: Audience
-    # The kind of place, such as "Slack".
-    kind: str
-    # Waits for the receiver, within a time limit. Raises `NotSent`.
-    send: Callable[[Notification], None] = field(repr=False)
-
-    @property
-    def name(self) -> str:
-        return self.audience.name
 
 
 _TIMEOUT_S = 30

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from breakerboard._protocol.live_config import LiveConfig, LiveSetting, TimedValue
 from controlplane.plane import ControlPlane
 from model.changes.config_state import ConfigState
 from model.errors import StoreUnavailable
@@ -15,26 +16,6 @@ from store.changes import changelog
 
 # How soon a change that another server made is noticed. This server's own go out at once.
 WATCH_INTERVAL_S = 0.2
-
-
-@dataclass(frozen=True, slots=True)
-class TimedValue:
-    value: float | str | None
-    ttl_s: float | None
-
-
-@dataclass(frozen=True, slots=True)
-class LiveSetting:
-    name: str
-    target: str
-    values: list[TimedValue]
-
-
-@dataclass(frozen=True, slots=True)
-class LiveConfig:
-    version: int
-    fingerprint: str
-    settings: list[LiveSetting]
 
 
 def live_config(state: ConfigState, now: datetime) -> LiveConfig:

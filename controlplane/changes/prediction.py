@@ -13,7 +13,7 @@ from model.changes.forecasts import Forecast
 from model.errors import Refused
 from model.times import Range
 from queries.service import ServiceView
-from queries.whatif import evidence
+from queries.whatif import predictions
 from queries.whatif.readiness import readiness
 
 log = logging.getLogger("breakerboard.changes")
@@ -31,7 +31,7 @@ def predict(
 ) -> ChangePrediction:
     """It never fails: a breaker must open at 3 a.m. even if its prediction cannot be made."""
     try:
-        current = evidence.current_range(view)
+        current = predictions.current_range(view)
         predicted, warnings = _expected(view, name, target, value, current)
         if guard:
             warnings += regression.blind_spots(view.totals(current).tally, guard)
@@ -54,6 +54,6 @@ def _expected(
     setting = view.config.get((name, target))
     deadline_ms = setting.code_value if setting and value is None else value
     if name == "deadline_ms" and isinstance(deadline_ms, int | float):
-        model = Predictor(evidence.gather(view, view.totals(current, detail=True), target), target)
+        model = Predictor(predictions.gather(view, view.totals(current, detail=True), target), target)
         return model.at_deadline(deadline_ms).forecast, []
     return None, []

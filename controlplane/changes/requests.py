@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from model import limits
+from breakerboard._protocol.fields import NAME_LENGTH
 
 _ONE_LINE = r"^[^\x00-\x1f\x7f]*$"
-OneLineName = Annotated[str, StringConstraints(min_length=1, max_length=limits.NAME_LENGTH, pattern=_ONE_LINE)]
+OneLineName = Annotated[str, StringConstraints(min_length=1, max_length=NAME_LENGTH, pattern=_ONE_LINE)]
 Version = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 OVERRIDE_TTL_S = 3600.0
@@ -69,7 +69,7 @@ class SetBreaker(_WithExpiry):
 class SetSetting(_WithExpiry):
     kind: Literal["setting"] = "setting"
     name: OneLineName
-    target: Annotated[str, StringConstraints(max_length=limits.NAME_LENGTH, pattern=_ONE_LINE)] = ""
+    target: Annotated[str, StringConstraints(max_length=NAME_LENGTH, pattern=_ONE_LINE)] = ""
     value: float | str | None
 
 

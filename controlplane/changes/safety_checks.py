@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 from model import formats
 from model.changes.change import Change
 from model.errors import Refused
-from queries.service import ServiceView
+from queries.service import ServiceView, usable_paths
 
 
 def check(view: ServiceView, change: Change, force: bool) -> list[str]:
@@ -25,20 +24,6 @@ def check(view: ServiceView, change: Change, force: bool) -> list[str]:
     return [danger, *warnings] if danger else warnings
 
 
-def open_paths(view: ServiceView, forcing: Mapping[str, float | str | None]) -> list[str]:
-    """The paths that requests could still take, in order, if these breakers were forced so."""
-    states: dict[str, set[str]] = defaultdict(set)
-    for breaker in view.breakers:
-        if breaker.live:
-            states[breaker.name].add(breaker.state)
-
-    def blocks(name: str) -> bool:
-        forced = forcing[name] if name in forcing else view.state.value("forced", name, view.now)
-        return forced == "open" or (forced is None and states[name] == {"open"})
-
-    return [path for path in view.chain.paths if not any(map(blocks, view.chain.breakers_of(path)))]
-
-
 def starved_paths(deadlines_ms: Mapping[str, float | None], budget_ms: float | None) -> list[str]:
     """The paths that get none of the budget when each path before them runs to its deadline."""
     starved, spent_ms = [], 0.0
@@ -51,8 +36,8 @@ def starved_paths(deadlines_ms: Mapping[str, float | None], budget_ms: float | N
 
 def _all_blocked(view: ServiceView, change: Change) -> str | None:
     in_chain = any(change.target in view.chain.breakers_of(path) for path in view.chain.paths)
-    takes_one_away = change.value == "open" or (change.value is None and bool(open_paths(view, {})))
-    if in_chain and takes_one_away and not open_paths(view, {change.target: change.value}):
+    takes_one_away = change.value == "open" or (change.value is None and bool(usable_paths(view, {})))
+    if in_chain and takes_one_away and not usable_paths(view, {change.target: change.value}):
         return "Every path would be open, so no request would get an answer"
     return None
 

@@ -68,7 +68,7 @@ def _make(plane: ControlPlane, who: Identity, service: str, ask: ChangeRequest) 
             **effect._asdict(),
         )
         warnings = [
-            warning for vet in (safety_checks.check, *plane.vetters) for warning in vet(view, change, ask.force)
+            warning for check in (safety_checks.check, *plane.checks) for warning in check(view, change, ask.force)
         ]
         change = replace(change, warnings=(*warnings, *seen.warnings))
         changelog.append(session, change)

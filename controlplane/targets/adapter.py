@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from model.reports import BreakerState, Forced
+from breakerboard._protocol.reports import BreakerState, Forced
 
 # Ends the warning of a change that was made knowing this.
 CALLERS_GET_ERRORS = "callers will get errors"

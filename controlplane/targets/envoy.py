@@ -6,9 +6,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from breakerboard._protocol.reports import BreakerState, Forced
 from controlplane.targets.adapter import CALLERS_GET_ERRORS, Http, Snapshot, TargetBreaker, TargetError, get_object
 from controlplane.targets.envoy_routes import RouteKeys
-from model.reports import BreakerState, Forced
 
 NO_ADMIN_LAYER = (
     "Envoy has no admin layer, so it takes no changes. "

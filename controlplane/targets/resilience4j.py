@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from urllib.parse import quote, urlsplit
 
+from breakerboard._protocol.reports import Forced
 from controlplane.targets.adapter import Http, Snapshot, TargetBreaker, TargetError, get_object
-from model.reports import Forced
 from model.resilience4j import breaker_state
 
 # DISABLE lets every call through. CLOSE would not hold: the breaker could trip again.

@@ -10,7 +10,6 @@ from markupsafe import Markup
 from dashboard.ui import markup
 from model import formats
 from model.changes.forecasts import Estimate, Forecast
-from queries.whatif.deadline import WhatIf
 
 _MOST_SCORES = 2
 
@@ -37,7 +36,7 @@ class _Figure:
         return self.bounds if self.value.estimate is None else self.spell(self.value.estimate)
 
 
-def tiles(title: str, then: Forecast | WhatIf, now: WhatIf | None = None) -> Markup:
+def tiles(title: str, then: Forecast, now: Forecast | None = None) -> Markup:
     def tile(key: tuple[str, str], figure: _Figure) -> Markup:
         note = figure.bounds if figure.value.estimate is not None else "" if figure.value.low is None else "bounds only"
         was = f"now {present[key].text}" if key in present else ""
@@ -49,7 +48,7 @@ def tiles(title: str, then: Forecast | WhatIf, now: WhatIf | None = None) -> Mar
     )
 
 
-def _figures(of: Forecast | WhatIf) -> dict[tuple[str, str], _Figure]:
+def _figures(of: Forecast) -> dict[tuple[str, str], _Figure]:
     traffic = (
         _Figure("Fall back", of.fallback_share, formats.percent),
         _Figure("No answer", of.failed_share, formats.percent),

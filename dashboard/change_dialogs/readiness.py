@@ -7,9 +7,10 @@ from markupsafe import Markup
 from dashboard.change_dialogs import forecast
 from dashboard.ui import colors, markup
 from dashboard.ui.markup import Tone
+from insights.whatif.fallback_readiness import PathReadiness
 from model import formats
 from queries.service import ServiceView
-from queries.whatif.readiness import PathReadiness, readiness
+from queries.whatif.readiness import readiness
 
 _STANDINGS: dict[str, tuple[Tone, str]] = {
     "ready": ("good", "Ready"),

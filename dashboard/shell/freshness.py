@@ -13,7 +13,6 @@ from dashboard.ui import markup
 from dashboard.visit import REFRESH_S, Visit
 from model import formats
 from model.errors import Refused, StoreUnavailable, UnknownService
-from store.rollups import ranges
 
 _QUIET_AFTER_S = 60
 
@@ -46,7 +45,7 @@ def _state(visit: Visit, page: Page) -> Markup:
     if page.service != "none" and visit.selection.service:
         try:
             with visit.view() as view:
-                newest = ranges.last_traffic(view.session, view.name)
+                newest = view.last_traffic()
         except (UnknownService, Refused):
             newest = None
         if newest and (visit.now() - newest).total_seconds() > _QUIET_AFTER_S:

@@ -6,10 +6,10 @@ from datetime import datetime
 
 from markupsafe import Markup
 
+from breakerboard._protocol.reports import BreakerState
 from dashboard.ui import markup
 from dashboard.ui.markup import Tone
 from model import formats
-from model.reports import BreakerState
 from queries.fleet import FleetBreaker
 
 _STATUSES: dict[str, tuple[Tone, str]] = {

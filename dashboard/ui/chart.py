@@ -9,7 +9,7 @@ from __future__ import annotations
 import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any, Literal
 
 import msgspec
@@ -18,8 +18,8 @@ import plotly.graph_objects as go
 from dashboard.ui import static
 from dashboard.ui.time_zone import Zone
 from model.times import Range, to_ms
+from queries.events import ChartEvent
 
-Values = Sequence[float | None]
 # The colour of the theme's text, for a line.
 INK = "currentColor"
 
@@ -29,7 +29,7 @@ class Series:
     """One value for each step; None is a gap. Bars are stacked."""
 
     name: str
-    values: Values
+    values: Sequence[float | None]
     color: str
     kind: Literal["line", "bar"] = "line"
     dash: Literal["solid", "dash", "dot"] = "solid"
@@ -37,16 +37,6 @@ class Series:
     hatched: bool = False
     # For a setting, which jumps from one value to the next.
     stepped: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Mark:
-    """Something that happened: a line at `start`, or a band up to `end`."""
-
-    kind: Literal["change", "deploy", "open", "forced"]
-    text: str
-    start: datetime
-    end: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +55,7 @@ def over_time(
     *,
     unit: str,
     note: str = "",
-    marks: Sequence[Mark] = (),
+    marks: Sequence[ChartEvent] = (),
     height: int = 190,
     from_zero: bool = True,
     key: str | None = None,

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from insights.alerts.rule_catalog import RULE_INFO, most_pressing_first
 from insights.alerts.rule_results import Breach, RuleResult
+from model.alert_rules import RULE_INFO, most_pressing_first
 from model.alerts import Alert, Silence
 from model.times import to_ms
 

@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from urllib.parse import urlencode
 
-from insights.alerts.rule_catalog import RULE_INFO, most_pressing_first
 from model import formats
+from model.alert_rules import RULE_INFO, most_pressing_first
 from model.alerts import Alert, Notification, Severity, Silence
 
 _LISTED = 8

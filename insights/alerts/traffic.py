@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from insights.alerts.rule_results import Breach, Fired, RuleResult, Undecided, is_firing
 from insights.slo.bad_requests import BadRequests
 from insights.traffic import summary
+from insights.traffic.outcomes import classify
 from model import formats
 from model.alerts import AlertKey
 from model.causes import cause_label
@@ -43,8 +44,8 @@ def fallback_share(
         if has_passed or lately.bad < settings.min_bad or not lately.is_surely_over(limit):
             return None
     tally = history.last(_MINUTE, now, settings.min_requests)
-    failed = tally.count(Metric.FAILED)
-    fates = [(lately.bad - failed, "fell back"), (failed, "got no answer")]
+    outcomes = classify(tally, primary)
+    fates = [(outcomes.on_fallback, "fell back"), (outcomes.unanswered, "got no answer")]
     told = [f"{formats.percent(count / lately.requests)} {{}}{fate}" for count, fate in fates if count >= 0.5]
     message = " and ".join(each.format("" if index else "of requests ") for index, each in enumerate(told))
     message += f" ({lately.bad:,.0f} of the last {lately.requests:,.0f})."

@@ -1,14 +1,24 @@
-"""The spells of calm and of trouble in a timeline. Trouble is losing more requests than the objectives allow."""
+"""Splits a timeline into healthy and troubled episodes. Trouble is losing more requests than the objectives allow."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from insights.stats import change_points
+from insights.stats.change_points import Counts
+from insights.traffic.outcomes import classify
 from model.config.services import ServiceSettings
 from model.rollups.tally import Metric, Tally
 from model.rollups.timeline import Timeline
 from model.times import Range
+
+_CAUSES = ("deadline", "error", "empty", "breaker_open", "forced_open", "shed")
+# These two go by the columns of `outcome_counts`.
+LEAST_DOUBLING = (1, 0.01, *[0.04] * (len(_CAUSES) + 1))
+_FAILED = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,19 +48,19 @@ class Episode:
 
 def episodes(timeline: Timeline, primary: str | None, settings: ServiceSettings) -> list[Episode]:
     """Oldest first, from the first traffic on. Trouble that swells and ebbs for one cause is one episode."""
-    counts = change_points.endings(timeline.tallies, primary)
+    counts = outcome_counts(timeline.tallies, primary)
     busy = counts.sum(axis=1).nonzero()[0]
     if not len(busy):
         return []
     found: list[Episode] = []
-    for steps in change_points.segments(counts):
+    for steps in change_points.segments(counts, LEAST_DOUBLING):
         first, total = max(steps.start, int(busy[0])), counts[steps].sum(axis=0)
         episode = Episode(
             range=Range(timeline.times[first], timeline.times[steps.stop - 1] + timeline.step),
             steps=slice(first, steps.stop),
             requests=float(total.sum()),
-            fell_back=float(total[change_points.FAILED + 1 :].sum()),
-            failed=float(total[change_points.FAILED]),
+            fell_back=float(total[_FAILED + 1 :].sum()),
+            failed=float(total[_FAILED]),
             cause=_commonest_cause(Tally.joined(timeline.tallies[steps]), primary),
             # With sparse traffic the first steps may be empty by chance.
             began_earlier=not found and first <= 3 * (len(counts) - first) / len(busy) - 3,
@@ -59,6 +69,20 @@ def episodes(timeline: Timeline, primary: str | None, settings: ServiceSettings)
             episode = _joined(found.pop(), episode)
         found.append(episode)
     return found
+
+
+def outcome_counts(tallies: Sequence[Tally], primary: str | None) -> Counts:
+    """A row for each step: the requests that went as intended, those with no answer, then fallbacks by cause."""
+    rows = []
+    for tally in tallies:
+        outcomes, missed = classify(tally, primary), dict.fromkeys((*_CAUSES, ""), 0.0)
+        for cell in tally.cells(Metric.MISS, primary) if outcomes.fell_back else ():
+            if cell.label != "skipped":
+                missed[cell.label if cell.label in missed else ""] += cell.count
+        missed[""] += max(0, outcomes.fell_back - sum(missed.values()))
+        scale = outcomes.fell_back / (sum(missed.values()) or 1)
+        rows.append((outcomes.primary + outcomes.routed, outcomes.unanswered, *(n * scale for n in missed.values())))
+    return np.array(rows, np.float64).reshape(-1, len(LEAST_DOUBLING))
 
 
 def _commonest_cause(tally: Tally, primary: str | None) -> str | None:

@@ -33,9 +33,9 @@ class RootCause:
     stage: str | None = None
 
 
-def find_root_cause(scene: IncidentData, path: str, cause: str | None = None) -> RootCause:
+def find_root_cause(data: IncidentData, path: str, cause: str | None = None) -> RootCause:
     """By the path's commonest cause, unless one is given."""
-    causes = _counts(scene.tally.cells(Metric.MISS, path), "label")
+    causes = _counts(data.tally.cells(Metric.MISS, path), "label")
     causes.pop("skipped", None)
     cause = cause or _commonest(causes)
     if cause is None:
@@ -45,22 +45,22 @@ def find_root_cause(scene: IncidentData, path: str, cause: str | None = None) ->
             "Send earlier_attempts with each record to see the cause.",
         )
     if cause in _RULES:
-        return _RULES[cause](scene, path)
+        return _RULES[cause](data, path)
     return RootCause(
         "unexplained", f'{path} gives no answer, with the cause "{cause}".', "Look at the requests behind it."
     )
 
 
-def _deadline(scene: IncidentData, path: str) -> RootCause:
-    stage = _stage(scene, path, "deadline")
-    cut_ms = scene.tally.stat(Metric.MISS, path, "deadline").histogram.quantiles(0.5)
+def _deadline(data: IncidentData, path: str) -> RootCause:
+    stage = _stage(data, path, "deadline")
+    cut_ms = data.tally.stat(Metric.MISS, path, "deadline").histogram.quantiles(0.5)
     # Two figures are how deadlines are chosen, and hide a timer's lateness and the histogram's rounding.
     deadline = f"{formats.millis(float(f'{cut_ms[0]:.2g}'))} deadline" if cut_ms and cut_ms[0] else "deadline"
-    set_ms = next((each.value for each in scene.changes if (each.name, each.target) == ("deadline_ms", path)), None)
+    set_ms = next((each.value for each in data.changes if (each.name, each.target) == ("deadline_ms", path)), None)
     if cut_ms and isinstance(set_ms, int | float) and not math.isclose(set_ms, cut_ms[0], rel_tol=0.1):
         deadline = f"deadline, which is now {formats.millis(set_ms)}"
     cause = f"The {stage} stage takes {path} past its {deadline}" if stage else f"{path} runs past its {deadline}"
-    finished = scene.tally.stat(Metric.LATE, path, "")
+    finished = data.tally.stat(Metric.LATE, path, "")
     if finished.count >= 5 and (needs_ms := finished.histogram.quantiles(0.5)):
         cause += f"; calls left to finish take about {formats.millis(float(f'{needs_ms[0]:.2g}'))}"
     if stage and "rank" in stage.lower():
@@ -70,9 +70,9 @@ def _deadline(scene: IncidentData, path: str) -> RootCause:
     )
 
 
-def _error(scene: IncidentData, path: str) -> RootCause:
-    stage = _stage(scene, path, "error")
-    error = _commonest(_counts(scene.tally.cells(Metric.MISS, path, "error"), "detail"))
+def _error(data: IncidentData, path: str) -> RootCause:
+    stage = _stage(data, path, "error")
+    error = _commonest(_counts(data.tally.cells(Metric.MISS, path, "error"), "detail"))
     subject = f"The {stage} stage of {path}" if stage else path
     if error and re.search(r"\b429\b|rate.?limit|TooManyRequests", error, re.IGNORECASE):
         return RootCause(
@@ -89,7 +89,7 @@ def _error(scene: IncidentData, path: str) -> RootCause:
     return RootCause("errors", f"{subject} fails with {error or 'errors'}.", advice, stage)
 
 
-def _empty(scene: IncidentData, path: str) -> RootCause:
+def _empty(data: IncidentData, path: str) -> RootCause:
     if "cache" in path.lower():
         advice = "Fix the cache: refill it, or check its oldest allowed answer and its similarity threshold."
     else:
@@ -97,27 +97,27 @@ def _empty(scene: IncidentData, path: str) -> RootCause:
     return RootCause("empty", f"{path} comes back empty.", advice)
 
 
-def _breaker_open(scene: IncidentData, path: str) -> RootCause:
+def _breaker_open(data: IncidentData, path: str) -> RootCause:
     """An open breaker is an effect. The calls that still get through, on any path with that stage, show the cause."""
-    stage = _stage(scene, path, "breaker_open")
-    sharing = [path, *(other for other, stages in scene.chain.stages.items() if stage in stages)]
+    stage = _stage(data, path, "breaker_open")
+    sharing = [path, *(other for other, stages in data.chain.stages.items() if stage in stages)]
     is_open = f"The breaker of {stage or path} is open"
     for witness in sharing:
-        counts = {cause: scene.tally.count(Metric.MISS, witness, cause) for cause in FAULTS}
+        counts = {cause: data.tally.count(Metric.MISS, witness, cause) for cause in FAULTS}
         if stage:
-            counts = _counts(scene.tally.cells(Metric.STAGE_MISS, witness, stage), "detail")
+            counts = _counts(data.tally.cells(Metric.STAGE_MISS, witness, stage), "detail")
         if fault := _commonest({cause: count for cause, count in counts.items() if cause in FAULTS}):
-            found = _RULES[fault](scene, witness)
+            found = _RULES[fault](data, witness)
             return replace(found, cause=f"{found.cause} {is_open}.", stage=stage or found.stage)
     return RootCause(
         "breaker_open", f"{is_open}.", "It sends probes after its cooldown, and closes if they answer.", stage
     )
 
 
-def _forced_open(scene: IncidentData, path: str) -> RootCause:
-    stage = _stage(scene, path, "forced_open")
-    forced = (each for each in scene.changes if (each.name, each.value) == ("forced", "open"))
-    held = (each for each in forced if each.target in scene.chain.breakers_of(path))
+def _forced_open(data: IncidentData, path: str) -> RootCause:
+    stage = _stage(data, path, "forced_open")
+    forced = (each for each in data.changes if (each.name, each.value) == ("forced", "open"))
+    held = (each for each in forced if each.target in data.chain.breakers_of(path))
     if override := next(held, None):
         cause = f'{override.actor} forced {override.target} open: "{override.reason[:200]}".'
         stage = None if override.target == path else override.target
@@ -126,8 +126,8 @@ def _forced_open(scene: IncidentData, path: str) -> RootCause:
     return RootCause("forced_open", cause, "Return it to Auto once the reason has passed.", stage)
 
 
-def _rate_limited(scene: IncidentData, path: str) -> RootCause:
-    name = _commonest(_counts(scene.tally.cells(Metric.MISS, path, "rate_limited"), "detail"))
+def _rate_limited(data: IncidentData, path: str) -> RootCause:
+    name = _commonest(_counts(data.tally.cells(Metric.MISS, path, "rate_limited"), "detail"))
     limit = f"limit on {TUNABLES[name].label.lower()}" if name in TUNABLES else f"limit {name}" if name else "limit"
     return RootCause(
         "rate_limit",
@@ -136,11 +136,11 @@ def _rate_limited(scene: IncidentData, path: str) -> RootCause:
     )
 
 
-def _shed(scene: IncidentData, path: str) -> RootCause:
-    levels = _counts(scene.tally.cells(Metric.LEVEL), "label")
+def _shed(data: IncidentData, path: str) -> RootCause:
+    levels = _counts(data.tally.cells(Metric.LEVEL), "label")
     reached = [level for level in ("high", "critical") if levels.get(level)]
     cause = f"Load is {' and at times '.join(reached) or 'high'}, so requests are sent past {path}"
-    if queued := _counts(scene.tally.cells(Metric.MISS, path, "shed"), "detail").get("queued"):
+    if queued := _counts(data.tally.cells(Metric.MISS, path, "shed"), "detail").get("queued"):
         cause += f"; {formats.counted(queued, 'request')} went to the app's queue"
     advice = "Add capacity, or lower the request limit."
     if "critical" in reached:
@@ -148,8 +148,8 @@ def _shed(scene: IncidentData, path: str) -> RootCause:
     return RootCause("high_load", f"{cause}.", advice)
 
 
-def _saturated(scene: IncidentData, path: str) -> RootCause:
-    stage = _stage(scene, path, "saturated")
+def _saturated(data: IncidentData, path: str) -> RootCause:
+    stage = _stage(data, path, "saturated")
     return RootCause(
         "saturated",
         f"Every thread of {stage or path} is taken, most likely by calls that hang.",
@@ -158,7 +158,7 @@ def _saturated(scene: IncidentData, path: str) -> RootCause:
     )
 
 
-def _budget(scene: IncidentData, path: str) -> RootCause:
+def _budget(data: IncidentData, path: str) -> RootCause:
     return RootCause(
         "budget",
         f"{path} is cut short by the request's budget, or by the caller's own deadline.",
@@ -179,17 +179,17 @@ _RULES: dict[str, Callable[[IncidentData, str], RootCause]] = {
 }
 
 
-def _stage(scene: IncidentData, path: str, cause: str) -> str | None:
+def _stage(data: IncidentData, path: str, cause: str) -> str | None:
     """The stage that accounts for most of the path's attempts with this cause."""
-    cells = [cell for cell in scene.tally.cells(Metric.STAGE_MISS, path) if cell.detail == cause]
+    cells = [cell for cell in data.tally.cells(Metric.STAGE_MISS, path) if cell.detail == cause]
     counts = _counts(cells, "label")
     stage = _commonest(counts)
-    if stage is None or counts[stage] < scene.tally.count(Metric.MISS, path, cause) / 2:
+    if stage is None or counts[stage] < data.tally.count(Metric.MISS, path, cause) / 2:
         return None
     if cause != "deadline":
         return stage
     # The stage that is running at the deadline may only have come after a slow one.
-    spent = {name: stat.mean or 0 for name, stat in scene.tally.split(Metric.STAGE, "label", path).items()}
+    spent = {name: stat.mean or 0 for name, stat in data.tally.split(Metric.STAGE, "label", path).items()}
     return _commonest(spent) or stage
 
 

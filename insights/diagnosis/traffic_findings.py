@@ -9,6 +9,7 @@ from insights.diagnosis.findings import Finding, FindingSeverity
 from insights.diagnosis.root_cause import IncidentData, find_root_cause
 from insights.stats import means
 from insights.traffic import summary
+from insights.traffic.outcomes import classify
 from model import formats
 from model.changes.forecasts import Estimate
 from model.config.services import ServiceSettings
@@ -18,18 +19,18 @@ from model.rollups.tally import Metric, Stat, Tally
 _CRITICAL = 0.05
 
 
-def trouble(episode: Episode, scene: IncidentData, earlier: Tally, settings: ServiceSettings) -> Finding:
+def trouble(episode: Episode, data: IncidentData, earlier: Tally, settings: ServiceSettings) -> Finding:
     """`earlier` holds the primary's scores and speed from before, for when it answers nothing now."""
-    tally, primary = scene.tally, scene.chain.primary
+    tally, primary = data.tally, data.chain.primary
     if primary is not None and episode.is_off_primary(settings):
-        path, found = primary, find_root_cause(scene, primary)
+        path, found = primary, find_root_cause(data, primary)
     else:
         # The primary loses no more than it may, so what is new is that nothing catches the rest.
         ends: dict[tuple[str, str], float] = {}
         for cell in tally.cells(Metric.FAILED):
             ends[cell.path, cell.label] = ends.get((cell.path, cell.label), 0) + cell.count
         path, cause = max(ends, key=lambda end: ends[end], default=(primary or "", ""))
-        found = find_root_cause(scene, path, cause)
+        found = find_root_cause(data, path, cause)
     is_critical = episode.is_failing(settings) and episode.failed >= _CRITICAL * episode.requests
     return Finding(
         kind=found.kind,
@@ -77,7 +78,7 @@ def calm(episode: Episode, tally: Tally, primary: str | None, settings: ServiceS
     if primary is None:
         cause = f"{formats.percent(1 - episode.failed / episode.requests)} of {requests} got an answer"
     else:
-        share = min(1, tally.count(Metric.ANSWERED, primary) / (tally.requests or 1))
+        share = classify(tally, primary).primary_share or 0
         cause = f"{primary} answered {formats.percent(share)} of the last {requests}"
     if (p95 := summary.wait(tally).p95) is not None:
         cause += f", and the p95 wait is {formats.millis(p95)}"
@@ -105,13 +106,13 @@ def slow_answers(tally: Tally, settings: ServiceSettings, budget_ms: float | Non
     )
 
 
-def failing_backends(scene: IncidentData, settings: ServiceSettings) -> list[Finding]:
+def failing_backends(data: IncidentData, settings: ServiceSettings) -> list[Finding]:
     """For counters of calls, which do not show what became of a request."""
     found = []
-    for path, misses in scene.tally.split(Metric.MISS, "path").items():
-        share = misses.count / (misses.count + scene.tally.count(Metric.ANSWERED, path))
+    for path, misses in data.tally.split(Metric.MISS, "path").items():
+        share = misses.count / (misses.count + data.tally.count(Metric.ANSWERED, path))
         if misses.count >= settings.alerts.min_bad and share > 1 - settings.objectives.on_primary:
-            why = find_root_cause(scene, path)
+            why = find_root_cause(data, path)
             severity: FindingSeverity = "critical" if share >= 0.5 else "warning"
             headline = f"{formats.percent(share)} of the calls to {path} got no answer"
             found.append(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from model.reports import Report
+from breakerboard._protocol.reports import Report
 
 
 @dataclass(frozen=True, slots=True)

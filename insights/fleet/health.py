@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from model.reports import MISSED_BEATS, BreakerState, Forced, ReceivedReport
+from breakerboard._protocol.reports import BreakerState, Forced
+from model.reports import MISSED_BEATS, ReceivedReport
 
 HealthStatus = Literal["healthy", "degraded", "down", "stale", "unknown"]
 WORST_FIRST: tuple[HealthStatus, ...] = ("down", "degraded", "stale", "healthy", "unknown")

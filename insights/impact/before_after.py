@@ -10,6 +10,7 @@ from typing import Literal
 from insights.stats import proportions
 from insights.stats.means import ENOUGH_SCORES, Comparison
 from insights.traffic import summary
+from insights.traffic.outcomes import classify
 from model import formats
 from model.changes.forecasts import Estimate, Forecast
 from model.config.services import ServiceSettings
@@ -89,11 +90,11 @@ def measures(
             expected = predicted.scores.get(name) if unit == "score" else getattr(predicted, name)
         return Measure(name, label, unit, compared[0], expected, compared[1], compared[2])
 
-    found = []
+    found, sides = [], [classify(tally, primary) for tally in (before, after)]
     if primary is not None:
-        counts = [t.count(Metric.ANSWERED) - t.count(Metric.ANSWERED, primary) for t in (before, after)]
+        counts = [side.on_fallback for side in sides]
         found.append(row("fallback_share", "Fallback share", "share", _share(before, after, counts)))
-    failed = [tally.count(Metric.FAILED) for tally in (before, after)]
+    failed = [side.unanswered for side in sides]
     found.append(row("failed_share", "Share with no answer", "share", _share(before, after, failed)))
     found.append(row("total_ms_p95", "p95 wait", "ms", _p95(before, after)))
     for name in sorted({cell.label for tally in (before, after) for cell in tally.cells(Metric.SCORE)}):

@@ -10,6 +10,7 @@ import math
 from insights.impact.before_after import ENOUGH_REQUESTS, blend
 from insights.stats import proportions
 from insights.stats.means import ENOUGH_SCORES
+from insights.traffic.outcomes import classify
 from model import formats
 from model.changes.change import GuardBounds
 from model.config.services import ServiceSettings
@@ -42,10 +43,10 @@ def blind_spots(before: Tally, bounds: GuardBounds) -> list[str]:
 
 
 def _failures(before: Tally, after: Tally, bound: float | None) -> str | None:
-    failed = after.count(Metric.FAILED)
+    failed = classify(after).unanswered
     if bound is None or failed < _LEAST_BAD:
         return None
-    share, usual = failed / after.requests, before.count(Metric.FAILED) / (before.requests or 1)
+    share, usual = failed / after.requests, classify(before).failed_share or 0
     # With next to nothing before it, what there is must do as the baseline, or nothing could ever be undone.
     usual_count = before.requests if before.requests >= ENOUGH_REQUESTS else math.inf
     if proportions.difference(share, after.requests, usual, usual_count, _Z)[0] <= bound:

@@ -1,4 +1,4 @@
-"""Cuts a timeline into stretches within which traffic went the same way. This is how "since when" is found."""
+"""Finds the change points in a series of counts, by binary segmentation. This is how "since when" is found."""
 
 from __future__ import annotations
 
@@ -8,46 +8,24 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from model.rollups.tally import Metric, Tally
-
 # The log-likelihood that a cut must gain, which chance alone hardly ever does.
 _LEAST_GAIN = 14
 # With heavy traffic every ripple is significant, so a share must also move by this much, or double by less.
 _LEAST_SHIFT = 0.08
-_CAUSES = ("deadline", "error", "empty", "breaker_open", "forced_open", "shed")
-_LEAST_DOUBLING = (1, 0.01, *[0.04] * (len(_CAUSES) + 1))
 
-MEANT, FAILED = 0, 1
 Counts = NDArray[np.float64]
 
 
-def endings(tallies: Sequence[Tally], primary: str | None) -> Counts:
-    """A row for each step: the requests that went as meant, those that failed, then those that fell back, by cause.
+def segments(counts: Counts, least_doubling: Sequence[float]) -> list[slice]:
+    """In time order, covering every step.
 
-    A request that the app itself sends past the primary goes as meant.
+    `counts` has a row for each step and a column for each category. `least_doubling` says, for each column, how far
+    its share must move for a doubling to count.
     """
-    rows = []
-    for tally in tallies:
-        meant = answered = tally.count(Metric.ANSWERED)
-        missed = dict.fromkeys((*_CAUSES, "skipped", ""), 0.0)
-        if primary is not None:
-            for cell in tally.cells(Metric.MISS, primary):
-                missed[cell.label if cell.label in missed else ""] += cell.count
-            meant = min(answered, tally.count(Metric.ANSWERED, primary) + missed["skipped"])
-        del missed["skipped"]
-        fell_back = answered - meant
-        missed[""] += max(0, fell_back - sum(missed.values()))
-        scale = fell_back / (sum(missed.values()) or 1)
-        rows.append((meant, tally.count(Metric.FAILED), *(count * scale for count in missed.values())))
-    return np.array(rows, np.float64).reshape(-1, len(_LEAST_DOUBLING))
+    return [slice(*ends) for ends in pairwise([0, *_cuts(counts, 0, len(counts), least_doubling), len(counts)])]
 
 
-def segments(counts: Counts) -> list[slice]:
-    """In time order, covering every step."""
-    return [slice(*ends) for ends in pairwise([0, *_cuts(counts, 0, len(counts)), len(counts)])]
-
-
-def _cuts(counts: Counts, start: int, end: int) -> list[int]:
+def _cuts(counts: Counts, start: int, end: int, least_doubling: Sequence[float]) -> list[int]:
     if end - start < 2:
         return []
     whole = counts[start:end].sum(axis=0)
@@ -59,9 +37,9 @@ def _cuts(counts: Counts, start: int, end: int) -> list[int]:
     if gains[best] < _LEAST_GAIN / 3:
         return []
     cut = start + best + 1
-    earlier, later = _cuts(counts, start, cut), _cuts(counts, cut, end)
+    earlier, later = _cuts(counts, start, cut, least_doubling), _cuts(counts, cut, end, least_doubling)
     before, after = counts[max([start, *earlier]) : cut].sum(axis=0), counts[cut : min([end, *later])].sum(axis=0)
-    return [*earlier, cut, *later] if _differ(before, after) else [*earlier, *later]
+    return [*earlier, cut, *later] if _differ(before, after, least_doubling) else [*earlier, *later]
 
 
 def _fit(counts: Counts) -> Counts:
@@ -70,10 +48,10 @@ def _fit(counts: Counts) -> Counts:
     return fit
 
 
-def _differ(before: Counts, after: Counts) -> bool:
+def _differ(before: Counts, after: Counts, least_doubling: Sequence[float]) -> bool:
     if _fit(before) + _fit(after) - _fit(before + after) < _LEAST_GAIN:
         return False
     one, other = before / before.sum(), after / after.sum()
     shifts = np.abs(one - other)
-    doubled = (np.maximum(one, other) > 2 * np.minimum(one, other)) & (shifts >= _LEAST_DOUBLING)
+    doubled = (np.maximum(one, other) > 2 * np.minimum(one, other)) & (shifts >= least_doubling)
     return bool((shifts >= _LEAST_SHIFT).any() or doubled.any())

@@ -1,106 +1,185 @@
-"""A timeline as series: one value for each step, and None where a step has nothing to say."""
+"""Everything that the Service page charts, and `GET series` gives: lists with one value for each step of time."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TypeVar
+from functools import partial
+from typing import get_args
 
-from insights.stats.percentiles import Percentiles
+from breakerboard._protocol.fields import Level
+from insights.fleet.chain import PathChain
+from insights.stats import percentiles
 from insights.traffic import summary
-from model.cached import cached_property
-from model.rollups.tally import Cell, Metric, Tally
+from insights.traffic.breakdown import stage_names
+from insights.traffic.outcomes import classify
+from insights.traffic.steps import PercentileSeries, StepMeter, Values
+from model.rollups.tally import Metric, Tally
 from model.rollups.timeline import Timeline
 
-Values = list[float | None]
-K = TypeVar("K", bound=Hashable)
+# Gives the value that a setting had in each step, from its name and its target.
+SettingOverTime = Callable[[str, str], Values]
+
+_CHARTED_SETTINGS = ("budget_ms", "requests_per_minute", "tokens_per_minute")
 
 
-class Trends:
-    def __init__(self, timeline: Timeline, now: datetime) -> None:
-        self.timeline = timeline
-        self._now = now
+@dataclass(frozen=True, slots=True)
+class PathSeries:
+    """A figure that the path has nowhere in the range is None as a whole."""
 
-    @cached_property
-    def whole(self) -> Tally:
-        return Tally.joined(self.timeline.tallies)
+    share: Values
+    answered_per_minute: Values | None
+    cut_off_share: Values
+    latency_ms: PercentileSeries | None
+    deadline_ms: Values | None
+    first_chunk_ms_p95: Values | None
+    tokens_per_minute: Values | None
+    # By error.
+    retries_per_minute: dict[str, Values]
+    scores: dict[str, Values]
 
-    @cached_property
-    def _requests(self) -> list[float]:
-        return [tally.requests for tally in self.timeline.tallies]
 
-    @cached_property
-    def _minutes(self) -> Values:
-        """What a step's count is divided by. A step that has barely begun gives no rate."""
-        step = self.timeline.step
-        lengths = (min(step, self._now - start) for start in self.timeline.times)
-        return [
-            length / timedelta(minutes=1) if requests and length >= min(step / 2, timedelta(seconds=30)) else None
-            for length, requests in zip(lengths, self._requests, strict=True)
-        ]
+@dataclass(frozen=True, slots=True)
+class TimeSeries:
+    start: datetime
+    end: datetime
+    step_s: int
+    # When each step starts.
+    times: list[datetime]
+    source: str | None
+    estimated: bool
+    # False for counters of calls to each backend, which cannot tell which calls belong to one request.
+    has_shares: bool
+    primary: str | None
+    requests: list[float]
+    requests_per_minute: Values
+    admitted_per_minute: Values
+    refused_per_minute: Values
+    primary_share: Values
+    fallback_share: Values
+    failed_share: Values
+    total_ms: PercentileSeries
+    # What users got: each path's mean, weighted by its traffic.
+    scores: dict[str, Values]
+    paths: dict[str, PathSeries]
+    # Attempts with no answer by cause, and refused requests by the limit that refused them.
+    causes_per_minute: dict[str, Values]
+    limits_per_minute: dict[str, Values]
+    # Under load: the requests that were `rerouted` to a later path, `queued`, or `rejected`.
+    shed_per_minute: dict[str, Values]
+    level_shares: dict[str, Values]
+    stages_ms_p95: dict[str, Values]
+    checks_ms_p50: dict[str, Values]
+    settings: dict[str, Values]
 
-    def each(self, measure: Callable[[Tally], float | None]) -> Values:
-        return [measure(tally) if tally else None for tally in self.timeline.tallies]
-
-    def percentiles(self, measure: Callable[[Tally], Percentiles]) -> dict[str, Values]:
-        steps = [measure(tally) if tally else Percentiles() for tally in self.timeline.tallies]
-        return {name: [getattr(step, name) for step in steps] for name in ("p50", "p95", "p99")}
-
-    def share(self, count: Callable[[Tally], float]) -> Values:
-        """Of each step's requests."""
-        pairs = zip(self.timeline.tallies, self._requests, strict=True)
-        return [count(tally) / requests if requests else None for tally, requests in pairs]
-
-    def per_minute(self, count: Callable[[Tally], float]) -> Values:
-        pairs = zip(self.timeline.tallies, self._minutes, strict=True)
-        return [None if minutes is None else count(tally) / minutes for tally, minutes in pairs]
-
-    def per_minute_by(self, metric: Metric, key: Callable[[Cell], K | None], *, total: bool = False) -> dict[K, Values]:
-        """A rate for each key, largest first. A cell whose key is None is left out. `total` sums values, not counts."""
-        sums: dict[K, list[float]] = defaultdict(lambda: [0.0] * len(self._requests))
-        for index, tally in enumerate(self.timeline.tallies):
-            for cell in tally.cells(metric):
-                if (name := key(cell)) is not None:
-                    sums[name][index] += cell.total if total else cell.count
-        return {
-            name: [
-                None if minutes is None else each / minutes for each, minutes in zip(steps, self._minutes, strict=True)
-            ]
-            for name, steps in sorted(sums.items(), key=lambda item: -sum(item[1]))
-        }
-
-    def answered_share(self, path: str) -> Values:
-        return self.share(lambda tally: tally.count(Metric.ANSWERED, path))
-
-    def failed_share(self) -> Values:
-        return self.share(lambda tally: tally.count(Metric.FAILED))
-
-    def off_primary_share(self, primary: str) -> Values:
-        return self.share(lambda tally: tally.requests - tally.count(Metric.ANSWERED, primary))
-
-    def mean_score(self, name: str, path: str) -> Values:
-        return self.each(lambda tally: tally.stat(Metric.SCORE, path, name).mean)
-
-    def blended_score(self, name: str) -> Values:
-        return self.each(lambda tally: blend.mean if (blend := summary.blended_scores(tally).get(name)) else None)
-
-    def laid_over(self, earlier: Trends, values: Values, shift: timedelta) -> Values:
-        """The `values` of an earlier timeline, on this one's steps. Older rollups may be coarser."""
-        theirs = earlier.timeline
-        middles = (start + self.timeline.step / 2 - shift for start in self.timeline.times)
-        indices = ((middle - theirs.range.start) // theirs.step for middle in middles)
+    def shifted_onto(self, later: TimeSeries, values: Values, shift: timedelta) -> Values:
+        """These `values` of this series, on the steps of one that is `shift` later. Older rollups may be coarser."""
+        middles = (start + timedelta(seconds=later.step_s / 2) - shift for start in later.times)
+        indices = ((middle - self.start) // timedelta(seconds=self.step_s) for middle in middles)
         return [values[index] if 0 <= index < len(values) else None for index in indices]
 
 
-def refused(tally: Tally) -> float:
-    """Requests that a limit turned away."""
-    return tally.count(Metric.FAILED, label="rate_limited")
+def time_series(
+    timeline: Timeline, chain: PathChain, setting: SettingOverTime, now: datetime, most_latencies: int | None = None
+) -> TimeSeries:
+    """Percentiles take most of the time, so `most_latencies` limits how many paths, stages and checks get theirs."""
+    meter, whole, origin = StepMeter(timeline, now), Tally.joined(timeline.tallies), timeline.origin
+    has_shares = origin is None or origin.counts_requests
+    outcomes = [classify(tally, chain.primary) for tally in timeline.tallies]
+    shares = outcomes if has_shares else [classify(Tally())] * len(outcomes)
+    blends = [summary.blended_scores(tally) for tally in timeline.tallies]
+    checks = sorted({cell.label for cell in whole.cells(Metric.CHECK) if cell.histogram})
+    return TimeSeries(
+        start=timeline.range.start,
+        end=timeline.range.end,
+        step_s=round(timeline.step.total_seconds()),
+        times=timeline.times,
+        source=None if origin is None else origin.label,
+        estimated=origin is not None and origin.is_estimated,
+        has_shares=has_shares,
+        primary=chain.primary,
+        requests=[each.requests for each in outcomes],
+        requests_per_minute=meter.per_minute([each.requests for each in outcomes]),
+        admitted_per_minute=meter.per_minute([each.requests - each.refused for each in outcomes]),
+        refused_per_minute=meter.per_minute([each.refused for each in outcomes]),
+        primary_share=[each.primary_share for each in shares],
+        fallback_share=[each.fallback_share for each in shares],
+        failed_share=[each.failed_share for each in shares],
+        total_ms=meter.percentiles(summary.wait if has_shares else lambda _: percentiles.Percentiles()),
+        scores={
+            name: [step[name].mean if name in step else None for step in blends]
+            for name in summary.blended_scores(whole)
+        },
+        paths=_paths(meter, whole, chain, setting, has_shares, most_latencies),
+        causes_per_minute=meter.per_minute_by(Metric.MISS, lambda cell: cell.label),
+        limits_per_minute=meter.per_minute_by(Metric.MISS, lambda c: c.detail if c.label == "rate_limited" else None),
+        shed_per_minute=_shed(meter, timeline, chain.primary) if whole.count(Metric.MISS, label="shed") else {},
+        level_shares={
+            level: meter.share(partial(Tally.count, metric=Metric.LEVEL, label=level))
+            for level in (get_args(Level) if whole.count(Metric.LEVEL) else ())
+        },
+        stages_ms_p95={
+            name: meter.each(partial(_p95, Metric.STAGE, None, name))
+            for name in stage_names(whole, chain)[:most_latencies]
+        },
+        checks_ms_p50={name: meter.each(partial(_check_median, name)) for name in checks[:most_latencies]},
+        settings={name: values for name in _CHARTED_SETTINGS if (values := _if_any(setting(name, "")))},
+    )
 
 
-def shed(tally: Tally, primary: str | None) -> tuple[float, float, float]:
-    """Under load: the requests that started further down the chain, that were queued, and that were turned away."""
-    passed_over = tally.cells(Metric.MISS, primary, "shed")
-    queued = sum(cell.count for cell in passed_over if cell.detail == "queued")
-    unanswered = tally.count(Metric.FAILED, label="shed")
-    return max(0, sum(cell.count for cell in passed_over) - unanswered), queued, max(0, unanswered - queued)
+def _paths(
+    meter: StepMeter, whole: Tally, chain: PathChain, setting: SettingOverTime, has_shares: bool, most: int | None
+) -> dict[str, PathSeries]:
+    names = summary.path_names(whole, chain)
+    timed = [path for path in names if summary.latency(whole, path).p50 is not None][:most]
+    answers = meter.per_minute_by(Metric.ANSWERED, lambda cell: cell.path)
+    tokens = meter.per_minute_by(Metric.TOKENS, lambda cell: cell.path, total=True)
+
+    def series(path: str) -> PathSeries:
+        answered = partial(Tally.count, metric=Metric.ANSWERED, path=path)
+        streams = whole.count(Metric.FIRST_CHUNK, path)
+        return PathSeries(
+            share=meter.share(answered) if has_shares else meter.each(lambda _: None),
+            answered_per_minute=answers.get(path),
+            cut_off_share=meter.each(partial(summary.cut_off_share, path=path)),
+            latency_ms=meter.percentiles(partial(summary.latency, path=path)) if path in timed else None,
+            deadline_ms=_if_any(setting("deadline_ms", path)) if most is None or path in timed else None,
+            first_chunk_ms_p95=meter.each(partial(_p95, Metric.FIRST_CHUNK, path, None)) if streams else None,
+            tokens_per_minute=tokens.get(path),
+            retries_per_minute=meter.per_minute_by(Metric.RETRY, lambda c: c.detail if c.path == path else None),
+            scores={
+                name: meter.each(partial(_mean_score, path, name))
+                for name in sorted({cell.label for cell in whole.cells(Metric.SCORE, path)})
+            },
+        )
+
+    return {path: series(path) for path in names}
+
+
+def _shed(meter: StepMeter, timeline: Timeline, primary: str | None) -> dict[str, Values]:
+    counts: dict[str, list[float]] = {"rerouted": [], "queued": [], "rejected": []}
+    for tally in timeline.tallies:
+        passed_over = tally.cells(Metric.MISS, primary, "shed")
+        queued = sum(cell.count for cell in passed_over if cell.detail == "queued")
+        unanswered = tally.count(Metric.FAILED, label="shed")
+        counts["rerouted"].append(max(0, sum(cell.count for cell in passed_over) - unanswered))
+        counts["queued"].append(queued)
+        counts["rejected"].append(max(0, unanswered - queued))
+    return {name: meter.per_minute(steps) for name, steps in counts.items()}
+
+
+def _p95(metric: Metric, path: str | None, label: str | None, tally: Tally) -> float | None:
+    return percentiles.measured(tally.stat(metric, path, label).histogram).p95
+
+
+def _check_median(check: str, tally: Tally) -> float | None:
+    return percentiles.measured(tally.stat(Metric.CHECK, label=check).histogram).p50
+
+
+def _mean_score(path: str, name: str, tally: Tally) -> float | None:
+    return tally.stat(Metric.SCORE, path, name).mean
+
+
+def _if_any(values: Values) -> Values | None:
+    return values if any(value is not None for value in values) else None

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Literal, get_args
 
-from insights.alerts.rule_catalog import RULE_INFO
 from insights.fleet.health import HealthStatus
+from insights.traffic.outcomes import classify
+from model.alert_rules import RULE_INFO
 from model.alerts import AlertRule
 from model.config.services import ServiceSettings
 from model.records import Origin
-from model.rollups.tally import Metric
 from model.rollups.timeline import Totals
 
 ServiceStatus = Literal["failing", "silent", "degraded", "stale", "healthy", "no_data"]
@@ -27,8 +27,8 @@ def service_status(
     firing: Collection[AlertRule],
 ) -> ServiceStatus:
     """`lately` is the last few minutes. With no traffic and no fresh health check, a service is never healthy."""
-    tally, objectives = lately.tally, settings.objectives
-    requests, failed = tally.requests, tally.count(Metric.FAILED)
+    outcomes, objectives = classify(lately.tally, primary), settings.objectives
+    requests, failed = outcomes.requests, outcomes.unanswered
 
     def misses(bad: float, target: float) -> bool:
         return bad > (1 - target) * requests and (bad >= settings.alerts.min_bad or bad > requests / 2)
@@ -39,9 +39,7 @@ def service_status(
         return "failing"
     if "service_silent" in firing:
         return "silent"
-    off_primary = failed
-    if primary is not None and are_requests:
-        off_primary = requests - tally.count(Metric.ANSWERED, primary) - tally.count(Metric.MISS, primary, "skipped")
+    off_primary = failed + (outcomes.fell_back if are_requests else 0)
     is_alerting = any(RULE_INFO[rule].family != "upkeep" for rule in firing)
     if is_alerting or has_open_breaker or health == "degraded" or misses(off_primary, objectives.on_primary):
         return "degraded"

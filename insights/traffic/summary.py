@@ -8,9 +8,9 @@ from datetime import datetime
 from insights.fleet.chain import PathChain
 from insights.stats import means, percentiles
 from insights.stats.percentiles import Percentiles
+from insights.traffic.outcomes import classify
 from model.causes import FAULTS
 from model.config.services import ServiceSettings
-from model.records import Origin
 from model.rollups.tally import Metric, Stat, Tally
 from model.rollups.timeline import Totals
 
@@ -68,33 +68,33 @@ class Summary:
 
 
 def summarize(totals: Totals, chain: PathChain, settings: ServiceSettings) -> Summary:
-    tally = totals.tally
-    requests, failed = tally.requests, tally.count(Metric.FAILED)
-    has_shares = requests > 0 and totals.origin is not Origin.ATTEMPT_COUNTERS
-    seen = [cell.path for metric in (Metric.ANSWERED, Metric.MISS, Metric.SCORE) for cell in tally.cells(metric)]
+    tally, has_shares = totals.tally, totals.has_shares
+    outcomes = classify(tally, chain.primary)
     paths = {
-        path: _path(tally, path, requests if has_shares else 0, chain.primary, settings)
-        for path in dict.fromkeys((*chain.paths, *seen))
+        path: _path(tally, path, outcomes.requests if has_shares else 0, chain.primary, settings)
+        for path in path_names(tally, chain)
     }
-    primary_share = fallback_share = None
-    if has_shares and chain.primary is not None:
-        by_primary = tally.count(Metric.ANSWERED, chain.primary)
-        primary_share, fallback_share = by_primary / requests, max(0, requests - failed - by_primary) / requests
     return Summary(
         start=totals.range.start,
         end=totals.range.end,
         source=None if totals.origin is None else totals.origin.label,
-        estimated=totals.origin in (Origin.PROMETHEUS, Origin.ATTEMPT_COUNTERS),
-        requests=round(requests),
-        failed=round(failed),
+        estimated=totals.origin is not None and totals.origin.is_estimated,
+        requests=round(outcomes.requests),
+        failed=round(outcomes.unanswered),
         primary=chain.primary,
-        primary_share=primary_share,
-        fallback_share=fallback_share,
-        failed_share=failed / requests if has_shares else None,
+        primary_share=outcomes.primary_share if has_shares else None,
+        fallback_share=outcomes.fallback_share if has_shares else None,
+        failed_share=outcomes.failed_share if has_shares else None,
         total_ms=wait(tally) if has_shares else Percentiles(),
         scores=blended_scores(tally),
         paths=paths,
     )
+
+
+def path_names(tally: Tally, chain: PathChain) -> list[str]:
+    """The chain's paths, and then any others that the traffic names."""
+    seen = (cell.path for metric in (Metric.ANSWERED, Metric.MISS, Metric.SCORE) for cell in tally.cells(metric))
+    return list(dict.fromkeys((*chain.paths, *seen)))
 
 
 def wait(tally: Tally) -> Percentiles:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from model.records import Attempt, Record, StageTiming
+from breakerboard._protocol.records import Attempt, Record, StageTiming
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class AttemptBar:
 
 @dataclass(frozen=True, slots=True)
 class Waterfall:
-    turns: tuple[AttemptBar, ...]
+    attempts: tuple[AttemptBar, ...]
     length_ms: float
     # What the caller waited beyond the attempts, such as in a queue.
     elsewhere_ms: float
@@ -26,7 +26,7 @@ class Waterfall:
 
 def waterfall(record: Record) -> Waterfall:
     """A record has no start for its attempts, so each follows the one before. So does a stage that has none."""
-    turns, start_ms, end_ms = [], 0.0, record.total_ms or 0.0
+    attempts, start_ms, end_ms = [], 0.0, record.total_ms or 0.0
     for attempt in record.attempts:
         stages, next_ms = [], start_ms
         for stage in attempt.stages:
@@ -34,6 +34,6 @@ def waterfall(record: Record) -> Waterfall:
             stages.append((stage, at_ms))
             next_ms = at_ms + stage.latency_ms
             end_ms = max(end_ms, next_ms)
-        turns.append(AttemptBar(attempt, start_ms, tuple(stages)))
+        attempts.append(AttemptBar(attempt, start_ms, tuple(stages)))
         start_ms += attempt.latency_ms
-    return Waterfall(tuple(turns), max(end_ms, start_ms), max(0.0, (record.total_ms or 0) - start_ms))
+    return Waterfall(tuple(attempts), max(end_ms, start_ms), max(0.0, (record.total_ms or 0) - start_ms))

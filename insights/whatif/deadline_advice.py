@@ -31,10 +31,10 @@ class Recommendation:
     why: str
 
 
-def deadlines_to_weigh(model: Predictor) -> list[float]:
+def deadlines_to_weigh(predictor: Predictor) -> list[float]:
     """Round numbers, from where most calls would be cut off to where none is known to be."""
-    evidence, path = model.evidence, model.subject
-    if path is None or not model.calls:
+    evidence, path = predictor.evidence, predictor.subject
+    if path is None or not predictor.calls:
         return []
     live_ms = evidence.of(path).deadline_ms
     seen = [(Metric.ANSWERED, None), (Metric.LATE, ""), (Metric.MISS, "deadline")]
@@ -52,20 +52,20 @@ def deadlines_to_weigh(model: Predictor) -> list[float]:
 
 
 def recommend(
-    model: Predictor, curve: Mapping[float, Prediction], objectives: ObjectiveSettings
+    predictor: Predictor, curve: Mapping[float, Prediction], objectives: ObjectiveSettings
 ) -> Recommendation | None:
-    """Of the deadlines that keep the wait in bounds, the shortest that leaves the path about as much as any does.
+    """Of the deadlines that keep the wait in bounds, the shortest whose share is within a point of the best one.
 
     Only deadlines with an estimate are considered.
     """
-    path = model.subject
+    path = predictor.subject
     runs = {ms: each.run for ms, each in curve.items() if each.run and each.forecast.failed_share.estimate is not None}
-    if path is None or not runs or model.calls < 20:
+    if path is None or not runs or predictor.calls < 20:
         return None
-    live_ms = model.evidence.of(path).deadline_ms
-    runs = {ms: run for ms, run in runs.items() if not _starved(model, ms)} or runs
-    stated_ms = objectives.wait_ms or model.evidence.budget_ms
-    wait_ms = stated_ms or _tolerated_ms(model, path)
+    live_ms = predictor.evidence.of(path).deadline_ms
+    runs = {ms: run for ms, run in runs.items() if not _starved(predictor, ms)} or runs
+    stated_ms = objectives.wait_ms or predictor.evidence.budget_ms
+    wait_ms = stated_ms or _tolerated_ms(predictor, path)
     fewest_failed = min(run.failed for run in runs.values())
     runs = {ms: run for ms, run in runs.items() if run.failed <= fewest_failed + _MORE_FAILURES}
     late = {ms: float((run.waits_ms > wait_ms).mean()) for ms, run in runs.items()}
@@ -75,7 +75,7 @@ def recommend(
     chosen = min(ms for ms, share in kept.items() if share >= most - _AS_GOOD)
     if live_ms in kept and kept[live_ms] >= most - _WORTH_A_CHANGE:
         chosen = live_ms
-    on_primary = runs[chosen].answered.get(model.evidence.chain.primary or path, 0)
+    on_primary = runs[chosen].answered.get(predictor.evidence.chain.primary or path, 0)
     in_time = late[chosen] <= 1 - objectives.in_time + 1e-9
     why = f"At {formats.millis(chosen)}, {path} answers about {formats.percent(kept[chosen])} of requests"
     if stated_ms:
@@ -88,22 +88,22 @@ def recommend(
     return Recommendation(chosen, in_time and on_primary >= objectives.on_primary, why)
 
 
-def _tolerated_ms(model: Predictor, path: str) -> float:
+def _tolerated_ms(predictor: Predictor, path: str) -> float:
     """With no objective for the wait: a little more than a request waits today when it is cut off and falls back."""
-    evidence = model.evidence
+    evidence = predictor.evidence
     cut_ms = evidence.of(path).deadline_ms or evidence.tally.stat(Metric.MISS, path, "deadline").mean
     later = (latency(evidence.tally, other).p95 for other in evidence.paths[evidence.paths.index(path) + 1 :])
     return np.inf if cut_ms is None else 1.25 * (cut_ms + next(filter(None, later), 0))
 
 
-def warnings(model: Predictor, deadline_ms: float, prediction: Prediction) -> list[str]:
-    evidence, path = model.evidence, model.subject
+def warnings(predictor: Predictor, deadline_ms: float, prediction: Prediction) -> list[str]:
+    evidence, path = predictor.evidence, predictor.subject
     assert path is not None
-    found = [warning] if (warning := _starved(model, deadline_ms)) else []
+    found = [warning] if (warning := _starved(predictor, deadline_ms)) else []
     if evidence.of(path).forced_open:
         found.append(f"{path} is forced open, so no deadline matters until it is back in Auto.")
     if prediction.run is None:
-        if evidence.tally.requests and not model.modelled:
+        if evidence.tally.requests and not predictor.simulation:
             return [*found, "This service's traffic comes from counters. A prediction needs records or traces."]
         return [*found, f"{path} has had no calls in this range, so there is nothing to predict from."]
     if evidence.chain.primary is None:
@@ -119,15 +119,15 @@ def warnings(model: Predictor, deadline_ms: float, prediction: Prediction) -> li
             f"So many calls would miss that the breaker of {path} would trip, "
             f"and turn away about {formats.percent(prediction.breaker_open_share)} of requests untried."
         )
-    return found + _unproven(model, prediction.run)
+    return found + _unproven(predictor, prediction.run)
 
 
-def _starved(model: Predictor, deadline_ms: float) -> str | None:
+def _starved(predictor: Predictor, deadline_ms: float) -> str | None:
     """Whether the next path still has time to answer, when every path before it runs to its deadline."""
-    evidence, paths = model.evidence, model.evidence.paths
-    if evidence.budget_ms is None or model.subject not in paths[:-1]:
+    evidence, paths = predictor.evidence, predictor.evidence.paths
+    if evidence.budget_ms is None or predictor.subject not in paths[:-1]:
         return None
-    position = paths.index(model.subject)
+    position = paths.index(predictor.subject)
     following, budget = paths[position + 1], formats.millis(evidence.budget_ms)
     left_ms = evidence.budget_ms - deadline_ms - sum(evidence.of(path).deadline_ms or 0 for path in paths[:position])
     if left_ms <= 0:
@@ -141,9 +141,9 @@ def _starved(model: Predictor, deadline_ms: float) -> str | None:
     return None
 
 
-def _unproven(model: Predictor, run: SimulationResult) -> list[str]:
-    assert model.modelled is not None
-    unproven = (leg.path for leg in model.modelled.replay.legs if leg.attempts is None)
+def _unproven(predictor: Predictor, run: SimulationResult) -> list[str]:
+    assert predictor.simulation is not None
+    unproven = (path for path, each in predictor.simulation.paths.items() if each.attempts is None)
     return [
         "No record names a fallback. One is taken to answer, and how fast is unknown."
         if path == UNNAMED

@@ -1,4 +1,4 @@
-"""Turns a span of traffic and the live config into the legs that a replay walks."""
+"""Turns a span of traffic and the live config into a model of each path, for the simulation."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class PathConfig:
     deadlines_ms: tuple[float, ...] = ()
     has_stage_deadlines: bool = False
     # None if its breaker is unknown, or forced closed.
-    trip: BreakerModel | None = None
+    breaker: BreakerModel | None = None
     forced_open: bool = False
 
 
@@ -52,23 +52,13 @@ class Evidence:
             return list(self.chain.paths)
         return sorted(self.chain.paths, key=lambda path: (path != self.chain.primary, -reached(self.tally, path)))
 
-    def tripping(self, path: str) -> BreakerModel | None:
+    def breaker(self, path: str) -> BreakerModel | None:
         """The breaker, if a deadline decides when it trips. Where faults do, it is taken to go on as it has."""
         faults = self.tally.count(Metric.MISS, path, "error") + self.tally.count(Metric.MISS, path, "empty")
         by_faults = self.tally.count(Metric.MISS, path, "breaker_open") > 0 and (
             faults >= self.tally.count(Metric.MISS, path, "deadline")
         )
-        return None if by_faults else self.of(path).trip
-
-
-@dataclass(frozen=True, slots=True)
-class Modelled:
-    replay: Simulation
-    # By path, the calls that its leg rests on.
-    calls: dict[str, float]
-    # Of the path in question: how many calls were cut off, and how many others show what became of such calls.
-    cut_off: float
-    witnesses: float
+        return None if by_faults else self.of(path).breaker
 
 
 def reached(tally: Tally, path: str) -> float:
@@ -79,24 +69,24 @@ def calls_made(sample: AttemptSample) -> float:
     return sample.count(Ending.ANSWER, Ending.FAULT, Ending.CUT)
 
 
-def modelled(evidence: Evidence, subject: str | None) -> Modelled:
+def build_simulation(evidence: Evidence, subject: str | None) -> Simulation:
     """`subject` is the path whose deadline is in question, if there is one."""
     tally, paths = evidence.tally, evidence.paths
     overhead_ms, untold_ms = _unaccounted(tally, paths[0])
-    legs, calls, cut_off, witnesses = [], {}, 0.0, 0.0
+    models = []
     arriving = tally.requests
     shared = shared_errors(tally, paths)
     faults_before = 0.0
     for path in paths:
         sample = _sample(evidence, path, path == subject, shared[path])
-        calls[path] = calls_made(sample)
+        calls, cut_off, witnesses = calls_made(sample), 0.0, 0.0
         if path == subject:
             cut_off = sample.count(Ending.CUT)
             finished = attempt_samples.sampled_calls(
                 tally, Metric.LATE, path, evidence.exact_ms.get((Metric.LATE, path), ())
             )
             sample, witnesses = attempt_samples.impute_cut_offs(sample, finished)
-        if (untold := arriving - reached(tally, path)) >= 0.5 and (path == paths[0] or calls[path]):
+        if (untold := arriving - reached(tally, path)) >= 0.5 and (path == paths[0] or calls):
             is_first = path == paths[0]
             passed_by = AttemptSample.of(
                 [untold_ms / untold * is_first], [untold], Ending.UNTOLD if is_first else Ending.SKIPPED
@@ -104,7 +94,7 @@ def modelled(evidence: Evidence, subject: str | None) -> Modelled:
             sample = AttemptSample.joined([sample, passed_by])
         arriving -= tally.count(Metric.ANSWERED, path) + tally.count(Metric.FAILED, path)
         faults, fatal = (sum(tally.count(m, path, c) for c in ("error", "empty")) for m in (Metric.MISS, Metric.FAILED))
-        legs.append(
+        models.append(
             PathModel(
                 path,
                 sample if sample.count() else None,
@@ -112,18 +102,21 @@ def modelled(evidence: Evidence, subject: str | None) -> Modelled:
                 gives_up=fatal / faults if faults else 0,
                 inherits=shared[path] / faults_before if faults_before else 0,
                 inherited_ms=tally.stat(Metric.MISS, path, "error").mean or 0,
+                calls=calls,
+                cut_off=cut_off,
+                witnesses=witnesses,
             )
         )
         faults_before = faults
     if not evidence.chain.declared and len(paths) == 1 and not tally.count(Metric.FAILED, paths[0], "deadline"):
-        legs.append(PathModel(UNNAMED, None))
-    return Modelled(Simulation(legs, evidence.budget_ms, overhead_ms), calls, cut_off, witnesses)
+        models.append(PathModel(UNNAMED, None))
+    return Simulation(models, evidence.budget_ms, overhead_ms)
 
 
 def _sample(evidence: Evidence, path: str, is_subject: bool, shared: float) -> AttemptSample:
     config = evidence.of(path)
     # An override is not how the path behaves, and the trips that a deadline causes are worked out afresh.
-    ignored = ("forced_open", "breaker_open") if is_subject and evidence.tripping(path) else ("forced_open",)
+    ignored = ("forced_open", "breaker_open") if is_subject and evidence.breaker(path) else ("forced_open",)
     sample = attempt_samples.observed(
         evidence.tally,
         path,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from insights.stats import means, proportions
 from insights.whatif import inputs
 from insights.whatif.inputs import Evidence
-from insights.whatif.simulation import SimulationResult
+from insights.whatif.simulation import PathModel, SimulationResult
 from model.cached import cached_property
 from model.changes.forecasts import Estimate, Forecast
 from model.rollups.histogram import GROWTH
@@ -27,7 +27,6 @@ class Prediction:
 
     forecast: Forecast
     # The shares below are of all requests, with every unknown taken at its worst.
-    by_path: dict[str, float]
     # Turned away by the path's own breaker, tripped by the deadline.
     breaker_open_share: float = 0
     # Cut off at an earlier deadline, with nothing to say whether they would meet this one.
@@ -43,60 +42,65 @@ class Predictor:
         self.evidence = evidence
         self.subject = subject
         has_latencies = any(cell.histogram for m in (Metric.WAIT, Metric.FAILED) for cell in evidence.tally.cells(m))
-        self.modelled = inputs.modelled(evidence, subject) if has_latencies and evidence.paths else None
+        self.simulation = inputs.build_simulation(evidence, subject) if has_latencies and evidence.paths else None
         self._forced_open = {path for path, config in evidence.config.items() if config.forced_open} - {subject}
 
     @property
     def calls(self) -> float:
         """The subject's calls that the evidence holds."""
-        return self.modelled.calls.get(self.subject or "", 0) if self.modelled else 0
+        return self._subject.calls
+
+    @property
+    def _subject(self) -> PathModel:
+        paths = self.simulation.paths if self.simulation else {}
+        return paths[self.subject] if self.subject in paths else PathModel("", None)
 
     def at_deadline(self, deadline_ms: float) -> Prediction:
         """An override on the subject's own breaker is left out, since with it no deadline matters."""
         if not self.calls or self.subject is None:
-            return Prediction(NOTHING_KNOWN, {})
+            return Prediction(NOTHING_KNOWN)
         return self._predict({self.subject: deadline_ms}, self._forced_open)
 
     def without(self, paths: Collection[str]) -> Prediction:
         """With these paths forced open, beside those that already are."""
-        return self._predict({}, {*paths, *self._forced_open}) if self.modelled else Prediction(NOTHING_KNOWN, {})
+        return self._predict({}, {*paths, *self._forced_open}) if self.simulation else Prediction(NOTHING_KNOWN)
 
     def _predict(self, deadlines_ms: Mapping[str, float], blocked: Collection[str]) -> Prediction:
-        assert self.modelled is not None
-        replay, subject = self.modelled.replay, self.subject if deadlines_ms else None
-        best, likely = (replay.run(deadlines_ms, hopeful=hopeful, blocked=blocked) for hopeful in (True, False))
+        assert self.simulation is not None
+        simulation, subject = self.simulation, self.subject if deadlines_ms else None
+        best, likely = (simulation.run(deadlines_ms, hopeful=hopeful, blocked=blocked) for hopeful in (True, False))
         worst, unknown, open_share = likely, 0.0, 0.0
         if subject is not None:
             unknown = likely.called[subject] * (likely.missed[subject] - best.missed[subject])
         hoped = best
         noise = self._noise(likely, subject)
-        if subject is not None and (trip := self.evidence.tripping(subject)):
+        if subject is not None and (breaker := self.evidence.breaker(subject)):
             slack = noise / max(likely.called[subject], 0.001)
             ends = max(0, best.missed[subject] - slack), min(1, likely.missed[subject] + slack)
-            least, most = trip.open_share_bounds(*ends, self.evidence.tally.requests)
+            least, most = breaker.open_share_bounds(*ends, self.evidence.tally.requests)
             if most >= 0.001:
-                open_share = trip.open_share(likely.missed[subject])
+                open_share = breaker.open_share(likely.missed[subject])
                 best, hoped, likely, worst = (
-                    replay.run(deadlines_ms, hopeful=hopeful, blocked=blocked, open_shares={subject: share})
+                    simulation.run(deadlines_ms, hopeful=hopeful, blocked=blocked, open_shares={subject: share})
                     for hopeful, share in ((True, least), (True, open_share), (False, open_share), (False, most))
                 )
         runs, is_known = (best, likely, worst), unknown <= _MOST_UNKNOWN
         primary = self.evidence.chain.primary
-        fell_back = [max(0, 1 - run.failed - run.answered.get(primary or "", 0)) for run in runs]
+        fell_back = [run.outcomes(primary).on_fallback for run in runs]
         forecast = Forecast(
             fallback_share=Estimate() if primary is None else self._share(fell_back, noise, is_known),
             failed_share=self._share([run.failed for run in runs], self._failed_noise(likely), is_known),
             total_ms_p95=self._p95(hoped, runs),
             scores={name: self._blend(name, runs, noise, is_known) for name in self._scores},
         )
-        return Prediction(forecast, likely.answered, open_share, unknown, likely)
+        return Prediction(forecast, open_share, unknown, likely)
 
     def _noise(self, run: SimulationResult, subject: str | None) -> float:
         """How far the evidence may be off, as a share of all requests."""
-        assert self.modelled is not None
+        assert self.simulation is not None
         if subject is None:
             return self._failed_noise(run)
-        calls, cut_off, witnesses = self.calls, self.modelled.cut_off, self.modelled.witnesses
+        calls, cut_off, witnesses = self.calls, self._subject.cut_off, self._subject.witnesses
         missed, noise = run.missed[subject], proportions.margin(run.missed[subject], calls)
         if witnesses and missed < cut_off / calls:
             noise = math.hypot(noise, cut_off / calls * proportions.margin(missed * calls / cut_off, witnesses))
@@ -104,9 +108,11 @@ class Predictor:
 
     def _failed_noise(self, run: SimulationResult) -> float:
         """The last path that takes any traffic decides how many requests fail."""
-        assert self.modelled is not None
-        last = next((path for path in reversed(run.called) if run.called[path] and self.modelled.calls.get(path)), None)
-        return 0 if last is None else run.called[last] * proportions.margin(run.missed[last], self.modelled.calls[last])
+        assert self.simulation is not None
+        for path, model in reversed(self.simulation.paths.items()):
+            if run.called[path] and model.calls:
+                return run.called[path] * proportions.margin(run.missed[path], model.calls)
+        return 0
 
     def _share(self, values: list[float], noise: float, is_known: bool) -> Estimate:
         requests = self.evidence.tally.requests
@@ -119,12 +125,12 @@ class Predictor:
         self, hoped: SimulationResult, runs: tuple[SimulationResult, SimulationResult, SimulationResult]
     ) -> Estimate:
         """Doubt about how many requests are slow is doubt about which quantile will be the 95th."""
-        assert self.modelled is not None
+        assert self.simulation is not None
         likely, requests = runs[1], self.evidence.tally.requests
         doubts = [proportions.margin(0.05, requests)]
-        samples = [(likely.called[path], calls) for path, calls in self.modelled.calls.items() if calls]
-        if self.modelled.witnesses and self.subject:
-            samples.append((likely.called[self.subject] * self.modelled.cut_off / self.calls, self.modelled.witnesses))
+        samples = [(likely.called[path], each.calls) for path, each in self.simulation.paths.items() if each.calls]
+        if self._subject.witnesses and self.subject:
+            samples.append((likely.called[self.subject] * self._subject.cut_off / self.calls, self._subject.witnesses))
         doubts += [share * proportions.margin(min(0.5, 0.05 / share), count) for share, count in samples if share]
         doubt = math.hypot(*doubts)
         low = min(run.wait_ms(0.95 - doubt) for run in runs) / GROWTH**0.5

@@ -1,4 +1,4 @@
-"""Walks a fixed set of made-up requests down the chain, each path behaving as its evidence says.
+"""Sends a fixed set of simulated requests down the chain, each path behaving as its evidence says.
 
 The requests lie on a lattice, not at random, so the same evidence always gives the same result, and a few thousand
 are exact to a tenth of a point. Apart from the faults that they share, paths are taken to be independent.
@@ -13,7 +13,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from insights.traffic.outcomes import Outcomes, classify
 from insights.whatif.attempt_samples import AttemptSample, Ending, Floats
+from model.rollups.tally import Cell, Metric, Tally
 
 REQUESTS = 4000
 _ROOTS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
@@ -26,8 +28,8 @@ def _uniform(axis: int) -> Floats:
     steps = np.arange(REQUESTS) + 0.5
     if axis == 0:
         return steps / REQUESTS
-    turn, root = divmod(axis, len(_ROOTS))
-    spread: Floats = steps * _ROOTS[root] * np.cbrt(turn + 1) % 1
+    cycle, root = divmod(axis, len(_ROOTS))
+    spread: Floats = steps * _ROOTS[root] * np.cbrt(cycle + 1) % 1
     return spread
 
 
@@ -43,6 +45,11 @@ class PathModel:
     # The share of the faults of the path before that would recur here, called or not, and how long those take.
     inherits: float = 0
     inherited_ms: float = 0
+    # How many real calls this rests on.
+    calls: float = 0
+    # For the path whose deadline is in question: those that were cut off, and others that show how such calls end.
+    cut_off: float = 0
+    witnesses: float = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,22 +66,27 @@ class SimulationResult:
     def failed(self) -> float:
         return max(0, round(1 - sum(self.answered.values()), 9))
 
+    def outcomes(self, primary: str | None) -> Outcomes:
+        """As shares of all requests."""
+        answers = (Cell(Metric.ANSWERED, path, "", "", share) for path, share in self.answered.items())
+        return classify(Tally((*answers, Cell(Metric.FAILED, "", "", "", self.failed))), primary)
+
     def wait_ms(self, quantile: float) -> float:
         return float(self.waits_ms[min(REQUESTS - 1, max(0, int(quantile * REQUESTS)))])
 
 
 class Simulation:
-    def __init__(self, legs: Sequence[PathModel], budget_ms: float | None, overhead_ms: float = 0) -> None:
-        self.legs = legs
+    def __init__(self, models: Sequence[PathModel], budget_ms: float | None, overhead_ms: float = 0) -> None:
+        self.paths = {model.path: model for model in models}
         self._budget_ms = np.inf if budget_ms is None else budget_ms
         self._overhead_ms = overhead_ms
         self._drawn: list[tuple[Floats, NDArray[np.int8]]] = []
         faults = np.zeros(REQUESTS, np.bool_)
-        for i, leg in enumerate(legs):
+        for i, model in enumerate(models):
             unknown = np.full(REQUESTS, np.nan), np.full(REQUESTS, Ending.ANSWER, np.int8)
-            ms, end = leg.attempts.draw(_uniform(4 * i)) if leg.attempts else unknown
-            recurs = faults & (_uniform(4 * i + 3) < leg.inherits)
-            ms[recurs], end[recurs] = leg.inherited_ms, Ending.FAULT
+            ms, end = model.attempts.draw(_uniform(4 * i)) if model.attempts else unknown
+            recurs = faults & (_uniform(4 * i + 3) < model.inherits)
+            ms[recurs], end[recurs] = model.inherited_ms, Ending.FAULT
             faults = end == Ending.FAULT.value
             self._drawn.append((ms, end))
 
@@ -90,24 +102,24 @@ class Simulation:
         waited = np.full(REQUESTS, self._overhead_ms, np.float64)
         waiting = np.ones(REQUESTS, np.bool_)
         answered, called, missed = {}, {}, {}
-        for i, (leg, (ms, end)) in enumerate(zip(self.legs, self._drawn, strict=True)):
-            open_share = 1 if leg.path in blocked else (open_shares or {}).get(leg.path, 0)
+        for i, (model, (ms, end)) in enumerate(zip(self.paths.values(), self._drawn, strict=True)):
+            open_share = 1 if model.path in blocked else (open_shares or {}).get(model.path, 0)
             here = waiting & (_uniform(4 * i + 1) >= open_share)
-            limit_ms = deadlines_ms.get(leg.path, leg.deadline_ms) or np.inf
-            if leg.attempts is None:
+            limit_ms = deadlines_ms.get(model.path, model.deadline_ms) or np.inf
+            if model.attempts is None:
                 ms = np.where(np.isnan(ms), 0 if hopeful else limit_ms, ms)
-            elif leg.path in deadlines_ms:
+            elif model.path in deadlines_ms:
                 ms, end = _with_unknowns_settled(ms, end, limit_ms, hopeful)
             answers = here & (end == Ending.ANSWER.value) & (ms <= limit_ms)
             made = here & (end <= Ending.UNTOLD.value)
             spent = np.where(here, np.minimum(ms, limit_ms), 0)
-            missed[leg.path] = 1 - float(answers.sum() / made.sum()) if made.any() else 0.0
-            answers &= waited + spent <= self._budget_ms if leg.attempts else waited < self._budget_ms
-            answered[leg.path], called[leg.path] = float(answers.sum() / REQUESTS), float(made.sum() / REQUESTS)
+            missed[model.path] = 1 - float(answers.sum() / made.sum()) if made.any() else 0.0
+            answers &= waited + spent <= self._budget_ms if model.attempts else waited < self._budget_ms
+            answered[model.path], called[model.path] = float(answers.sum() / REQUESTS), float(made.sum() / REQUESTS)
             waited += spent
             ends = answers | (here & (end == Ending.REFUSED.value))
-            if leg.gives_up:
-                ends |= here & (end == Ending.FAULT.value) & (_uniform(4 * i + 2) < leg.gives_up)
+            if model.gives_up:
+                ends |= here & (end == Ending.FAULT.value) & (_uniform(4 * i + 2) < model.gives_up)
             waiting &= ~ends
         return SimulationResult(answered, called, missed, np.sort(np.minimum(waited, self._budget_ms)))
 

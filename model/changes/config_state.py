@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
+from breakerboard._protocol.tunables import SettingKey
 from model.changes.change import Change
 
-SettingKey = tuple[str, str]  # a setting's name and its target
 ChangeStatus = Literal["active", "expired", "undone", "replaced"]
 
 

@@ -18,6 +18,11 @@ class Totals:
     origin: Origin | None
     tally: Tally
 
+    @property
+    def has_shares(self) -> bool:
+        """Whether there are requests to take shares of. Counters of calls to each backend have none."""
+        return self.tally.requests > 0 and (self.origin is None or self.origin.counts_requests)
+
 
 @dataclass(frozen=True, slots=True)
 class Timeline:

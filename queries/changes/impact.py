@@ -12,8 +12,6 @@ from queries.changes import samples
 from queries.service import ServiceView
 from store.changes import guards
 
-__all__ = ["ChangeImpact", "ComparedRange", "GuardStatus", "Measure", "change_impact", "guard_statuses"]
-
 _LEAST_AFTER = timedelta(minutes=15)
 
 

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from breakerboard._protocol.records import Record
 from insights.impact.before_after import ENOUGH_REQUESTS
 from model.changes.change import Change
-from model.records import Origin, Record, RequestFilter
+from model.records import Origin, RequestFilter
 from model.rollups import tiers
 from model.rollups.tally import Tally
 from model.times import Range, from_ms, to_ms

@@ -16,11 +16,8 @@ from model.rollups.timeline import Timeline
 from model.times import Range
 from queries.diagnosis.warning_signs import warning_signs
 from queries.service import ServiceView
-from queries.whatif import evidence
-from queries.whatif.deadline import deadline_preview
-from store.rollups import ranges
-
-__all__ = ["Diagnosis", "Finding", "diagnosis", "troubles"]
+from queries.whatif import predictions
+from queries.whatif.predictions import deadline_preview
 
 _RECENT = timedelta(minutes=20)
 _FURTHER = ((timedelta(hours=3), 180), (timedelta(days=3), 72))
@@ -75,9 +72,9 @@ def _latest_over(view: ServiceView, range_: Range, current: Finding) -> Iterator
 
 def _trouble(view: ServiceView, episode: Episode, tally: Tally) -> Finding:
     end = min(episode.range.end, view.now)
-    scene = IncidentData(tally, view.chain, [stack[0] for stack in view.state.at(end).stacks(end).values()])
-    earlier = view.totals(Range.last(evidence.EARLIER, episode.range.start)).tally
-    return rules.trouble(episode, scene, earlier, view.settings)
+    data = IncidentData(tally, view.chain, [stack[0] for stack in view.state.at(end).stacks(end).values()])
+    earlier = view.totals(Range.last(predictions.EARLIER, episode.range.start)).tally
+    return rules.trouble(episode, data, earlier, view.settings)
 
 
 def _traffic(view: ServiceView, recent: Timeline) -> tuple[list[Finding], Tally]:
@@ -87,7 +84,7 @@ def _traffic(view: ServiceView, recent: Timeline) -> tuple[list[Finding], Tally]
         (at + recent.step for at, t in zip(recent.times[::-1], recent.tallies[::-1], strict=True) if t.requests), None
     )
     if not found:
-        quiet_since = ranges.last_traffic(view.session, view.name)
+        quiet_since = view.last_traffic()
         if quiet_since is None or quiet_since > view.now:
             return [_NO_DATA], Tally()
     if quiet_since and view.now - quiet_since >= min(view.settings.alerts.silent_after, _RECENT):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from controlplane.changes import safety_checks
 from insights.diagnosis import traffic_findings as rules
 from insights.diagnosis.dead_fallback import miss_streak
 from insights.diagnosis.findings import Finding
@@ -13,7 +12,7 @@ from model import formats
 from model.rollups.tally import Metric, Tally
 from model.rollups.timeline import Timeline
 from queries.quality import watches
-from queries.service import ServiceView
+from queries.service import ServiceView, usable_paths
 
 
 def warning_signs(view: ServiceView, recent: Timeline, current: Tally) -> Iterator[Finding]:
@@ -36,7 +35,7 @@ def _poor_quality(view: ServiceView, current: Tally) -> Iterator[Finding]:
         share = current.count(Metric.ANSWERED, path) / current.requests if current.requests else None
         advice = "Look at what changed then: a release, an index, a prompt or a model."
         later = view.chain.paths[view.chain.paths.index(path) + 1 :] if path in view.chain.paths else ()
-        if taker := next((other for other in safety_checks.open_paths(view, {}) if other in later), None):
+        if taker := next((other for other in usable_paths(view, {}) if other in later), None):
             advice += f" Forcing {path} open would send its requests to {taker}."
         yield Finding(
             kind="quality",

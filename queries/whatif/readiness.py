@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from controlplane.changes import safety_checks
-from insights.whatif.fallback_readiness import FRESH, PathReadiness, RecentScore, path_readiness
+from insights.whatif.fallback_readiness import FRESH, PathReadiness, path_readiness
 from insights.whatif.predictor import Predictor
 from model import formats
 from model.changes.forecasts import Forecast
@@ -14,11 +13,9 @@ from model.errors import Refused
 from model.rollups.tally import Tally
 from model.times import Range
 from queries.quality import watches
-from queries.service import ServiceView
-from queries.whatif import evidence
+from queries.service import ServiceView, usable_paths
+from queries.whatif import predictions
 from store import catalog
-
-__all__ = ["PathReadiness", "Readiness", "RecentScore", "readiness"]
 
 # Each window, with the points to cut it into. A path that has no answer in one is looked for in the next.
 _LOOK_BACK = ((FRESH, 90), (timedelta(hours=2), 120), (timedelta(days=7), 168))
@@ -46,10 +43,10 @@ def readiness(view: ServiceView, breaker: str, current: Range | None = None) -> 
     if not closes:
         _require_known(view, breaker)
     later = [path for path in chain.paths[chain.paths.index(closes[0]) :] if path not in closes] if closes else []
-    usable = safety_checks.open_paths(view, {breaker: "open"})
+    usable = usable_paths(view, {breaker: "open"})
     proofs = [each if each.path in usable else _passed_over(each) for each in _proofs(view, later)]
     taker = next((each for each in proofs if each.path in usable), None)
-    model = Predictor(evidence.gather(view, view.totals(current or evidence.current_range(view), detail=True)))
+    model = Predictor(predictions.gather(view, view.totals(current or predictions.current_range(view), detail=True)))
     warnings = [] if taker is None else _doubts(view, taker)
     if closes and taker is None:
         warnings.append(f"No path is left after {closes[0]}, so the requests that reach it would get no answer.")
@@ -67,7 +64,7 @@ def _require_known(view: ServiceView, breaker: str) -> None:
 
 def _proofs(view: ServiceView, paths: list[str]) -> list[PathReadiness]:
     found: dict[str, PathReadiness] = {}
-    usual = view.totals(Range.last(evidence.EARLIER, view.now)).tally if paths else Tally()
+    usual = view.totals(Range.last(predictions.EARLIER, view.now)).tally if paths else Tally()
     for window, points in _LOOK_BACK:
         if wanting := [path for path in paths if path not in found or found[path].answered_at is None]:
             timeline = view.timeline(Range.last(window, view.now), points=points, detail=True)

@@ -1,16 +1,7 @@
 """Deadlines, fallbacks, breakers and limits for RAG and LLM services, visible and tunable in Breakerboard."""
 
 from breakerboard import testing
-from breakerboard._answer import (
-    Answer,
-    Attempt,
-    NoAnswer,
-    Overloaded,
-    Queued,
-    RateLimited,
-    StageUnavailable,
-    StreamBroken,
-)
+from breakerboard._answer import Answer, NoAnswer, Overloaded, Queued, RateLimited, StageUnavailable, StreamBroken
 from breakerboard._errors import is_caller_error, is_transient
 from breakerboard._instance import Status
 from breakerboard._policies.breaker import BreakerSettings
@@ -18,6 +9,7 @@ from breakerboard._policies.cache import Cache
 from breakerboard._policies.load_shedding import Load
 from breakerboard._policies.rate_limit import Limits
 from breakerboard._policies.retry import Retry
+from breakerboard._protocol.records import Attempt
 from breakerboard._runtime.context import report_tokens, time_left_s
 from breakerboard._runtime.health import Check, Health
 from breakerboard._runtime.path import Path

@@ -7,35 +7,9 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from breakerboard._protocol.records import Attempt
+
 T_co = TypeVar("T_co", covariant=True)
-
-
-class StageTiming(Struct, frozen=True, omit_defaults=True, gc=False):
-    """One call of a stage within an attempt. `reused` marks a result kept from earlier in the request."""
-
-    name: str
-    latency_ms: float
-    start_ms: float | None = None
-    cause: str | None = None
-    error: str | None = None
-    reused: bool = False
-
-
-class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
-    """One path's turn within a request, also when it was skipped.
-
-    `cause` says why it gave no answer, and is None for the one that did. `error` is the exception's type and any
-    status code, never its text. `retries` has the error of each try that was followed by another.
-    """
-
-    path: str
-    latency_ms: float
-    cause: str | None = None
-    error: str | None = None
-    stages: tuple[StageTiming, ...] = ()
-    retries: tuple[str, ...] = ()
-    tokens: int | None = None
-    first_chunk_ms: float | None = None
 
 
 class Answer(Struct, Generic[T_co], frozen=True):

@@ -11,7 +11,7 @@ from breakerboard import _validate as validate
 from breakerboard._policies.token_bucket import check_amount
 from breakerboard._runtime.context import RequestContext
 from breakerboard._runtime.path import Path
-from breakerboard._sampling.sampler import Scorer
+from breakerboard._sampling.scoring import Scorer
 
 C = TypeVar("C")
 R = TypeVar("R")

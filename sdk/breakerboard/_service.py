@@ -1,4 +1,4 @@
-"""The service: the SDK's front door."""
+"""The service: the class that an app makes and calls."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from breakerboard._policies.rate_limit import Limits
 from breakerboard._runtime.context import RequestContext
 from breakerboard._runtime.health import Check, Health, HealthApp
 from breakerboard._runtime.path import Path, R_contra, T_co
-from breakerboard._sampling.sampler import Scorer
+from breakerboard._sampling.scoring import Scorer
 from breakerboard._streaming.stream import AsyncStream, Stream
 
 C = TypeVar("C")
@@ -90,9 +90,9 @@ class Service(Generic[R_contra, T_co]):
             clock=clock,
         )
         self._blocking = Driver(clock)
-        lanes = self._instance.lanes.values()
-        self._runnable = any(lane.function for lane in lanes)
-        self._generator = next((lane.name for lane in lanes if lane.is_generator), None)
+        runtimes = self._instance.paths.values()
+        self._runnable = any(path.function for path in runtimes)
+        self._generator = next((path.name for path in runtimes if path.is_generator), None)
         self.health_app = HealthApp(self.ahealth)
         """`health` as an ASGI app, as in `app.add_route("/health", service.health_app)`."""
         if url:
@@ -102,7 +102,7 @@ class Service(Generic[R_contra, T_co]):
         """Try each path in turn, and give the first answer. Raises `NoAnswer` if there is none.
 
         - `deadline_ms` tightens the primary's deadline for this request. It never loosens it.
-        - `request_id` replaces the generated id, and `trace_id` links the record to a trace.
+        - `request_id` replaces the generated id, and `trace_id` connections the record to a trace.
         - `key` names the user or API key, for limits and caches. It never leaves the process.
         - `tokens` estimates what the request will use.
         - `priority="high"` is still served at the critical load level.
@@ -126,7 +126,8 @@ class Service(Generic[R_contra, T_co]):
         A path is committed to at its first chunk that is not empty, or the first that passes `commit_on`, here or on
         the path. Earlier chunks are held back. The deadline and the budget apply to that chunk.
         """
-        return Stream(self._begin_stream(request, commit_on, options), keep=self._instance.aside.keeps_answers)
+        call = self._begin_stream(request, commit_on, options)
+        return Stream(self._instance.chain, call, keep=self._instance.sampler.keeps_answers)
 
     def astream(
         self: Service[R, Iterable[C] | AsyncIterable[C]],
@@ -136,12 +137,13 @@ class Service(Generic[R_contra, T_co]):
         **options: Unpack[CallOptions],
     ) -> AsyncStream[C]:
         """`stream` for asyncio."""
-        return AsyncStream(self._begin_stream(request, commit_on, options), keep=self._instance.aside.keeps_answers)
+        call = self._begin_stream(request, commit_on, options)
+        return AsyncStream(self._instance.chain, call, keep=self._instance.sampler.keeps_answers)
 
     def score(self, request_id: str, /, **scores: float | None) -> None:
         """Say how good an answer was, at any time after it. None and NaN leave it unscored. Never raises."""
         self._instance.in_use()
-        self._instance.outbox.add_scores(str(request_id), scores)
+        self._instance.buffer.add_scores(str(request_id), scores)
 
     def record(self, path: str, latency_ms: float, **fields: Any) -> str:
         """Report a request that the app ran itself, and give its id. The arguments are the fields of a record.
@@ -152,16 +154,16 @@ class Service(Generic[R_contra, T_co]):
         instance.in_use()
         request_id = random_source.new_id() if fields.get("id") in (None, "") else str(fields["id"])
         given = {"path": path, "latency_ms": latency_ms, **fields, "id": request_id}
-        instance.outbox.add_own({"config_version": instance.settings.version} | given)
+        instance.buffer.add_own({"config_version": instance.settings.version} | given)
         return request_id
 
     def deadline_ms(self, path: str) -> float:
         """The path's live deadline."""
-        return self._instance.lane(path).deadline_ms.value
+        return self._instance.path(path).deadline_ms.value
 
     def forced(self, path: str) -> Literal["open", "closed"] | None:
         """The override on the path's breaker, if there is one. "open" means: do not use this path."""
-        return self._instance.lane(path).breaker.forced.value
+        return self._instance.path(path).breaker.forced.value
 
     @property
     def config_version(self) -> int:
@@ -184,8 +186,8 @@ class Service(Generic[R_contra, T_co]):
 
     def close(self) -> None:
         """Send what is buffered and sign off, within 5 s. It also runs at exit. Later calls work, unreported."""
-        if self._instance.link:
-            connection.close(self._instance.link)
+        if self._instance.connection:
+            connection.close(self._instance.connection)
 
     def __enter__(self) -> Self:
         return self
@@ -204,7 +206,9 @@ class Service(Generic[R_contra, T_co]):
         instance.in_use()
         if driver.loop or not instance.checks.caller:
             instance.checks.caller = driver
-        call = RequestContext(instance.chain, request, random_source.new_id(), driver)
+        call = RequestContext(
+            request, random_source.new_id(), driver, instance.chain.registry, instance.chain.passthrough
+        )
         if options:
             apply_options(options, call)
         return call

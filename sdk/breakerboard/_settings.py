@@ -7,32 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, Literal, TypeVar
 
-from msgspec import Struct
-
 from breakerboard._concurrency.clock import Clock
 from breakerboard._concurrency.fork import ForkAware
-from breakerboard._protocol.tunables import TUNABLES
+from breakerboard._protocol.live_config import LiveConfig
+from breakerboard._protocol.reports import DeclaredSetting, RefusedSetting, Report
+from breakerboard._protocol.tunables import TUNABLES, SettingKey
 
 V = TypeVar("V")
 ConfigSource = Literal["server", "disk", "code"]
-Key = tuple[str, str]
-
-
-class TimedValue(Struct):
-    value: Any = None
-    ttl_s: float | None = None
-
-
-class LiveSetting(Struct):
-    name: str
-    target: str = ""
-    values: list[TimedValue] = []
-
-
-class LiveConfig(Struct):
-    version: int
-    fingerprint: str
-    settings: list[LiveSetting] = []
 
 
 class LiveValue(Generic[V]):
@@ -46,15 +28,15 @@ class LiveValue(Generic[V]):
 
 
 class LiveSettings(ForkAware):
-    """Turns the dials. There is no timer: whoever is about to read them calls `refresh` first."""
+    """Keeps each `LiveValue` up to date. There is no timer: whoever is about to read one calls `refresh` first."""
 
     def __init__(self, clock: Clock) -> None:
         super().__init__()
         self._clock = clock
-        self._dials: dict[Key, LiveValue[Any]] = {}
-        self._wanted: dict[Key, list[tuple[Any, float]]] = {}
-        self._held: dict[Key, object] = {}
-        self._refused: list[dict[str, str]] = []
+        self._values: dict[SettingKey, LiveValue[Any]] = {}
+        self._wanted: dict[SettingKey, list[tuple[Any, float]]] = {}
+        self._held: dict[SettingKey, object] = {}
+        self._refused: tuple[RefusedSetting, ...] = ()
         self.version = 0
         self.fingerprint: str | None = None
         self.source: ConfigSource = "code"
@@ -62,16 +44,16 @@ class LiveSettings(ForkAware):
 
     def declare(self, name: str, target: str, value: V) -> LiveValue[V]:
         with self._lock:
-            if (name, target) not in self._dials:
-                self._dials[name, target] = LiveValue(value)
+            if (name, target) not in self._values:
+                self._values[name, target] = LiveValue(value)
                 if (name, target) in self._wanted:
                     self._resolve()
-            return self._dials[name, target]
+            return self._values[name, target]
 
     def withdraw(self, target: str, keep: tuple[str, ...]) -> None:
         """Stop offering a target's other settings, which nothing would read."""
         with self._lock:
-            self._dials = {key: dial for key, dial in self._dials.items() if key[1] != target or key[0] in keep}
+            self._values = {key: setting for key, setting in self._values.items() if key[1] != target or key[0] in keep}
 
     def take(self, config: LiveConfig, source: ConfigSource) -> None:
         now = self._clock.now()
@@ -107,18 +89,13 @@ class LiveSettings(ForkAware):
                 self._held = before
                 self._resolve()
 
-    def describe(self) -> dict[str, Any]:
-        """This part of the instance's report."""
+    def describe(self) -> Report:
+        """The instance's report, with only its config filled in."""
         with self._lock:
-            return {
-                "config_version": self.version,
-                "fingerprint": self.fingerprint,
-                "refused": self._refused,
-                "settings": [
-                    {"name": name, "target": target, "value": dial.in_code}
-                    for (name, target), dial in self._dials.items()
-                ],
-            }
+            declared = tuple(DeclaredSetting(*key, setting.in_code) for key, setting in self._values.items())
+            return Report(
+                config_version=self.version, fingerprint=self.fingerprint, refused=self._refused, settings=declared
+            )
 
     def _resolve(self) -> None:
         now, next_expiry, live, refused = self._clock.now(), math.inf, {}, []
@@ -126,23 +103,23 @@ class LiveSettings(ForkAware):
             value, ends = next(((value, ends) for value, ends in values if ends > now), (None, math.inf))
             next_expiry = min(next_expiry, ends)
             if value is not None and (why := self._problem(key, value)):
-                refused.append({"name": key[0], "target": key[1], "why": why})
+                refused.append(RefusedSetting(*key, why))
             elif value is not None:
                 live[key] = int(value) if TUNABLES[key[0]].whole else value
-        for key, dial in self._dials.items():
-            before, dial.value = dial.value, self._held.get(key, live.get(key, dial.in_code))
-            if dial.on_raise and (dial.value or math.inf) > (before or math.inf):
-                for react in dial.on_raise:
+        for key, setting in self._values.items():
+            before, setting.value = setting.value, self._held.get(key, live.get(key, setting.in_code))
+            if setting.on_raise and (setting.value or math.inf) > (before or math.inf):
+                for react in setting.on_raise:
                     react()
-        self._refused, self.next_expiry = refused, next_expiry
+        self._refused, self.next_expiry = tuple(refused), next_expiry
 
-    def _problem(self, key: Key, value: object) -> str | None:
+    def _problem(self, key: SettingKey, value: object) -> str | None:
         name, target = key
         if name not in TUNABLES:
             return f"this instance's SDK has no setting {name}"
-        if key in self._dials:
+        if key in self._values:
             return None if value is None else TUNABLES[name].problem(value)
         scope = TUNABLES[name].scope
-        if target and not any(target == known for _, known in self._dials):
+        if target and not any(target == known for _, known in self._values):
             return f"this instance has no {scope} {target}"
         return f"{name} does not apply to {target or 'the service'} in this instance's code"

@@ -9,16 +9,17 @@ from typing import TypeVar
 
 import httpx
 
+from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE
 from breakerboard._protocol.tunables import TUNABLES
 
 T = TypeVar("T")
 ErrorTest = Callable[[Exception], object] | type[Exception] | tuple[type[Exception], ...]
 
-NAME_PATTERN = r"\A[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,200}\Z"
+_NAME = re.compile(rf"[^{UNPRINTABLE}]{{1,{NAME_LENGTH}}}")
 
 
 def is_name(value: object) -> bool:
-    return isinstance(value, str) and bool(re.match(NAME_PATTERN, value)) and not value.isspace()
+    return isinstance(value, str) and bool(_NAME.fullmatch(value)) and not value.isspace()
 
 
 def name(what: str, value: object) -> None:

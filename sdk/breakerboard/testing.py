@@ -61,8 +61,8 @@ def set_live(
 @contextmanager
 def force_path(service: Service[Any, Any], path: str) -> Iterator[None]:
     """Within the `with` block, only `path` is tried: its breaker is forced closed and the other paths' open."""
-    service._instance.lane(path)
+    service._instance.path(path)
     with ExitStack() as held:
-        for name in service._instance.lanes:
+        for name in service._instance.paths:
             held.enter_context(set_live(service, "forced", "closed" if name == path else "open", target=name))
         yield

@@ -16,8 +16,8 @@ import typer
 from server.cli.common import DEFAULT_URL, ApiClient, UrlOption, fail, plain
 
 if TYPE_CHECKING:
+    from breakerboard._protocol.records import Record, Score
     from collectors.files.importer import ImportReceipt
-    from model.records import Record, Score
 
 _PATIENCE_S = 60
 

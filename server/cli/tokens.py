@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from model import limits
+from breakerboard._protocol.fields import NAME_LENGTH
 from model.times import utc_now
 from server.cli.common import DEFAULT_DB, DbOption, fail, opened
 
@@ -25,8 +25,8 @@ def create(
     """Print a new token, once. From the first one on, the server needs sign-in."""
     from store import tokens
 
-    if not (name.strip() and name.isprintable() and len(name) <= limits.NAME_LENGTH):
-        fail(f"a token's name must have 1 to {limits.NAME_LENGTH} printable characters")
+    if not (name.strip() and name.isprintable() and len(name) <= NAME_LENGTH):
+        fail(f"a token's name must have 1 to {NAME_LENGTH} printable characters")
     with opened(db) as store, store.write() as session:
         secret = tokens.create(session, name, role, service, utc_now())
     print(secret)

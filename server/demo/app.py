@@ -31,7 +31,7 @@ class RateLimitError(Exception):
 
 @dataclass(eq=False)
 class Question:
-    fate: RandomDraws
+    draws: RandomDraws
     searches: int = 0
     llm_calls: int = 0
 
@@ -68,20 +68,20 @@ def build(
             bb.Check("reranker", lambda: _ping(90 if incidents.SLOW_RERANKER in active() else 12), critical=False),
             bb.Check("llm", lambda: _ping(30, refused=incidents.PROVIDER_429 in active()), critical=False),
         ],
-        scorer=lambda question, path: {simulation.SCORE: question.fate.faithfulness[path]},
+        scorer=lambda question, path: {simulation.SCORE: question.draws.faithfulness[path]},
         **options,
     )
 
 
-async def ask(service: bb.Service[Question, str], fate: RandomDraws) -> bb.Answer[str]:
-    estimate = simulation.BATCH_TOKENS if fate.batch else simulation.QUESTION_TOKENS
-    return await service.acall(Question(fate), tokens=estimate, priority="high" if fate.urgent else "normal")
+async def ask(service: bb.Service[Question, str], draws: RandomDraws) -> bb.Answer[str]:
+    estimate = simulation.BATCH_TOKENS if draws.batch else simulation.QUESTION_TOKENS
+    return await service.acall(Question(draws), tokens=estimate, priority="high" if draws.urgent else "normal")
 
 
 async def reranked(question: Question) -> str:
     await _retrieve(question)
     # The model drafts from all that was found, while the reranker picks the passages that the answer may rest on.
-    ranking = asyncio.create_task(reranker.acall(_take, question.fate.reranker_ms))
+    ranking = asyncio.create_task(reranker.acall(_take, question.draws.reranker_ms))
     try:
         draft = await llm.acall(_generate, question, PRIMARY)
         await ranking
@@ -98,15 +98,15 @@ async def hybrid(question: Question) -> str:
 
 async def naive(question: Question) -> str:
     await _retrieve(question)
-    await small_llm.acall(_take, question.fate.small_llm_ms)
-    bb.report_tokens(question.fate.tokens)
+    await small_llm.acall(_take, question.draws.small_llm_ms)
+    bb.report_tokens(question.draws.tokens)
     return NAIVE
 
 
 async def cached(question: Question) -> str:
-    await _take(question.fate.cache_ms)
+    await _take(question.draws.cache_ms)
     bb.report_tokens(0)
-    return CACHE if question.fate.cached else ""
+    return CACHE if question.draws.cached else ""
 
 
 def _path(name: str, function: Callable[[Question], Any], **options: Any) -> bb.Path[Question, str]:
@@ -116,7 +116,7 @@ def _path(name: str, function: Callable[[Question], Any], **options: Any) -> bb.
 
 
 async def _retrieve(question: Question) -> None:
-    await embed.acall(_take, question.fate.embed_ms)
+    await embed.acall(_take, question.draws.embed_ms)
     await vector_store.acall(_search, question)
 
 
@@ -127,19 +127,19 @@ async def _take(latency_ms: float) -> bool:
 
 async def _search(question: Question) -> bool:
     question.searches += 1
-    if question.searches <= question.fate.search_faults:
+    if question.searches <= question.draws.search_faults:
         await _take(simulation.REFUSAL_MS)
         raise ConnectionError
-    return await _take(question.fate.vector_store_ms)
+    return await _take(question.draws.vector_store_ms)
 
 
 async def _generate(question: Question, path: str) -> str:
     question.llm_calls += 1
-    if question.llm_calls <= question.fate.llm_refusals:
+    if question.llm_calls <= question.draws.llm_refusals:
         await _take(simulation.REFUSAL_MS)
         raise RateLimitError
-    await _take(question.fate.llm_ms)
-    bb.report_tokens(question.fate.tokens)
+    await _take(question.draws.llm_ms)
+    bb.report_tokens(question.draws.tokens)
     return path
 
 

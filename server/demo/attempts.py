@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from model.records import Attempt, StageTiming
+from breakerboard._protocol.records import Attempt, StageTiming
 from server.demo import simulation
 from server.demo.simulation import CACHE, NAIVE, PRIMARY, REFUSAL_MS, RandomDraws
 
@@ -19,7 +19,7 @@ _RETRY_WAIT_MS = 750 * simulation.RETRY_BASE_S
 class Walk:
     """One request on its way down the chain."""
 
-    fate: RandomDraws
+    draws: RandomDraws
     llm_open: bool = False
     refused: int = 0
     failed_searches: int = 0
@@ -38,9 +38,9 @@ class Walk:
         return attempts
 
     def attempt(self, path: str, deadline_ms: float) -> Attempt:
-        fate = self.fate
+        draws = self.draws
         if path == CACHE:
-            return Attempt(path=path, latency_ms=fate.cache_ms, cause=None if fate.cached else "empty", tokens=0)
+            return Attempt(path=path, latency_ms=draws.cache_ms, cause=None if draws.cached else "empty", tokens=0)
         if path != NAIVE and self.llm_open:
             return Attempt(
                 path=path, latency_ms=0, cause="breaker_open", stages=(StageTiming("llm", 0, cause="breaker_open"),)
@@ -51,7 +51,7 @@ class Walk:
             retries = (_TOO_MANY,)
             stages += self._try(path, _end_ms(stages[-1]) + _RETRY_WAIT_MS)
         latency_ms, cause, error = max(map(_end_ms, stages)), stages[-1].cause, stages[-1].error
-        tokens = fate.tokens if cause is None and _end_ms(stages[-1]) <= deadline_ms else None
+        tokens = draws.tokens if cause is None and _end_ms(stages[-1]) <= deadline_ms else None
         if latency_ms > deadline_ms:
             latency_ms, cause, error = deadline_ms, "deadline", None
             stages = [_cut(stage, deadline_ms) for stage in stages if (stage.start_ms or 0) < deadline_ms]
@@ -67,21 +67,21 @@ class Walk:
 
     def _try(self, path: str, at_ms: float) -> list[StageTiming]:
         """The stages of one try, in the order that they start. The last is the one that failed, if any did."""
-        fate = self.fate
-        embed = StageTiming("embed", 0 if self.embedded else fate.embed_ms, at_ms, reused=self.embedded)
+        draws = self.draws
+        embed = StageTiming("embed", 0 if self.embedded else draws.embed_ms, at_ms, reused=self.embedded)
         self.embedded = True
-        if self.failed_searches < fate.search_faults:
+        if self.failed_searches < draws.search_faults:
             self.failed_searches += 1
             return [embed, StageTiming("vector_store", REFUSAL_MS, _end_ms(embed), "error", "ConnectionError")]
-        found = StageTiming("vector_store", 0 if self.retrieved else fate.vector_store_ms, _end_ms(embed))
-        found.reused, self.retrieved = self.retrieved, True
+        reused, self.retrieved = self.retrieved, True
+        found = StageTiming("vector_store", 0 if reused else draws.vector_store_ms, _end_ms(embed), reused=reused)
         at_ms = _end_ms(found)
         if path == NAIVE:
-            return [embed, found, StageTiming("small_llm", fate.small_llm_ms, at_ms)]
-        model, reranker_ms = StageTiming("llm", fate.llm_ms, at_ms), fate.reranker_ms
-        if self.refused < fate.llm_refusals:
+            return [embed, found, StageTiming("small_llm", draws.small_llm_ms, at_ms)]
+        model, reranker_ms = StageTiming("llm", draws.llm_ms, at_ms), draws.reranker_ms
+        if self.refused < draws.llm_refusals:
             self.refused += 1
-            self.llm_open = fate.llm_refusals == math.inf
+            self.llm_open = draws.llm_refusals == math.inf
             model, reranker_ms = StageTiming("llm", REFUSAL_MS, at_ms, "error", _TOO_MANY), REFUSAL_MS
         ranking = [StageTiming("reranker", reranker_ms, at_ms)] if path == PRIMARY else []
         return [embed, found, *ranking, model]

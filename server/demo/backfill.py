@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 import httpx
 import msgspec
 
-from model.records import Receipt
+from breakerboard._protocol.records import Receipt
 from server.demo import history, incidents, simulation
 
 # In minutes before the start.

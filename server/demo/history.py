@@ -10,7 +10,8 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from model.records import Attempt, Level, Record, RecordKind
+from breakerboard._protocol.fields import Level
+from breakerboard._protocol.records import Attempt, Record, RecordKind
 from server.demo import incidents, simulation
 from server.demo.attempts import Walk
 from server.demo.simulation import CACHE, HYBRID, NAIVE, PRIMARY, RandomDraws
@@ -54,30 +55,30 @@ def records(
 
 
 def _request(rng: Random, active: Collection[str], at_s: float, deadline_ms: float) -> Iterator[dict[str, Any]]:
-    fate, level = simulation.draw(rng, active), _level(active, at_s)
-    if refusal := _refusal(rng, active, fate, level):
+    draws, level = simulation.draw(rng, active), _level(active, at_s)
+    if refusal := _refusal(rng, active, draws, level):
         yield asdict(refusal) | {"level": level}
         return
 
     provider_down = incidents.PROVIDER_429 in active
     probes = provider_down and rng.random() < _PROBES_PER_S / simulation.questions_per_s(active)
-    walk = Walk(fate, llm_open=provider_down and not probes)
+    walk = Walk(draws, llm_open=provider_down and not probes)
     attempts = walk.chain({"normal": PRIMARY, "high": HYBRID, "critical": NAIVE}[level], deadline_ms)
     *earlier, last = attempts
     scored = rng.random() < simulation.PATHS[last.path].score_rate
-    yield _fields("request", last, fate, scored=scored) | {"level": level, "earlier_attempts": tuple(earlier)}
+    yield _fields("request", last, draws, scored=scored) | {"level": level, "earlier_attempts": tuple(earlier)}
 
     if attempts[0].cause == "deadline" and rng.random() < simulation.FINISH_RATE:
-        yield _fields("late", Walk(fate).attempt(PRIMARY, math.inf), fate, scored=False) | {"cut_at_ms": deadline_ms}
+        yield _fields("late", Walk(draws).attempt(PRIMARY, math.inf), draws, scored=False) | {"cut_at_ms": deadline_ms}
     if level == "normal" and last.cause is None:
         for path in (HYBRID, NAIVE, CACHE)[len(earlier) :]:
             if rng.random() < simulation.PATHS[path].shadow_rate:
-                shadow = Walk(fate, refused=walk.refused).attempt(path, simulation.PATHS[path].deadline_ms)
-                yield _fields("shadow", shadow, fate, scored=True)
+                shadow = Walk(draws, refused=walk.refused).attempt(path, simulation.PATHS[path].deadline_ms)
+                yield _fields("shadow", shadow, draws, scored=True)
 
 
-def _fields(kind: RecordKind, attempt: Attempt, fate: RandomDraws, *, scored: bool) -> dict[str, Any]:
-    scores = {simulation.SCORE: fate.faithfulness[attempt.path]} if scored and attempt.cause is None else {}
+def _fields(kind: RecordKind, attempt: Attempt, draws: RandomDraws, *, scored: bool) -> dict[str, Any]:
+    scores = {simulation.SCORE: draws.faithfulness[attempt.path]} if scored and attempt.cause is None else {}
     return asdict(attempt) | {"kind": kind, "scores": scores}
 
 
@@ -86,14 +87,14 @@ def _level(active: Collection[str], at_s: float) -> Level:
     return "critical" if load >= simulation.CRITICAL_AT else "high" if load >= simulation.HIGH_AT else "normal"
 
 
-def _refusal(rng: Random, active: Collection[str], fate: RandomDraws, level: Level) -> Attempt | None:
-    if fate.batch:
+def _refusal(rng: Random, active: Collection[str], draws: RandomDraws, level: Level) -> Attempt | None:
+    if draws.batch:
         # Questions are small enough to fit between the batch job's requests, which share what they leave.
         spare_per_s = (
             simulation.TOKENS_PER_MINUTE / 60 - simulation.questions_per_s(active) * simulation.QUESTION_TOKENS
         )
         if rng.random() >= spare_per_s / (simulation.batch_per_s(active) * simulation.BATCH_TOKENS):
             return Attempt(path=PRIMARY, latency_ms=0, cause="rate_limited", error="tokens_per_minute")
-    if level == "critical" and not fate.urgent:
+    if level == "critical" and not draws.urgent:
         return Attempt(path=PRIMARY, latency_ms=0, cause="shed", error="queued")
     return None

@@ -32,9 +32,9 @@ class DemoInstance:
             self._active = line.split()
 
     async def _make_traffic(self, service: bb.Service[app.Question, str]) -> None:
-        async def ask(fate: simulation.RandomDraws) -> None:
+        async def ask(draws: simulation.RandomDraws) -> None:
             with suppress(bb.NoAnswer):
-                await app.ask(service, fate)
+                await app.ask(service, draws)
 
         rng = Random()
         async with asyncio.TaskGroup() as requests:

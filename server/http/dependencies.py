@@ -12,11 +12,11 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import TypeAdapter, ValidationError
 
+from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE
 from collectors.push.bodies import Unreadable, check_nesting, too_many_bytes
 from model import limits
 from model.access import Action, Identity
 from model.errors import Refused
-from model.records import UNPRINTABLE
 from model.times import Range, parse_duration
 from server.config_file import explain
 from server.runtime import Runtime
@@ -27,7 +27,7 @@ API = "/api/v1"
 SERVICE = API + "/services/{service}"
 DEFAULT_WINDOW = "15m"
 
-_NAME = re.compile(rf"[^{UNPRINTABLE}]{{1,{limits.NAME_LENGTH}}}")
+_NAME = re.compile(rf"[^{UNPRINTABLE}]{{1,{NAME_LENGTH}}}")
 _EARLIEST, _LATEST = datetime(1971, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 
 
@@ -48,7 +48,7 @@ def _allowed_to(action: Action) -> Callable[..., Awaitable[Identity]]:
         # No name holds a control character, and PostgreSQL cannot even be asked about one that holds NUL.
         for parameter, value in request.path_params.items():
             if not _NAME.fullmatch(value):
-                raise Refused("invalid", f"{parameter} must have 1 to {limits.NAME_LENGTH} printable characters")
+                raise Refused("invalid", f"{parameter} must have 1 to {NAME_LENGTH} printable characters")
         if any("\x00" in value for _, value in request.query_params.multi_items()):
             raise Refused("invalid", "the query holds a NUL character")
         return who

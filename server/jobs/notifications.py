@@ -4,7 +4,8 @@ import asyncio
 import logging
 
 from controlplane.alerting import dispatch
-from controlplane.alerting.receivers import Receiver, build
+from controlplane.alerting.receivers import build
+from controlplane.plane import Receiver
 from model.errors import StoreUnavailable
 from server.runtime import Runtime
 

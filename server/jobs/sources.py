@@ -23,7 +23,7 @@ _WATCH_S = 0.2
 
 
 def install(runtime: Runtime) -> None:
-    runtime.plane.vetters.append(change_checks.check)
+    runtime.plane.checks.append(change_checks.check)
 
 
 async def lead(runtime: Runtime) -> None:

@@ -6,10 +6,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from insights.diagnosis.findings import Finding
+from insights.whatif.deadline_advice import Recommendation
+from insights.whatif.deadline_preview import WhatIf
 from model.errors import Refused
 from queries.changes.impact import ChangeImpact, change_impact
-from queries.diagnosis.headline import Finding, diagnosis
-from queries.whatif.deadline import Recommendation, WhatIf, deadline_preview
+from queries.diagnosis.headline import diagnosis
+from queries.whatif.predictions import deadline_preview
 from queries.whatif.readiness import Readiness, readiness
 from server.http.dependencies import SERVICE, CurrentRuntime, MayRead, QueryRange, reply
 

@@ -4,9 +4,9 @@ import asyncio
 
 from fastapi import APIRouter, Request, Response
 
+from breakerboard._protocol.records import Record, Score
 from collectors.files.importer import ImportReceipt
 from collectors.files.storing import StoreTarget
-from model.records import Record, Score
 from server.http.dependencies import API, CurrentRuntime, MaySend, reply
 from server.http.openapi import documented
 from server.routes.ingest import sent_items

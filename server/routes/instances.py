@@ -1,30 +1,22 @@
 """What an instance calls: its report, and the long poll for its config."""
 
 import asyncio
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from breakerboard._protocol.live_config import LiveConfig
+from breakerboard._protocol.reports import Report, ReportReply
 from collectors.push.parsing import read_one
-from controlplane.changes.long_poll import LiveConfig
 from controlplane.hourly_token_limit import hourly_tokens_left
-from model.reports import ReceivedReport, Report
+from model.reports import ReceivedReport
 from server.http.dependencies import SERVICE, CurrentRuntime, MaySend, read_body, reply
 from server.http.openapi import documented
 
 router = APIRouter(prefix=SERVICE, tags=["Instances"])
 
 
-@dataclass(frozen=True, slots=True)
-class ReportReply:
-    live_instances: int
-    time: datetime
-    hourly_tokens_left: float | None
-
-
-@router.put("/instances/{instance}", response_model=ReportReply, openapi_extra=documented(takes=Report))
+@router.put("/instances/{instance}", openapi_extra=documented(takes=Report, gives=ReportReply))
 async def report(service: str, instance: str, request: Request, runtime: CurrentRuntime, _: MaySend) -> Response:
     """Registers an instance, says what state it is in, and acknowledges its config."""
     body = read_one(await read_body(request), Report)
@@ -34,7 +26,9 @@ async def report(service: str, instance: str, request: Request, runtime: Current
     return reply(ReportReply(live, plane.clock(), left))
 
 
-@router.get("/live-config", response_model=LiveConfig, responses={204: {"description": "Nothing has changed"}})
+@router.get(
+    "/live-config", openapi_extra=documented(gives=LiveConfig), responses={204: {"description": "Nothing has changed"}}
+)
 async def live_config(
     service: str,
     runtime: CurrentRuntime,

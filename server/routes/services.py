@@ -6,13 +6,15 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
+from breakerboard._protocol.records import RecordKind
 from insights.fleet.health import InstanceBreaker, ServiceHealth
 from insights.traffic.summary import Summary
 from model.errors import Refused
-from model.records import RecordKind, RecordPage, RequestFilter
+from model.records import RecordPage, RequestFilter
+from queries import quality
+from queries.requests import find
 from server.http.dependencies import API, SERVICE, CurrentRuntime, MayRead, QueryRange, reply
 from server.http.openapi import documented
-from store.requests import scores, search
 
 router = APIRouter(tags=["Reading"])
 
@@ -89,7 +91,7 @@ def health(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
 def waiting_scores(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
     """How many scores name a request that has not arrived."""
     with runtime.plane.view(who, service) as view:
-        return reply(WaitingScores(scores.count_waiting(view.session, service)))
+        return reply(WaitingScores(quality.waiting_scores(view)))
 
 
 _Bound = Annotated[float | None, Query(allow_inf_nan=False)]
@@ -123,7 +125,6 @@ def requests(
     with runtime.plane.view(who, service) as view:
         only = RequestFilter(
             kind=kind,
-            origin=view.raw_origin(range_),
             request_id=id,
             answered=answered,
             config_version=config_version,
@@ -135,6 +136,6 @@ def requests(
             **narrowed,
         )
         try:
-            return reply(search.find(view.session, service, range_, only, limit=limit, after=after))
+            return reply(find(view, range_, only, limit=limit, after=after))
         except ValueError as error:
             raise Refused("invalid", str(error)) from None

@@ -12,19 +12,11 @@ from typing import Any, cast
 import msgspec
 from sqlmodel import Session, col, func, select
 
+from breakerboard._protocol.reports import HEARTBEAT_S, DeclaredSetting, Report
 from model import limits
 from model.errors import LimitReached
 from model.records import Origin
-from model.reports import (
-    HEARTBEAT_S,
-    MISSED_BEATS,
-    UNREACHABLE_FOR,
-    DeclaredSetting,
-    PolledReport,
-    ReceivedReport,
-    Report,
-    ReporterKind,
-)
+from model.reports import MISSED_BEATS, UNREACHABLE_FOR, PolledReport, ReceivedReport, ReporterKind
 from model.rollups.tally import Cell, Metric
 from model.times import from_ms, to_ms
 from store import catalog

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import force_setattr
 from sqlmodel import Session, col, select
 
+from breakerboard._protocol.records import Attempt, Record
 from model import formats, limits
 from model.errors import LimitReached
-from model.records import Attempt, Origin, Record
+from model.records import Origin
 from model.rollups.tiers import TIERS, Horizons, Retention
 from model.times import from_ms, to_ms
 from store import catalog
@@ -83,12 +85,12 @@ def _complete(record: Record, now: datetime) -> int:
     if record.time is None:
         record.time = now
     if record.cause is None and record.error:
-        record.cause = "error"
+        force_setattr(record, "cause", "error")
     waited_ms = record.latency_ms
     for attempt in record.earlier_attempts:
         waited_ms += attempt.latency_ms
         if attempt.cause is None:
-            attempt.cause = "error"
+            force_setattr(attempt, "cause", "error")
     if record.total_ms is None:
         record.total_ms = min(waited_ms, 1e9)
     return int(record.time.timestamp() * 1000 + 0.0005)
@@ -155,8 +157,9 @@ def _note_mentions(record: Record, time_ms: int, mentions: dict[Mention, int]) -
 
 def _blur_errors(attempt: Attempt, refused: set[Mention]) -> None:
     if attempt.error and ("error", attempt.error) in refused:
-        attempt.error = "other"
-    attempt.retries = tuple("other" if ("error", error) in refused else error for error in attempt.retries)
+        force_setattr(attempt, "error", "other")
+    retries = tuple("other" if ("error", error) in refused else error for error in attempt.retries)
+    force_setattr(attempt, "retries", retries)
 
 
 def _insert(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from model.records import Receipt, Rejection
+from breakerboard._protocol.records import Receipt, Rejection
 
 
 class Stored(Enum):

@@ -8,8 +8,9 @@ from datetime import datetime
 
 from sqlmodel import Session, col, delete, func, select
 
+from breakerboard._protocol.records import Score
 from model.errors import LimitReached
-from model.records import Origin, Score
+from model.records import Origin
 from model.times import to_ms
 from store import catalog
 from store.engine import dialect, key_values

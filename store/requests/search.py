@@ -6,7 +6,8 @@ import msgspec
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
 
-from model.records import Record, RecordPage, RequestFilter
+from breakerboard._protocol.records import Record
+from model.records import RecordPage, RequestFilter
 from model.times import Range, to_ms
 from store import catalog
 from store.engine import dialect

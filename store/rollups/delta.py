@@ -9,7 +9,8 @@ import msgspec
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, or_, select
 
-from model.records import Attempt, Origin, Record
+from breakerboard._protocol.records import Attempt, Record
+from model.records import Origin
 from model.rollups.histogram import Histogram
 from model.rollups.tally import Cell, Metric, Tally
 from model.rollups.tiers import TIERS, Horizons, floor_to

@@ -1,11 +1,12 @@
 import pytest
 
+from model.changes.forecasts import Estimate
 from model.config.services import ServiceSettings
 from model.errors import Refused
 from model.records import Origin
 from model.rollups.tally import Cell, Metric
 from model.times import Range, to_ms
-from queries.whatif.deadline import Estimate, deadline_preview
+from queries.whatif.predictions import deadline_preview
 from store import catalog
 from store.engine import key_values
 from store.rollups.delta import RollupDelta

@@ -9,6 +9,14 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import msgspec
+
+from breakerboard._protocol.records import Record, Score
+from breakerboard._protocol.reports import Report
+
+# What the server takes a field that is left out to be.
+_DEFAULT_REPORT = {name: [] if value == () else value for name, value in msgspec.structs.asdict(Report()).items()}
+
 
 class MockServer:
     def __init__(self):
@@ -62,15 +70,21 @@ class MockServer:
 
     def answer(self, route, query, body):
         if route in ("requests", "scores"):
-            (self.records if route == "requests" else self.scores).extend(body)
+            kept, kind = (self.records, Record) if route == "requests" else (self.scores, Score)
+            kept.extend(_checked(item, kind) for item in body)
             return 200, {"accepted": len(body), "duplicates": 0, "rejected": []}, {}
         if route == "live-config":
             with self.changed:
                 known = query.get("fingerprint", [None])[0]
                 self.changed.wait_for(lambda: self.config["fingerprint"] != known or self.stopped.is_set(), 25)
                 return (204, None, {}) if self.config["fingerprint"] == known else (200, self.config, {})
-        self.reports.append(body)
+        self.reports.append(_DEFAULT_REPORT | _checked(body, Report))
         return 200, {"live_instances": self.live_instances, "time": (datetime.now(UTC) + self.ahead).isoformat()}, {}
+
+
+def _checked(item, kind):
+    msgspec.convert(item, kind)
+    return item
 
 
 def _timed(value):

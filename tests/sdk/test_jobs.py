@@ -66,7 +66,7 @@ async def test_more_hung_primaries_than_threads_leave_fallbacks_working_and_star
     assert sorted(causes(answer)[0] for answer in answers) == ["deadline"] * 8 + ["saturated"] * 37
     assert sum(thread.name == "breakerboard hung" for thread in set(threading.enumerate()) - before) == 8
     gate.set()
-    await until(lambda: not rag._instance.lanes["hung"].workers.busy)
+    await until(lambda: not rag._instance.paths["hung"].workers.busy)
     assert len(started) == 8
     assert (await style.call(rag)).value == "first"
 

@@ -109,7 +109,7 @@ async def test_a_consumer_that_stops_early_frees_its_slot_and_closes_the_source(
     assert await style.read(style.stream(rag)) == ["x", "y"]
     probe.close() if manner == "closes it" else (probe := None)
     await until(lambda: script.closed == 2)
-    assert (script.played, rag.status().breakers["primary"], rag._instance._gauge.in_flight) == (1, "closed", set())
+    assert (script.played, rag.status().breakers["primary"], rag._instance._shedder.in_flight) == (1, "closed", set())
 
 
 @scenario

@@ -6,9 +6,10 @@ from datetime import timedelta
 
 import pytest
 
+from breakerboard._protocol.reports import BreakerReport, DeclaredPath, DeclaredSetting, Report
 from controlplane.alerting.receivers import build
 from model.config.notify import NotifySettings
-from model.reports import BreakerReport, DeclaredPath, DeclaredSetting, ReceivedReport, Report
+from model.reports import ReceivedReport
 from server.demo import history, incidents, simulation
 from store.engine.database import Store
 from store.fleet import latest_reports

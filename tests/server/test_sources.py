@@ -82,9 +82,13 @@ def test_a_known_workload_is_counted_across_a_reset_and_a_takeover_and_once_besi
 
         summary = standby.get("app", "summary")
         assert (summary["source"], summary["estimated"], summary["fallback_share"]) == ("prometheus", True, None)
-        states = {(each["name"], each["instance"], each["state"]) for each in standby.get("app", "breakers")}
-        assert states == {("primary", f"127.0.0.1:{each.port}", "open") for each in (first, second)}
-        assert standby.get("app", "health")["status"] == "healthy"
+
+        def states():
+            return {(each["name"], each["instance"], each["state"]) for each in standby.get("app", "breakers")}
+
+        # At this interval a source is stale after 1.5 s, which one poll may take on a busy machine.
+        eventually(lambda: states() == {("primary", f"127.0.0.1:{each.port}", "open") for each in (first, second)})
+        eventually(lambda: standby.get("app", "health")["status"] == "healthy")
 
         app = bb.Service("app", paths=[bb.Path("primary", str.upper, deadline_ms=60_000)], url=standby.url)
         for _ in range(40):

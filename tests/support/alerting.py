@@ -8,8 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from controlplane.alerting import dispatch, evaluate, silencing
-from controlplane.alerting.receivers import Receiver
-from controlplane.plane import ControlPlane
+from controlplane.plane import ControlPlane, Receiver
 from insights.alerts.notifications import Audience
 from model.access import LOCAL
 from model.config.services import ServiceSettings

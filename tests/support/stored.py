@@ -4,10 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from breakerboard._protocol.records import Record, Score
+from breakerboard._protocol.reports import Report
 from controlplane.plane import ControlPlane
 from model.access import LOCAL
-from model.records import Origin, Record, RequestFilter, Score
-from model.reports import ReceivedReport, Report
+from model.records import Origin, RequestFilter
+from model.reports import ReceivedReport
 from model.times import Range
 from store.fleet import latest_reports
 from store.requests import ingest, scores, search

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from breakerboard._protocol.reports import CheckStatus
 from collectors.health.result import HealthResult, component, meaning, table
-from model.reports import CheckStatus
 
 _VERDICTS = ("healthy", "status", "ok")
 

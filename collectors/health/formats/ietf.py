@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from breakerboard._protocol.reports import CheckReport, CheckStatus
 from collectors.health.result import HealthResult, component, meaning, number, rows, table
-from model.reports import CheckReport, CheckStatus
 
 _MS_IN = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1000}
 _WORST_FIRST: tuple[CheckStatus, ...] = ("down", "degraded", "healthy", "unknown")

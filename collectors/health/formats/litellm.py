@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
+from breakerboard._protocol.reports import CheckStatus
 from collectors.health.result import HealthResult, component, meaning, rows
-from model.reports import CheckStatus
 
 _PAID_INTERVAL_S = 300
 _COSTS = "Unless its background checks are on, LiteLLM calls every model for each poll. /health/readiness is free"

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from breakerboard._protocol.reports import BreakerReport
 from collectors.health.result import HealthResult, component, meaning, table, tables
-from model.reports import BreakerReport
 from model.resilience4j import breaker_state
 
 _DEEPEST = 6

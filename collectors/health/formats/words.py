@@ -1,7 +1,7 @@
 """Bodies of one word or phrase, as from ASP.NET's plain writer and Qdrant."""
 
+from breakerboard._protocol.reports import CheckStatus
 from collectors.health.result import HealthResult, meaning
-from model.reports import CheckStatus
 
 _PHRASES: dict[str, tuple[str, CheckStatus]] = {
     "healthz check passed": ("Qdrant", "healthy"),

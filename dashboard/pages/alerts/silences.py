@@ -11,8 +11,8 @@ from controlplane.alerting import silencing
 from dashboard import dialogs
 from dashboard.ui import markup
 from dashboard.visit import Visit
-from insights.alerts.rule_catalog import RULE_INFO
 from model import formats
+from model.alert_rules import RULE_INFO
 from model.alerts import AlertRule, Silence
 from model.errors import LimitReached, Refused
 from model.times import parse_duration

@@ -15,9 +15,9 @@ from dashboard.ui.show_more import ShowMore
 from dashboard.visit import REFRESH_S, Visit
 from model import formats
 from model.access import Identity
-from model.changes.change import Change
+from model.changes.change import Change, GuardStatus
 from model.changes.descriptions import describe, describe_guard
-from queries.changes.impact import ChangeImpact, GuardStatus, change_impact, guard_statuses
+from queries.changes.impact import ChangeImpact, change_impact, guard_statuses
 from queries.changes.overrides import states
 from queries.service import ServiceView
 

@@ -10,9 +10,11 @@ import streamlit as st
 
 from dashboard.change_dialogs import forecast
 from dashboard.ui import chart, colors, markup
+from insights.whatif.deadline_preview import DeadlinePreview
 from model import formats
+from model.changes.forecasts import Estimate
 from queries.service import ServiceView
-from queries.whatif.deadline import DeadlinePreview, Estimate, deadline_preview
+from queries.whatif.predictions import deadline_preview
 
 # Gathering the evidence is the slow part, so one gathering serves many moves of the slider.
 _KEPT = timedelta(seconds=15)

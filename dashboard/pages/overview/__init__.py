@@ -80,8 +80,8 @@ def _filters(names: Sequence[str]) -> tuple[str, str]:
 
 
 def _counts(rows: Sequence[OverviewRow]) -> Markup:
-    counts = Counter(row.standing for row in rows)
-    shown = (badges.status(standing, f": {counts[standing]:,}") for standing in WORST_FIRST if counts[standing])
+    counts = Counter(row.status for row in rows)
+    shown = (badges.status(status, f": {counts[status]:,}") for status in WORST_FIRST if counts[status])
     return markup.line(markup.join([markup.strong(formats.counted(len(rows), "service")), *shown], " "))
 
 
@@ -93,7 +93,7 @@ def _cells(visit: Visit, row: OverviewRow, line: Sequence[float | None]) -> list
     breakers += [markup.badge("bad", markup.name(formats.some(row.open_breakers, 2)))] if row.open_breakers else []
     return [
         markup.link(visit.link("service", service=row.service), markup.strong(markup.name(row.service))),
-        badges.status(row.standing) + markup.aside(formats.some(alerts, 1)),
+        badges.status(row.status) + markup.aside(formats.some(alerts, 1)),
         markup.dimmed_if_missing(formats.rate(row.per_second)),
         markup.dimmed_if_missing(formats.percent(row.fallback_share)),
         _sparkline(line),

@@ -29,7 +29,7 @@ def draw(visit: Visit) -> None:
         only = filters.from_query(query)
         with visit.view() as view:
             page = requests.find(view, range_, only, limit=_PAGE, after=query.get("after"))
-            paths, trace_url = view.chain.paths, view.settings.trace_url
+            chain, trace_url = view.chain, view.settings.trace_url
     except ValueError as problem:
         return markup.show(markup.notice("warn", f"This link's filters cannot be used: {problem}."))
 
@@ -38,7 +38,7 @@ def draw(visit: Visit) -> None:
             with st.container(width="stretch"):
                 _count(visit, range_, only, page, is_first="after" not in query)
             download.button(visit, range_, only, is_long=page.next is not None or "after" in query)
-        markup.show(listing.table(visit, page.records, paths, trace_url, opened=only.request_id is not None))
+        markup.show(listing.table(visit, page.records, chain, trace_url, opened=only.request_id is not None))
     else:
         markup.show(_nothing(visit, range_, only))
         _count(visit, range_, only, page, is_first="after" not in query)

@@ -7,11 +7,11 @@ from itertools import islice
 
 from markupsafe import Markup
 
+from breakerboard._protocol.records import Attempt, StageTiming
 from dashboard.ui import colors, markup
 from insights.traffic.waterfall import Waterfall
 from model import formats
 from model.causes import cause_label
-from model.records import Attempt, StageTiming
 
 _MOST_ROWS = 60
 _BAR = Markup('<i class="{}" style="--color:{};left:{:.2f}%;width:{:.2f}%"></i>')
@@ -19,13 +19,13 @@ _BAR = Markup('<i class="{}" style="--color:{};left:{:.2f}%;width:{:.2f}%"></i>'
 
 def strip(fall: Waterfall, paths: Sequence[str], longest_ms: float) -> Markup:
     """The attempts on one line, to a scale that the rows share."""
-    turns = fall.turns[-_MOST_ROWS:]
-    return _track(*(_bar(t.attempt, t.start_ms, longest_ms, colors.path_color(paths, t.attempt.path)) for t in turns))
+    bars = fall.attempts[-_MOST_ROWS:]
+    return _track(*(_bar(t.attempt, t.start_ms, longest_ms, colors.path_color(paths, t.attempt.path)) for t in bars))
 
 
 def waterfall(fall: Waterfall, paths: Sequence[str]) -> Markup:
     rows = list(islice(_rows(fall, paths), _MOST_ROWS))
-    if (more := sum(1 + len(turn.stages) for turn in fall.turns) - len(rows)) > 0:
+    if (more := sum(1 + len(bar.stages) for bar in fall.attempts) - len(rows)) > 0:
         rows.append(_row("", markup.quiet(f"and {more:,} more"), "", "", ""))
     if fall.elsewhere_ms >= max(1, fall.length_ms / 100):
         rows.append(_row("", markup.quiet("Outside the attempts"), "", formats.latency(fall.elsewhere_ms), ""))
@@ -36,13 +36,13 @@ def waterfall(fall: Waterfall, paths: Sequence[str]) -> Markup:
 
 
 def _rows(fall: Waterfall, paths: Sequence[str]) -> Iterator[Markup]:
-    for turn in fall.turns:
-        attempt, color = turn.attempt, colors.path_color(paths, turn.attempt.path)
-        track = _track(_bar(attempt, turn.start_ms, fall.length_ms, color))
+    for bar in fall.attempts:
+        attempt, color = bar.attempt, colors.path_color(paths, bar.attempt.path)
+        track = _track(_bar(attempt, bar.start_ms, fall.length_ms, color))
         yield _row(
             "bb-attempt", markup.name(attempt.path), track, formats.latency(attempt.latency_ms), _ending(attempt)
         )
-        for stage, start_ms in turn.stages:
+        for stage, start_ms in bar.stages:
             track = _track(_bar(stage, start_ms, fall.length_ms, color))
             ending = _miss(stage) if stage.cause else markup.quiet("Reused" if stage.reused else "")
             yield _row("bb-stage", markup.name(stage.name), track, formats.latency(stage.latency_ms), ending)

@@ -10,9 +10,10 @@ from itertools import islice
 import msgspec
 import streamlit as st
 
+from breakerboard._protocol.records import Record
 from dashboard.ui.csv_text import CsvCell, csv_bytes
 from dashboard.visit import Visit
-from model.records import Record, RequestFilter
+from model.records import RequestFilter
 from model.times import Range
 from queries import requests
 

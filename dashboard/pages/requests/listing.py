@@ -7,20 +7,23 @@ from datetime import timedelta
 
 from markupsafe import Markup
 
+from breakerboard._protocol.records import Record
 from dashboard.pages.requests import bars
 from dashboard.ui import colors, markup
 from dashboard.visit import Visit
+from insights.fleet.chain import PathChain
+from insights.traffic.outcomes import classify_record
 from insights.traffic.waterfall import waterfall
 from model import formats
 from model.causes import cause_label
-from model.records import Record
 from model.times import Range
 from queries.requests import trace_link
 
 _AROUND = timedelta(minutes=1)
 
 
-def table(visit: Visit, records: Sequence[Record], paths: Sequence[str], trace_url: str | None, *, opened: bool) -> str:
+def table(visit: Visit, records: Sequence[Record], chain: PathChain, trace_url: str | None, *, opened: bool) -> str:
+    paths = chain.paths
     falls = [waterfall(record) for record in records]
     longest_ms = max(each.length_ms for each in falls)
     zone = visit.zone.name(records[0].time or visit.now())
@@ -31,7 +34,7 @@ def table(visit: Visit, records: Sequence[Record], paths: Sequence[str], trace_u
             _cells(
                 _time(visit, record, zone),
                 markup.swatch(colors.path_color(paths, record.path), record.path),
-                _outcome(record),
+                _outcome(record, chain.primary),
                 bars.strip(fall, paths, longest_ms),
                 formats.latency(record.total_ms),
                 _scores(record),
@@ -58,14 +61,12 @@ def _time(visit: Visit, record: Record, zone: str) -> Markup:
     )
 
 
-def _outcome(record: Record) -> Markup:
-    if record.cause:
-        return markup.badge("bad", "No answer: ", markup.name(cause_label(record.cause).lower()))
-    if record.earlier_attempts:
-        return markup.badge(
-            "warn", "Fell back: ", markup.name(cause_label(record.earlier_attempts[0].cause or "").lower())
-        )
-    return markup.quiet("Answered")
+def _outcome(record: Record, primary: str | None) -> Markup:
+    outcome, cause = classify_record(record, primary), record.cause or record.attempts[0].cause
+    why = markup.join([": ", markup.name(cause_label(cause).lower())]) if cause else ""
+    if outcome.unanswered:
+        return markup.badge("bad", "No answer", why)
+    return markup.badge("warn", "Fell back", why) if outcome.on_fallback else markup.quiet("Answered")
 
 
 def _scores(record: Record) -> Markup:

@@ -2,47 +2,46 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from dashboard.pages.service.page_data import PageData, side_by_side
 from dashboard.ui import colors, markup
 from dashboard.ui.chart import Series
+from insights.traffic.breakdown import Misses
 from model.causes import cause_label, error_label
-from model.rollups.tally import Metric
 
 _MOST_ROWS, _MOST_SERIES = 10, 8
 
 
-def draw(scene: PageData) -> None:
-    misses: Counter[tuple[str, str, str]] = Counter()
-    for cell in scene.details.cells(Metric.MISS):
-        misses[cell.path, cell.label, cell.detail] += round(cell.count)
-    retries = scene.trends.per_minute_by(Metric.RETRY, lambda cell: f"{cell.detail} on {cell.path}")
+def draw(page: PageData) -> None:
+    misses = page.breakdown.misses
+    retries = {
+        f"{error} on {name}": values
+        for name, path in page.series.paths.items()
+        for error, values in path.retries_per_minute.items()
+    }
     if not misses and not retries:
         return
     markup.show(markup.heading("Causes"))
     with side_by_side():
         if misses:
-            rates = scene.trends.per_minute_by(Metric.MISS, lambda cell: cell.label)
-            series = [Series(cause_label(c), values, colors.cause_color(c), "bar") for c, values in rates.items()]
-            scene.chart("Attempts with no answer", series, "per minute")
-            _table(scene, misses)
+            rates = page.series.causes_per_minute
+            bars = [Series(cause_label(c), values, colors.cause_color(c), "bar") for c, values in rates.items()]
+            page.chart("Attempts with no answer", bars, "per minute")
+            _table(page, misses)
         if retries:
-            largest = list(retries.items())[:_MOST_SERIES]
-            series = [Series(name, values, colors.other(at), "bar") for at, (name, values) in enumerate(largest)]
-            note = f"{scene.details.count(Metric.RETRY):,.0f} tries failed and were made again"
-            scene.chart("Retries", series, "per minute", note=note)
+            largest = sorted(retries, key=lambda name: -sum(filter(None, retries[name])))[:_MOST_SERIES]
+            bars = [Series(name, retries[name], colors.other(at), "bar") for at, name in enumerate(largest)]
+            page.chart("Retries", bars, "per minute", note=f"{page.breakdown.retries:,} failed calls were retried")
 
 
-def _table(scene: PageData, misses: Counter[tuple[str, str, str]]) -> None:
+def _table(page: PageData, misses: list[Misses]) -> None:
     rows = (
         (
-            scene.named(path),
-            cause_label(cause),
-            markup.name(error_label(cause, error)) if error else "",
-            scene.linked(f"{count:,}", cause=cause),
+            page.named(each.path),
+            cause_label(each.cause),
+            markup.name(error_label(each.cause, each.error)) if each.error else "",
+            page.linked(f"{each.count:,}", cause=each.cause),
         )
-        for (path, cause, error), count in misses.most_common(_MOST_ROWS)
+        for each in misses[:_MOST_ROWS]
     )
     rest = len(misses) - _MOST_ROWS
     markup.show(

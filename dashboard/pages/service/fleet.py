@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from datetime import datetime
-from functools import partial
 
 import streamlit as st
 
@@ -12,22 +11,21 @@ from dashboard.ui import badges, colors, markup
 from dashboard.ui.chart import Series
 from insights.fleet import health
 from model import formats
-from model.rollups.tally import Metric, Tally
 from queries import fleet
 from queries.fleet import Component, Host
 
-_MOST_HOSTS, _MOST_LINES = 10, 8
+_MOST_HOSTS = 10
 
 
-def breakers_and_health(scene: PageData) -> None:
-    view = scene.view
+def breakers_and_health(page: PageData) -> None:
+    view = page.view
     breakers = [each for each in fleet.breakers(view) if each.states or each.override]
     components = fleet.components(view)
     with side_by_side():
         if breakers:
             rows = (
                 (
-                    scene.named(b.name) if b.name in view.chain.paths else markup.name(b.name),
+                    page.named(b.name) if b.name in view.chain.paths else markup.name(b.name),
                     badges.breaker(b, view.now),
                 )
                 for b in breakers
@@ -38,20 +36,20 @@ def breakers_and_health(scene: PageData) -> None:
                 headers = ("Component", "Status", "Latency", "Checked")
                 table = markup.table(headers, (_component(each, view.now) for each in components), numeric=(2, 3))
                 markup.show(markup.heading("Health now ", badges.status(view.health.status)), table)
-                _check_latency(scene)
+                _check_latency(page)
 
 
-def instances(scene: PageData) -> None:
+def instances(page: PageData) -> None:
     def table(shown: list[Host]) -> str:
         headers = ("Host", "Instances", "Config", "Release", "Load level", "Records dropped", "Scorings failed", "Seen")
-        return markup.table(headers, (_host(host, scene.view.now) for host in shown), numeric=(5, 6, 7))
+        return markup.table(headers, (_host(host, page.view.now) for host in shown), numeric=(5, 6, 7))
 
-    hosts = fleet.hosts(scene.view)
+    hosts = fleet.hosts(page.view)
     if not hosts:
         return
     live, dropped = sum(host.live for host in hosts), sum(host.dropped for host in hosts)
     told = (
-        f"{live:,} live on {formats.counted(len(hosts), 'host')}. The config is at version {scene.view.state.version}."
+        f"{live:,} live on {formats.counted(len(hosts), 'host')}. The config is at version {page.view.state.version}."
     )
     lost = f" The charts lack {formats.counted(dropped, 'record')} that instances dropped." if dropped else ""
     markup.show(markup.heading("Instances now"), markup.quiet(told, lost), table(hosts[:_MOST_HOSTS]))
@@ -80,16 +78,10 @@ def _component(component: Component, now: datetime) -> list[str]:
     ]
 
 
-def _check_latency(scene: PageData) -> None:
-    names = sorted({cell.label for cell in scene.details.cells(Metric.CHECK) if cell.histogram})[:_MOST_LINES]
-    lines = [Series(name, scene.trends.each(partial(_median, name)), colors.other(at)) for at, name in enumerate(names)]
-    if lines:
-        scene.chart("Health check latency", lines, "ms", height=140)
-
-
-def _median(check: str, tally: Tally) -> float | None:
-    found = tally.stat(Metric.CHECK, label=check).histogram.quantiles(0.5)
-    return found[0] if found else None
+def _check_latency(page: PageData) -> None:
+    medians = page.series.checks_ms_p50
+    if lines := [Series(name, values, colors.other(at)) for at, (name, values) in enumerate(medians.items())]:
+        page.chart("Health check latency", lines, "ms", height=140)
 
 
 def _host(host: Host, now: datetime) -> list[str]:

@@ -2,78 +2,75 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
-
-from dashboard.pages.service.page_data import PageData, side_by_side
+from dashboard.pages.service.page_data import PageData, setting_line, side_by_side
 from dashboard.ui import colors, markup
 from dashboard.ui.chart import Series
-from insights.traffic.series import refused, shed
 from model import formats
 from model.causes import error_label
-from model.rollups.tally import Metric
-from model.times import Range
+from queries.series import hourly_token_limit_used
 
 _LEVELS = {"normal": colors.NEUTRAL, "high": colors.PALETTE[1], "critical": colors.FAILED}
-_SHED = {"Started further down": colors.PALETTE[1], "Queued": colors.PALETTE[4], "Turned away": colors.FAILED}
+_SHED = {
+    "rerouted": ("Sent to a later path", colors.PALETTE[1]),
+    "queued": ("Queued", colors.PALETTE[4]),
+    "rejected": ("Turned away", colors.FAILED),
+}
 
 
-def draw(scene: PageData) -> None:
+def draw(page: PageData) -> None:
     markup.show(markup.heading("Traffic, limits and load"))
     with side_by_side():
-        _requests(scene)
-        _tokens(scene)
-        _refusals(scene)
-        _levels(scene)
-        _shed(scene)
+        _requests(page)
+        _tokens(page)
+        _refusals(page)
+        _levels(page)
+        _shed(page)
 
 
-def _requests(scene: PageData) -> None:
-    admitted = scene.trends.per_minute(lambda tally: tally.requests - refused(tally))
-    series = [Series("Admitted", admitted, colors.NEUTRAL, "bar")]
-    if refused(scene.details):
-        series.append(Series("Refused", scene.trends.per_minute(refused), colors.FAILED, "bar", hatched=True))
-    series += scene.setting("Limit", "requests_per_minute")
-    series += scene.yesterday("Requests", lambda then: then.per_minute(lambda tally: tally.requests))
-    scene.chart("Requests" if scene.has_shares else "Attempts", series, "per minute")
+def _requests(page: PageData) -> None:
+    series = page.series
+    lines = [Series("Admitted", series.admitted_per_minute, colors.NEUTRAL, "bar")]
+    if any(series.refused_per_minute):
+        lines.append(Series("Refused", series.refused_per_minute, colors.FAILED, "bar", hatched=True))
+    lines += setting_line("Limit", series.settings.get("requests_per_minute"))
+    lines += page.yesterday("Requests", lambda then: then.requests_per_minute)
+    page.chart("Requests" if series.has_shares else "Attempts", lines, "per minute")
 
 
-def _tokens(scene: PageData) -> None:
-    rates = scene.trends.per_minute_by(Metric.TOKENS, lambda cell: cell.path, total=True)
-    if not rates:
+def _tokens(page: PageData) -> None:
+    rates = {name: path.tokens_per_minute for name, path in page.series.paths.items()}
+    bars = [Series(name, values, page.color(name), "bar") for name, values in rates.items() if values]
+    if not bars:
         return
-    note = f"{scene.details.stat(Metric.TOKENS).total:,.0f} in this range"
-    if cap := scene.view.number("tokens_per_hour"):
-        last_hour = scene.view.totals(Range.last(timedelta(hours=1), scene.view.now), detail=True)
-        note += (
-            f"; {formats.percent(last_hour.tally.stat(Metric.TOKENS).total / cap)} of the hourly cap in the last hour"
-        )
-    series = [Series(path, rates[path], scene.color(path), "bar") for path in scene.paths if path in rates]
-    scene.chart("Tokens by path", series + scene.setting("Limit", "tokens_per_minute"), "per minute", note=note)
+    note = f"{page.breakdown.tokens:,.0f} in this range"
+    if (used := hourly_token_limit_used(page.view)) is not None:
+        note += f"; {formats.percent(used)} of the hourly cap in the last hour"
+    limit = setting_line("Limit", page.series.settings.get("tokens_per_minute"))
+    page.chart("Tokens by path", bars + limit, "per minute", note=note)
 
 
-def _refusals(scene: PageData) -> None:
-    rates = scene.trends.per_minute_by(Metric.MISS, lambda cell: cell.detail if cell.label == "rate_limited" else None)
-    series = [
+def _refusals(page: PageData) -> None:
+    bars = [
         Series(error_label("rate_limited", limit) or "A limit", values, colors.other(at), "bar")
-        for at, (limit, values) in enumerate(rates.items())
+        for at, (limit, values) in enumerate(page.series.limits_per_minute.items())
     ]
-    if series:
-        scene.chart("Refused by a limit", series, "per minute", cause="rate_limited")
+    if bars:
+        page.chart("Refused by a limit", bars, "per minute", cause="rate_limited")
 
 
-def _levels(scene: PageData) -> None:
-    def level(name: str) -> Series:
-        shares = scene.trends.share(lambda tally: tally.count(Metric.LEVEL, label=name))
-        return Series(name.capitalize(), shares, _LEVELS[name], "bar", hatched=name == "critical")
+def _levels(page: PageData) -> None:
+    bars = [
+        Series(level.capitalize(), shares, _LEVELS[level], "bar", hatched=level == "critical")
+        for level, shares in page.series.level_shares.items()
+    ]
+    if bars:
+        page.chart("Load level", bars, "%", note="Share of requests that arrived at each level")
 
-    if scene.details.count(Metric.LEVEL):
-        scene.chart("Load level", [level(name) for name in _LEVELS], "%", note="Share of requests that met each level")
 
-
-def _shed(scene: PageData) -> None:
-    def fate(index: int, name: str) -> Series:
-        values = scene.trends.per_minute(lambda tally: shed(tally, scene.summary.primary)[index])
-        return Series(name, values, _SHED[name], "bar", hatched=_SHED[name] == colors.FAILED)
-
-    if scene.details.count(Metric.MISS, label="shed"):
-        scene.chart("Shed under load", [fate(*each) for each in enumerate(_SHED)], "per minute", cause="shed")
+def _shed(page: PageData) -> None:
+    bars = [
+        Series(_SHED[name][0], values, _SHED[name][1], "bar", hatched=name == "rejected")
+        for name, values in page.series.shed_per_minute.items()
+    ]
+    if bars:
+        page.chart("Shed under load", bars, "per minute", cause="shed")

@@ -11,9 +11,9 @@ from dashboard.ui import chart, markup
 from dashboard.ui.chart import Series
 from dashboard.ui.markup import Tone
 from insights.quality.by_path import PathQuality, ScoreQuality
+from insights.traffic.steps import Values
 from model import formats
-from queries.quality import quality
-from store.requests.scores import count_waiting
+from queries.quality import quality, waiting_scores
 
 _MOST_SCORES = 12
 _VERDICTS = {"worse": "worse", "better": "better", "unclear": "no clear gap", "too_few": "too few scores"}
@@ -26,9 +26,9 @@ _STANDINGS: dict[str, tuple[Tone, str]] = {
 }
 
 
-def draw(scene: PageData) -> None:
-    scores = quality(scene.view, scene.range, scene.summary).scores
-    waiting = count_waiting(scene.view.session, scene.view.name)
+def draw(page: PageData) -> None:
+    scores = quality(page.view, page.range, page.summary).scores
+    waiting = waiting_scores(page.view)
     if not scores and not waiting:
         return
     unjoined = f"Waiting for their requests: {formats.counted(waiting, 'score')}." if waiting else ""
@@ -36,25 +36,27 @@ def draw(scene: PageData) -> None:
     markup.show(markup.heading("Quality"), markup.quiet(unjoined, rest))
     with side_by_side():
         for name, score in list(scores.items())[:_MOST_SCORES]:
-            _chart(scene, name, score)
-            rows = (_row(scene, path, each) for path, each in score.paths.items())
+            _chart(page, name, score)
+            rows = (_row(page, path, each) for path, each in score.paths.items())
             markup.show(markup.table(("Path", "Mean", "Scored", "Against the primary", "Now"), rows, numeric=(1, 2)))
 
 
-def _chart(scene: PageData, name: str, score: ScoreQuality) -> None:
-    lines = [Series(path, scene.trends.mean_score(name, path), scene.color(path)) for path in score.paths]
-    lines.append(Series("What users got", scene.trends.blended_score(name), chart.INK, width=1.25))
+def _chart(page: PageData, name: str, score: ScoreQuality) -> None:
+    gaps: Values = [None] * len(page.series.times)
+    means = {path: each.scores.get(name, gaps) for path, each in page.series.paths.items()}
+    lines = [Series(path, means.get(path, gaps), page.color(path)) for path in score.paths]
+    lines.append(Series("What users got", page.series.scores.get(name, gaps), chart.INK, width=1.25))
     if score.floor is not None:
-        lines.append(Series("Floor", [score.floor] * len(scene.trends.timeline.times), chart.INK, dash="dash", width=1))
-    lines += scene.yesterday("What users got", lambda then: then.blended_score(name))
+        lines.append(Series("Floor", [score.floor] * len(gaps), chart.INK, dash="dash", width=1))
+    lines += page.yesterday("What users got", lambda then: then.scores.get(name))
     notes = ["Lower is better." if score.lower_is_better else ""]
     if score.unscored_share:
         notes.append(f"{formats.percent(score.unscored_share)} of answers came from paths with no score.")
-    scene.chart(f"Mean {name}", lines, "score", note=" ".join(notes), from_zero=False)
+    page.chart(f"Mean {name}", lines, "score", note=" ".join(notes), from_zero=False)
 
 
-def _row(scene: PageData, path: str, quality: PathQuality) -> list[str]:
-    answered = scene.summary.paths[path].answered if path in scene.summary.paths else 0
+def _row(page: PageData, path: str, quality: PathQuality) -> list[str]:
+    answered = page.summary.paths[path].answered if path in page.summary.paths else 0
     interval = "" if quality.low is None else f"{formats.score(quality.low)} to {formats.score(quality.high)}"
     gap = (
         ""
@@ -62,7 +64,7 @@ def _row(scene: PageData, path: str, quality: PathQuality) -> list[str]:
         else ("+" if quality.gap >= 0 else "−") + formats.score(abs(quality.gap), like=quality.mean)
     )
     return [
-        scene.named(path),
+        page.named(path),
         markup.join([markup.dimmed_if_missing(formats.score(quality.mean)), markup.aside(interval)]),
         f"{quality.count:,} of {answered:,}",
         markup.join([gap, markup.aside(_VERDICTS.get(quality.versus_primary or "", ""))]),

@@ -7,20 +7,16 @@ import socket
 import threading
 from collections import deque
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import astuple
 
-from breakerboard._answer import Attempt
 from breakerboard._client import own_records
-from breakerboard._client.own_records import OwnRecord, Record
 from breakerboard._concurrency.clock import SYSTEM
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._log import Warnings
-
-if TYPE_CHECKING:
-    from breakerboard._runtime.context import RequestContext
+from breakerboard._protocol.records import Attempt, Record, Score
 
 CAPACITY = 20_000
 BATCH = 1000
@@ -51,31 +47,24 @@ class SendBuffer(ForkAware):
         self.batch_ready = threading.Event()
         self.dropped = self.failed_judgements = 0
 
-    def add_call(self, call: RequestContext, total_ms: float) -> None:
+    def add(self, last: Attempt, **fields: Any) -> None:
+        """A record that has just ended, from its last attempt and its other fields."""
         if self.open:
-            *earlier, last = call.attempts
-            who = (self.service, self.instance, call.id, call.config_version, self.release, call.trace_id)
-            self._add("requests", Record(*astuple(last), *who, total_ms, call.level, earlier), SYSTEM.now())  # type: ignore[call-arg]
-
-    def add_aside(
-        self, kind: str, id: str, call: RequestContext, attempt: Attempt, cut_at_ms: float | None = None
-    ) -> None:
-        if self.open:
-            who = (self.service, self.instance, id, call.config_version, self.release, call.trace_id)
-            record = Record(*astuple(attempt), *who)  # type: ignore[call-arg]
-            record.kind, record.cut_at_ms = kind, cut_at_ms
+            record = Record(
+                *astuple(last), service=self.service, instance=self.instance, release=self.release, **fields
+            )
             self._add("requests", record, SYSTEM.now())
 
     def add_own(self, fields: dict[str, Any]) -> None:
         """Never raises. A bad score costs only itself, and any other bad value only its record."""
-        for name in fields.keys() - OwnRecord.__struct_fields__:
+        for name in fields.keys() - Record.__struct_fields__:
             self._warnings.once(f"field {name}", f"record() ignores {name!r}, which is not a field of a record")
             del fields[name]
         try:
             scores = fields.pop("scores", None) or {}
             ours = {"service": self.service, "instance": self.instance, "release": self.release}
             record = own_records.own_record(ours | fields)
-            record.scores = {each.name: each.value for each in self._checked(record.id, scores)}
+            record.scores = {each.name: each.value for each in self._checked(fields["id"], scores)}
         except Exception as error:
             self.drop(1, f"record() dropped a record: {error}")
         else:
@@ -108,7 +97,7 @@ class SendBuffer(ForkAware):
         with self._lock:
             self.failed_judgements += 1
 
-    def _checked(self, request_id: str, scores: Mapping[str, Any]) -> list[own_records.Score]:
+    def _checked(self, request_id: str, scores: Mapping[str, Any]) -> list[Score]:
         checked = []
         for name, value in scores.items():
             try:

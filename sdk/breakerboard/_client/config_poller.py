@@ -12,7 +12,8 @@ from breakerboard._client.config_cache import ConfigCache
 from breakerboard._client.http import HttpClient, Unavailable
 from breakerboard._concurrency.clock import SYSTEM
 from breakerboard._log import Warnings
-from breakerboard._settings import LiveConfig, LiveSettings
+from breakerboard._protocol.live_config import LiveConfig
+from breakerboard._settings import LiveSettings
 
 WAIT_S = 25
 

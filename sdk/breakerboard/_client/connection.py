@@ -1,4 +1,4 @@
-"""A service's tie to the server: three threads, and their life through start, fork and exit."""
+"""A service's connection to the server: three threads, and their life through start, fork and exit."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ from breakerboard._settings import LiveSettings
 
 CLOSE_WITHIN_S = 4.5
 FLUSH_WITHIN_S = 3
-ASIDE_WITHIN_S = 1
+SAMPLING_WITHIN_S = 1
 CHILD_SETTLES_S = 0.5
+_THREAD_NAMES = ("breakerboard poller", "breakerboard sender", "breakerboard reporter")
 
 _open: set[Connection] = set()
 
@@ -33,18 +34,18 @@ class Connection:
         self,
         url: str,
         token: str | None,
-        subject: ReportSource,
+        source: ReportSource,
         settings: LiveSettings,
-        outbox: SendBuffer,
+        buffer: SendBuffer,
         warnings: Warnings,
         busy: Callable[[], bool],
     ) -> None:
-        self._connect = partial(HttpClient, url, token, outbox.service, warnings)
-        self._subject = subject
+        self._connect = partial(HttpClient, url, token, buffer.service, warnings)
+        self._source = source
         self._settings = settings
-        self._outbox = outbox
+        self._buffer = buffer
         self._warnings = warnings
-        self._disk = ConfigCache(url, outbox.service, warnings)
+        self._disk = ConfigCache(url, buffer.service, warnings)
         self._startup_wait_s = self._ready_by = 0.0
         self.busy = busy
         self.serving = False
@@ -55,7 +56,7 @@ class Connection:
         if saved := self._disk.load():
             self._settings.take(saved, "disk")
         self._startup_wait_s = wait_s
-        self._outbox.open = True
+        self._buffer.open = True
         _open.add(self)
         self._run()
         self._await_server(SYSTEM.now() + wait_s)
@@ -71,8 +72,8 @@ class Connection:
 
     def stop(self, started: float) -> None:
         """Only signals the threads: newer Pythons start none during exit."""
-        self._outbox.open = False
-        self.follower.stop()
+        self._buffer.open = False
+        self.poller.stop()
         self.sender.stop()
         self.reporter.stop(after=lambda: self.sender.finished.wait(max(started + FLUSH_WITHIN_S - SYSTEM.now(), 0)))
 
@@ -81,7 +82,7 @@ class Connection:
             thread.join(max(min(until - SYSTEM.now(), patience_s), 0))
         if unsent := self.sender.unsent:
             why = f"closed with {unsent:,} records and scores that the server did not take"
-            self._outbox.drop(unsent, None if self._warnings.said("token") else why)
+            self._buffer.drop(unsent, None if self._warnings.said("token") else why)
 
     def forked(self) -> None:
         """In the parent. One that has served nothing, like gunicorn's master, would only dilute the fleet's limits.
@@ -93,7 +94,7 @@ class Connection:
 
     def restart_in_child(self) -> None:
         # With the server lost, the parent's config is the best there is, and waiting would only delay a request.
-        self._ready_by = SYSTEM.now() + (self._startup_wait_s if self.follower.error is None else 0)
+        self._ready_by = SYSTEM.now() + (self._startup_wait_s if self.poller.error is None else 0)
         self.serving = False
         self._assemble()
         # A child that runs another program or ends at once never becomes an instance.
@@ -101,40 +102,42 @@ class Connection:
         self._run()
 
     def _assemble(self) -> None:
-        self.follower = ConfigPoller(self._connect(), self._settings, self._disk, self._warnings, self._took_config)
-        self.reporter = Reporter(self._connect(), self._subject, self._outbox, self._warnings, self.follower)
-        self.sender = Sender(self._connect(), self._outbox, self.reporter.epoch)
+        self.poller = ConfigPoller(self._connect(), self._settings, self._disk, self._warnings, self._took_config)
+        self.reporter = Reporter(self._connect(), self._source, self._buffer, self._warnings, self.poller)
+        self.sender = Sender(self._connect(), self._buffer, self.reporter.epoch)
         self._threads: list[threading.Thread] = []
 
     def _run(self) -> None:
-        for part in (self.follower, self.sender, self.reporter):
-            name = f"breakerboard {type(part).__name__.lower()}"
-            self._threads.append(thread := threading.Thread(target=part.run, name=name, daemon=True))
+        for name, run in zip(_THREAD_NAMES, (self.poller.run, self.sender.run, self.reporter.run), strict=True):
+            self._threads.append(thread := threading.Thread(target=run, name=name, daemon=True))
             thread.start()
 
     def _await_server(self, until: float) -> None:
         self._ready_by = until
-        self.follower.tried.wait(max(until - SYSTEM.now(), 0))
+        self.poller.tried.wait(max(until - SYSTEM.now(), 0))
 
     def _took_config(self) -> None:
-        if self.follower.tried.is_set():
+        if self.poller.tried.is_set():
             self.reporter.report_now()
             self.sender.resume()
         else:
             self.reporter.wake()
 
 
-def close(*links: Connection) -> None:
+def close(*connections: Connection) -> None:
     """Close them side by side, so that many services take no longer than one."""
-    links = tuple(link for link in links if link in _open)
-    _open.difference_update(links)
+    connections = tuple(connection for connection in connections if connection in _open)
+    _open.difference_update(connections)
     started = SYSTEM.now()
-    while any(link.busy() and link.follower.connected for link in links) and SYSTEM.now() < started + ASIDE_WITHIN_S:
+    while (
+        any(connection.busy() and connection.poller.connected for connection in connections)
+        and SYSTEM.now() < started + SAMPLING_WITHIN_S
+    ):
         SYSTEM.sleep(0.005)
-    for link in links:
-        link.stop(started)
-    for link in links:
-        link.join(started + CLOSE_WITHIN_S)
+    for connection in connections:
+        connection.stop(started)
+    for connection in connections:
+        connection.join(started + CLOSE_WITHIN_S)
 
 
 def _close_all() -> None:
@@ -142,13 +145,13 @@ def _close_all() -> None:
 
 
 def _after_fork_in_parent() -> None:
-    for link in list(_open):
-        link.forked()
+    for connection in list(_open):
+        connection.forked()
 
 
 def _after_fork_in_child() -> None:
-    for link in list(_open):
-        link.restart_in_child()
+    for connection in list(_open):
+        connection.restart_in_child()
 
 
 def _close_with_process(_: object = None) -> None:
@@ -158,7 +161,7 @@ def _close_with_process(_: object = None) -> None:
 
 def _is_the_apps(record: logging.LogRecord) -> bool:
     """httpx logs every request at INFO, and the SDK's own would fill the app's log."""
-    return record.threadName not in ("breakerboard follower", "breakerboard sender", "breakerboard reporter")
+    return record.threadName not in _THREAD_NAMES
 
 
 logging.getLogger("httpx").addFilter(_is_the_apps)

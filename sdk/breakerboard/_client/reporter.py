@@ -5,29 +5,21 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from datetime import datetime
-from typing import Any, Protocol
+from typing import Protocol
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 
 from breakerboard._client.buffer import SendBuffer
 from breakerboard._client.config_poller import ConfigPoller
 from breakerboard._client.http import CLIENT, HttpClient, Unavailable
 from breakerboard._concurrency.clock import SYSTEM
 from breakerboard._log import Warnings, log
+from breakerboard._protocol.reports import HEARTBEAT_S, Report, ReportReply
 
-EVERY_S = 10
 TICK_S = 0.25
 GATHER_S = 0.02
-
-Report = dict[str, Any]
-
-
-class ReportReply(msgspec.Struct):
-    live_instances: int
-    time: datetime
-    hourly_tokens_left: float | None = None
 
 
 class ReportSource(Protocol):
@@ -41,13 +33,13 @@ class ReportSource(Protocol):
 
 class Reporter:
     def __init__(
-        self, server: HttpClient, subject: ReportSource, outbox: SendBuffer, warnings: Warnings, follower: ConfigPoller
+        self, server: HttpClient, source: ReportSource, buffer: SendBuffer, warnings: Warnings, poller: ConfigPoller
     ) -> None:
         self._server = server
-        self._subject = subject
-        self._outbox = outbox
+        self._source = source
+        self._buffer = buffer
         self._warnings = warnings
-        self._follower = follower
+        self._poller = poller
         self._wake = threading.Event()
         self._sent: object = None
         self._due = 0.0
@@ -61,15 +53,15 @@ class Reporter:
         self.tried = threading.Event()
 
     def run(self) -> None:
-        self._follower.tried.wait(1)  # Or the first report would show the instance behind on its config.
+        self._poller.tried.wait(1)  # Or the first report would show the instance behind on its config.
         while self._stop_after is None:
-            self._follower.save()
+            self._poller.save()
             self._step(leaving=self.standing_by)
             if self._wake.wait(TICK_S) and self._stop_after is None:
                 # Changes come in bunches. This also leaves the server free to hand a new config to the others first.
                 time.sleep(GATHER_S)
             self._wake.clear()
-        self._follower.save()
+        self._poller.save()
         self._stop_after()
         self._step(leaving=True, at_once=True)
         self._signed_off = True
@@ -102,8 +94,8 @@ class Reporter:
             with self._one_at_a_time:
                 if self._signed_off or (leaving and not self._registered):
                     return
-                report, now = self._subject.describe(), SYSTEM.now()
-                news = leaving or now >= self._due or bool(report["transitions"]) or _gist(report) != self._sent
+                report, now = self._source.describe(), SYSTEM.now()
+                news = leaving or now >= self._due or bool(report.transitions) or _gist(report) != self._sent
                 if at_once or (news and now >= self.not_before):
                     self._send(report, leaving)
         except Exception as error:
@@ -113,13 +105,20 @@ class Reporter:
             self.tried.set()
 
     def _send(self, report: Report, leaving: bool) -> None:
-        outbox = self._outbox
-        report |= {"host": outbox.host, "release": outbox.release, "client": CLIENT, "leaving": leaving}
-        report |= {"dropped": outbox.dropped, "failed_judgements": outbox.failed_judgements}
+        buffer = self._buffer
+        report = replace(
+            report,
+            host=buffer.host,
+            release=buffer.release,
+            client=CLIENT,
+            leaving=leaving,
+            dropped=buffer.dropped,
+            failed_judgements=buffer.failed_judgements,
+        )
         # Often enough that no check looks stale, which it does after three of its intervals.
-        self._due = SYSTEM.now() + min([EVERY_S, *(check["interval_s"] for check in report["checks"])])
+        self._due = SYSTEM.now() + min([HEARTBEAT_S, *(check.interval_s for check in report.checks)])
         self._sent, self._registered = None, True
-        route = f"{self._server.service_route}/instances/{quote(outbox.instance, safe='')}"
+        route = f"{self._server.service_route}/instances/{quote(buffer.instance, safe='')}"
         response = self._server.request("PUT", route, content=msgspec.json.encode(report))
         if not response.is_success:
             self._warnings.once("report", f"the server refused this instance's report: {response.text:.300}")
@@ -130,11 +129,11 @@ class Reporter:
         self._epoch = reply.time.timestamp() - SYSTEM.now()
         self._sent, self._registered = None if leaving else _gist(report), not leaving
         self._server.recovered()
-        self._subject.acknowledged(report, reply)
+        self._source.acknowledged(report, reply)
 
 
 def _gist(report: Report) -> object:
     """What is worth a report of its own when it changes."""
-    checks = [(check["name"], check["error"]) for check in report["checks"]]
-    state = [report[part] for part in ("fingerprint", "refused", "breakers", "level")]
-    return state, checks, len(report["settings"])
+    checks = [(check.name, check.error) for check in report.checks]
+    state = report.fingerprint, report.refused, report.breakers, report.level
+    return state, checks, len(report.settings)

@@ -1,4 +1,4 @@
-"""Sends the outbox in batches, and sends a batch again until the server has it."""
+"""Sends the buffer in batches, and sends a batch again until the server has it."""
 
 from __future__ import annotations
 
@@ -11,24 +11,16 @@ import msgspec
 
 from breakerboard._client.buffer import Buffered, SendBuffer
 from breakerboard._client.http import HttpClient
+from breakerboard._protocol.records import Receipt
 
 EVERY_S = 0.5
 GZIP_OVER = 16_384
 
 
-class _Rejected(msgspec.Struct):
-    error: str = ""
-
-
-class _Receipt(msgspec.Struct):
-    accepted: int
-    rejected: list[_Rejected] = []
-
-
 class Sender:
-    def __init__(self, server: HttpClient, outbox: SendBuffer, epoch: Callable[[], float]) -> None:
+    def __init__(self, server: HttpClient, buffer: SendBuffer, epoch: Callable[[], float]) -> None:
         self._server = server
-        self._outbox = outbox
+        self._buffer = buffer
         self._epoch = epoch
         self._in_hand: list[tuple[str, list[Buffered]]] = []
         self._stopping = False
@@ -37,12 +29,12 @@ class Sender:
 
     @property
     def unsent(self) -> int:
-        return sum(map(len, self._outbox.queues.values())) + sum(len(batch) for _, batch in list(self._in_hand))
+        return sum(map(len, self._buffer.queues.values())) + sum(len(batch) for _, batch in list(self._in_hand))
 
     def run(self) -> None:
         while not self._stopping:
-            self._outbox.batch_ready.wait(EVERY_S)
-            self._outbox.batch_ready.clear()
+            self._buffer.batch_ready.wait(EVERY_S)
+            self._buffer.batch_ready.clear()
             if pause_s := self._try_flush():
                 self._resume.wait(pause_s)
                 self._resume.clear()
@@ -62,7 +54,7 @@ class Sender:
     def stop(self) -> None:
         """Send what is left, and end."""
         self._stopping = True
-        self._outbox.batch_ready.set()
+        self._buffer.batch_ready.set()
         self._resume.set()
 
     def _try_flush(self, *, patient: bool = True) -> float:
@@ -74,14 +66,14 @@ class Sender:
                 self._send(*self._in_hand[-1])
                 self._server.recovered()
                 # Less than a batch waits for the next round, or steady traffic would cost a request for each record.
-                if not self._in_hand and (self._stopping or self._outbox.has_batch):
+                if not self._in_hand and (self._stopping or self._buffer.has_batch):
                     self._pick_up()
         except Exception as error:
             return self._server.pause_s(error) if patient else getattr(error, "wait_s", None) or 0.05
         return 0
 
     def _pick_up(self) -> None:
-        self._in_hand = [(route, batch) for route in ("scores", "requests") if (batch := self._outbox.take(route))]
+        self._in_hand = [(route, batch) for route in ("scores", "requests") if (batch := self._buffer.take(route))]
 
     def _send(self, route: str, batch: list[Buffered]) -> None:
         body, headers = _body(batch, self._epoch()), {}
@@ -93,9 +85,9 @@ class Sender:
             self._in_hand[-1:] = [(route, batch[half:]), (route, batch[:half])]
             return
         if not response.is_success:
-            self._outbox.drop(len(batch), f"the server refused a batch with {response.status_code}")
-        elif rejected := msgspec.json.decode(response.content, type=_Receipt).rejected:
-            self._outbox.drop(len(rejected), f"the server rejected a record: {rejected[0].error:.200}")
+            self._buffer.drop(len(batch), f"the server refused a batch with {response.status_code}")
+        elif rejected := msgspec.json.decode(response.content, type=Receipt).rejected:
+            self._buffer.drop(len(rejected), f"the server rejected a record: {rejected[0].error:.200}")
         self._in_hand.pop()
 
 

@@ -1,4 +1,4 @@
-"""Runs the SDK's own chores in bounded threads, where nothing that goes wrong can reach a request."""
+"""Runs the SDK's own tasks in bounded threads, where nothing that goes wrong can reach a request."""
 
 from __future__ import annotations
 
@@ -19,31 +19,31 @@ class Background(Workers):
     def __init__(self, name: str, limit: int, backlog: int = 0) -> None:
         super().__init__(name, limit, backlog=backlog)
 
-    def start(self, chore: BackgroundTask, *args: object) -> bool:
-        """False if there is no room. The chore waits through the blocking driver, and sees the caller's context."""
-        return self.submit(_BackgroundWork(chore, args))
+    def start(self, task: BackgroundTask, *args: object) -> bool:
+        """False if there is no room. The task waits through the blocking driver, and sees the caller's context."""
+        return self.submit(_BackgroundWork(task, args))
 
 
 class _BackgroundWork:
-    def __init__(self, chore: BackgroundTask, args: tuple[object, ...]) -> None:
-        self._chore = chore
+    def __init__(self, task: BackgroundTask, args: tuple[object, ...]) -> None:
+        self._task = task
         self._args = args
         self._context = copy_context()
 
     def run(self) -> None:
         try:
-            self._context.run(drive, self._chore(*self._args))
+            self._context.run(drive, self._task(*self._args))
         except BaseException:
             log.debug("background work failed", exc_info=True)
 
     def ran(self) -> None:
-        """Nobody waits for a chore."""
+        """Nobody waits for a task."""
 
 
 async def call_within(
     seconds: float, function: Callable[..., Any], args: tuple[Any, ...], context: Context, caller: Driver, pool: Workers
 ) -> Any:
-    """From a chore: call the app's function, an async one on the event loop of the request's `caller`."""
+    """From a task: call the app's function, an async one on the event loop of the request's `caller`."""
     job = Job(function, args, context, caller.clock, caller.loop)
     if not job.start(is_async(function), pool):
         raise TimeoutError("earlier calls have not returned")

@@ -51,7 +51,7 @@ class ChunkPump:
         """End the stream when the job that pumps it ends."""
         job.wakers.append(lambda: self._publish([], job.error))
 
-    def pump(self, request: Any) -> Any:
+    def run(self, request: Any) -> Any:
         """In a thread. If the stream turns out to be async, this gives a coroutine for the job to go on with."""
         source = self._function(request)
         if inspect.isawaitable(source) or isinstance(source, AsyncIterable):
@@ -65,7 +65,7 @@ class ChunkPump:
                 source.close()
         return None
 
-    async def apump(self, request: Any) -> None:
+    async def arun(self, request: Any) -> None:
         await self._pump_async(self._function(request))
 
     async def _pump_async(self, source: Any) -> None:

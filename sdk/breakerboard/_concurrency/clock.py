@@ -30,3 +30,7 @@ class Clock:
 
 
 SYSTEM = Clock()
+
+
+def to_ms(seconds: float) -> float:
+    return int(seconds * 1e6 + 0.5) / 1000

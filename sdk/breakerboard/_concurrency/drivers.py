@@ -26,16 +26,16 @@ class Driver:
         self.clock = clock
         self.loop = loop
 
-    async def wait(self, outcome: Promise, until: float) -> bool:
-        """Whether `outcome` came by `until`."""
+    async def wait(self, promise: Promise, until: float) -> bool:
+        """Whether `promise` came by `until`."""
         gate = threading.Lock()
         gate.acquire()
-        outcome.wakers.append(gate.release)
-        while not outcome.done:
+        promise.wakers.append(gate.release)
+        while not promise.done:
             if (patience_s := self.clock.patience_s(until)) <= 0:
                 return False
             gate.acquire(True, patience_s)
-        return self.clock.in_time(outcome.ended, until)
+        return self.clock.in_time(promise.ended, until)
 
     async def sleep(self, seconds: float) -> None:
         self.clock.sleep(seconds)
@@ -47,21 +47,21 @@ class AsyncDriver(Driver):
     __slots__ = ()
     loop: Loop
 
-    async def wait(self, outcome: Promise, until: float) -> bool:
+    async def wait(self, promise: Promise, until: float) -> bool:
         loop = self.loop
-        while not outcome.done:
+        while not promise.done:
             if (patience_s := self.clock.patience_s(until)) <= 0:
                 return False
             alarm = _Alarm(loop=loop)
-            outcome.wakers.append(alarm.ring)
-            if outcome.done:
+            promise.wakers.append(alarm.ring)
+            if promise.done:
                 break
             timer = loop.call_later(patience_s, alarm.ring)
             try:
                 await alarm
             finally:
                 timer.cancel()
-        return self.clock.in_time(outcome.ended, until)
+        return self.clock.in_time(promise.ended, until)
 
     async def sleep(self, seconds: float) -> None:
         await self.clock.asleep(seconds)

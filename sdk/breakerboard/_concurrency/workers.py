@@ -80,37 +80,37 @@ class Workers(ForkAware):
         return True
 
     def _hand_to_idle(self, work: Work) -> bool:
-        """Takes no lock, on which threads that wake together would queue. Whoever takes a seat off the list has it."""
+        """Takes no lock, on which threads that wake together would queue. Whoever pops an idle thread has it."""
         try:
-            seat = self._idle.pop()
+            thread = self._idle.pop()
         except IndexError:
             return False
-        seat.work = work
-        seat.gate.release()
+        thread.work = work
+        thread.gate.release()
         return True
 
-    def _serve(self, seat: _IdleThread) -> None:
-        while work := seat.work:
+    def _serve(self, thread: _IdleThread) -> None:
+        while work := thread.work:
             work.run()
             if self._max_backlog:
                 with self._lock:
-                    idle = self._look_for_work(seat)
+                    idle = self._look_for_work(thread)
             else:
-                idle = self._look_for_work(seat)
+                idle = self._look_for_work(thread)
             work.ran()
             del work  # An idle thread must not keep the last request alive.
-            if idle and not seat.gate.acquire(True, IDLE_S):
+            if idle and not thread.gate.acquire(True, IDLE_S):
                 with self._lock, suppress(ValueError):
-                    self._idle.remove(seat)
+                    self._idle.remove(thread)
                     self._threads -= 1
                     return
-                seat.gate.acquire()
+                thread.gate.acquire()
 
-    def _look_for_work(self, seat: _IdleThread) -> bool:
-        """Whether there is none, so that the seat is on offer."""
+    def _look_for_work(self, thread: _IdleThread) -> bool:
+        """Whether there is none, so that the thread is on offer."""
         if self._backlog:
-            seat.work = self._backlog.popleft()
+            thread.work = self._backlog.popleft()
             return False
-        seat.work = None
-        self._idle.append(seat)
+        thread.work = None
+        self._idle.append(thread)
         return True

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware
+from breakerboard._protocol.reports import BreakerState, Forced
 from breakerboard._settings import LiveSettings, LiveValue
 
-BreakerState = Literal["closed", "open", "half_open"]
-Forced = Literal["open", "closed"]
 TUNED = ("failure_threshold", "failure_rate", "recovery_timeout_s", "half_open_max_calls")
 
 

@@ -11,22 +11,32 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import msgspec
 
 from breakerboard import _validate as validate
 from breakerboard._concurrency.background import Background, call_within
+from breakerboard._concurrency.drivers import Driver
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._concurrency.workers import Workers
 from breakerboard._log import Warnings
-from breakerboard._runtime.context import AttemptContext, RequestContext, current
 from breakerboard._settings import LiveSettings, LiveValue
 
 Vector = tuple[float, ...]
 CacheKey = tuple[Hashable, bytes]
 
+# Told the age in seconds of the answer that is served.
+OnHit = Callable[[float], None]
+
 EMBED_WITHIN_S = 30
+
+
+class CachedRequest(Protocol):
+    request: Any
+    key: Hashable
+    streaming: bool
+    driver: Driver
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -80,7 +90,7 @@ class CacheStore(ForkAware):
         self._embedding = Background("cache", 2, backlog=100)
         self._embedders = Workers("embed", 4)
 
-    def prepare(self, call: RequestContext, value: Any, warnings: Warnings) -> Callable[[], None] | None:
+    def prepare(self, call: CachedRequest, value: Any, warnings: Warnings) -> Callable[[], None] | None:
         """Copy an answer. Gives the function that puts it in, or None if it is not to be cached."""
         try:
             question, key = self._identify(call)
@@ -100,24 +110,21 @@ class CacheStore(ForkAware):
 
         return fill
 
-    def look_up(self, request: Any) -> Any:
-        """The path's function. With an async `embed` it gives a coroutine, which the job goes on with."""
-        inside = current.get()
-        assert inside is not None
-        turn = inside[0]
-        question, key = self._identify(turn.call)
+    def look_up(self, call: CachedRequest, on_hit: OnHit) -> Any:
+        """The answer, or None. With an async `embed` it gives a coroutine, which the job goes on with."""
+        question, key = self._identify(call)
         if key is None:
             return None
-        if (exact := self._entries.get(key)) and exact.saved_at >= self._oldest(turn):
-            return _serve(turn, exact)
+        if (exact := self._entries.get(key)) and exact.saved_at >= self._oldest(call):
+            return _serve(call, on_hit, exact)
         if self._code.embed is None or key[0] not in self._scopes:
             return None
         vector = self._code.embed(question)
         if inspect.isawaitable(vector):
-            return self._nearest_later(turn, key[0], vector)
-        return self._nearest(turn, key[0], vector)
+            return self._nearest_later(call, on_hit, key[0], vector)
+        return self._nearest(call, on_hit, key[0], vector)
 
-    def _identify(self, call: RequestContext) -> tuple[object, CacheKey | None]:
+    def _identify(self, call: CachedRequest) -> tuple[object, CacheKey | None]:
         code = self._code
         scope = code.scope(call.request) if callable(code.scope) else call.key if code.scope == "key" else ""
         if scope is None:
@@ -138,7 +145,7 @@ class CacheStore(ForkAware):
                 if not self._scopes[scope]:
                     del self._scopes[scope]
 
-    async def _embed(self, call: RequestContext, question: object, entry: _Entry, warnings: Warnings) -> None:
+    async def _embed(self, call: CachedRequest, question: object, entry: _Entry, warnings: Warnings) -> None:
         assert self._code.embed is not None
         try:
             embed, pool = self._code.embed, self._embedders
@@ -148,11 +155,13 @@ class CacheStore(ForkAware):
         except Exception as error:
             warnings.once("embed", f"the cache's embed failed with {error!r}; such answers match only exactly")
 
-    async def _nearest_later(self, turn: AttemptContext, scope: Hashable, vector: Awaitable[Iterable[float]]) -> Any:
-        return await asyncio.to_thread(self._nearest, turn, scope, await vector)
+    async def _nearest_later(
+        self, call: CachedRequest, on_hit: OnHit, scope: Hashable, vector: Awaitable[Iterable[float]]
+    ) -> Any:
+        return await asyncio.to_thread(self._nearest, call, on_hit, scope, await vector)
 
-    def _nearest(self, turn: AttemptContext, scope: Hashable, vector: Iterable[float]) -> Any:
-        wanted, oldest = _unit(vector), self._oldest(turn)
+    def _nearest(self, call: CachedRequest, on_hit: OnHit, scope: Hashable, vector: Iterable[float]) -> Any:
+        wanted, oldest = _unit(vector), self._oldest(call)
         with self._lock:
             entries = list(self._scopes.get(scope, {}).values())
         # Between unit vectors the distance gives the cosine, and math.dist is the one fast loop in the library.
@@ -160,14 +169,14 @@ class CacheStore(ForkAware):
         for entry in entries:
             if entry.vector and entry.saved_at >= oldest and (distance := math.dist(wanted, entry.vector)) <= within:
                 best, within = entry, distance
-        return best and _serve(turn, best)
+        return best and _serve(call, on_hit, best)
 
-    def _oldest(self, turn: AttemptContext) -> float:
-        return turn.call.driver.clock.now() - self._max_age_s.value
+    def _oldest(self, call: CachedRequest) -> float:
+        return call.driver.clock.now() - self._max_age_s.value
 
 
-def _serve(turn: AttemptContext, entry: _Entry) -> Any:
-    turn.age_s = turn.call.driver.clock.now() - entry.saved_at
+def _serve(call: CachedRequest, on_hit: OnHit, entry: _Entry) -> Any:
+    on_hit(call.driver.clock.now() - entry.saved_at)
     return copy.deepcopy(entry.value)
 
 

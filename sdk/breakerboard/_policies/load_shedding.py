@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._log import Warnings
+from breakerboard._protocol.fields import Level
 from breakerboard._settings import LiveSettings, LiveValue
-
-Level = Literal["normal", "high", "critical"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from breakerboard import _validate as validate
 from breakerboard._concurrency.clock import Clock
@@ -48,7 +48,7 @@ class Limiter(ForkAware):
     def __init__(self, code: Limits, settings: LiveSettings, clock: Clock) -> None:
         super().__init__()
         self._clock = clock
-        self._dials = [(name, settings.declare(name, "", value)) for name, value in asdict(code).items()]
+        self._values = [(name, settings.declare(name, "", value)) for name, value in asdict(code).items()]
         self._fleet: dict[str, TokenBucket] = {}
         self.keys: OrderedDict[Hashable, dict[str, TokenBucket]] = OrderedDict()
         self.live_instances = 1
@@ -57,8 +57,8 @@ class Limiter(ForkAware):
         super().renew()
         self._joined = False
 
-    def describe(self) -> dict[str, object]:
-        """This part of the instance's report."""
+    def describe(self) -> dict[str, Any]:
+        """The fields of the instance's report that are about its limits."""
         with self._lock:
             if (bucket := self._spending()) is None:
                 return {}
@@ -73,7 +73,7 @@ class Limiter(ForkAware):
 
     def reserve(self, key: Hashable, tokens: float, requests: int = 1) -> Reservation | OverLimit | None:
         """Take from every bucket that applies, or from none. None means that no limit is set."""
-        limits = [(name, dial.value) for name, dial in self._dials if dial.value is not None]
+        limits = [(name, setting.value) for name, setting in self._values if setting.value is not None]
         if not limits:
             return None
         now = self._clock.now()
@@ -104,7 +104,7 @@ class Limiter(ForkAware):
                     bucket.give_back(-tokens)
 
     def _spending(self) -> TokenBucket | None:
-        limit = dict(self._dials)[SPENDING_CAP].value
+        limit = dict(self._values)[SPENDING_CAP].value
         return self._bucket(SPENDING_CAP, limit, None, self._clock.now()) if limit else None
 
     def _bucket(self, name: str, limit: float, key: Hashable, now: float) -> TokenBucket | None:

@@ -71,3 +71,5 @@ TUNABLES = {
         Tunable("critical_at", "service", "Load that starts level critical", low=0.001),
     )
 }
+
+SettingKey = tuple[str, str]  # a setting's name and its target

@@ -6,25 +6,26 @@ import math
 from collections.abc import Sequence
 from contextvars import copy_context
 
-from breakerboard._answer import Attempt, NoAnswer, Overloaded, Queued, RateLimited
+from breakerboard._answer import NoAnswer, Overloaded, Queued, RateLimited
 from breakerboard._concurrency.jobs import Job
 from breakerboard._concurrency.workers import Workers
 from breakerboard._policies.load_shedding import Load, LoadShedder
 from breakerboard._policies.rate_limit import Limiter, OverLimit
+from breakerboard._protocol.records import Attempt
 from breakerboard._runtime.context import RequestContext
 from breakerboard._runtime.path_runtime import PathRuntime
 from breakerboard._validate import is_async
 
 
 class Admission:
-    def __init__(self, lanes: Sequence[PathRuntime], limiter: Limiter, gauge: LoadShedder, load: Load) -> None:
-        self._primary = lanes[0].name
+    def __init__(self, paths: Sequence[PathRuntime], limiter: Limiter, shedder: LoadShedder, load: Load) -> None:
+        self._primary = paths[0].name
         self._limiter = limiter
-        self._gauge = gauge
+        self._shedder = shedder
         self._load = load
         self._workers = Workers("enqueue", 64)
-        names = [lane.name for lane in lanes]
-        minimal = max((position for position, lane in enumerate(lanes) if not lane.shelf), default=0)
+        names = [path.name for path in paths]
+        minimal = max((position for position, path in enumerate(paths) if not path.cache), default=0)
         critical = _position(names, "critical_path", load.critical_path, minimal)
         high = _position(names, "high_path", load.high_path, min(1, critical))
         if load.critical_path and high > critical:
@@ -33,7 +34,7 @@ class Admission:
 
     def admit(self, call: RequestContext) -> int | RateLimited | None:
         """The position in the chain where the request starts, or its refusal, or None if it is to be `shed`."""
-        level = call.level = self._gauge.level()
+        level = call.level = self._shedder.level()
         reserved = self._limiter.reserve(call.key, call.estimate)
         if isinstance(reserved, OverLimit):
             call.attempts.append(Attempt(self._primary, 0, "rate_limited", reserved.limit))
@@ -41,11 +42,11 @@ class Admission:
         call.reservation = reserved
         if level == "critical" and not call.urgent:
             return None
-        self._gauge.in_flight.add(call)
+        self._shedder.in_flight.add(call)
         return self._first[level]
 
     def leave(self, call: RequestContext, *, spent: bool) -> None:
-        self._gauge.in_flight.discard(call)
+        self._shedder.in_flight.discard(call)
         if call.reservation:
             call.settle(spent=spent)
 

@@ -10,86 +10,142 @@ from typing import Any
 
 from breakerboard._answer import StageUnavailable
 from breakerboard._concurrency.chunk_pump import ChunkPump
+from breakerboard._concurrency.clock import to_ms
 from breakerboard._concurrency.jobs import Job, Promise
 from breakerboard._errors import label
 from breakerboard._log import log
-from breakerboard._runtime.context import AttemptContext, current, ran_out, to_ms
+from breakerboard._policies.breaker import Permit
+from breakerboard._protocol.records import Attempt, StageTiming
+from breakerboard._runtime.context import AttemptContext, RequestContext, current, ran_out
 from breakerboard._runtime.path import is_empty
+from breakerboard._runtime.path_runtime import PathRuntime
 
 
-async def attempt(turn: AttemptContext) -> str | None:
-    """The cause, or None with the answer in `turn.value`. For a stream, that is the chunks up to its commit.
+class PathAttempt(AttemptContext):
+    """One attempt, from its admission until it is written down as an `Attempt`."""
+
+    permit: Permit | None = None
+    job: Job | None = None
+    promise: Promise | None = None
+    pump: ChunkPump | None = None
+    value: Any = None
+    error: BaseException | None = None
+    first_chunk_ms: float | None = None
+
+    def __init__(self, call: RequestContext, path: PathRuntime, started: float) -> None:
+        AttemptContext.__init__(self, call, started, path.deadline_ms.value)
+        self.path = path
+
+    def stop(self) -> None:
+        """Let go of the path's code, wherever it is."""
+        self.mode = "cut" if self.mode == "sampled" else self.mode
+        if self.pump:
+            self.pump.close()
+        if self.job:
+            self.job.cancel()
+
+    def end(self, cause: str | None, now: float) -> Attempt:
+        """Tell the breakers, and write the attempt down."""
+        if self.permit:
+            self.path.breaker.record(self.permit, cause, now)
+            self.permit = None
+        if self.mode == "counted":
+            self.mode = "over" if cause is None else "cut"
+        if self.job and self.job.done:
+            # The job's context leads back here, and a cycle would keep the request until the collector next runs.
+            self.job = self.promise = None
+        stages: tuple[StageTiming, ...] = ()
+        if self.stage_calls:
+            stages = tuple([stage_call.timing(cause, now) for stage_call in self.stage_calls])
+        return Attempt(
+            self.path.name,
+            to_ms(now - self.started),
+            cause,
+            label(self.error) if cause == "error" and self.error is not None else None,
+            stages,
+            self.retries,
+            None if self.tokens is None else round(self.tokens),
+            self.first_chunk_ms,
+        )
+
+
+async def run_attempt(attempt: PathAttempt) -> str | None:
+    """The cause, or None with the answer in `attempt.value`. For a stream, that is the chunks up to its commit.
 
     What the caller must see is raised: its own mistakes, its cancellation and Ctrl-C.
     """
-    lane, driver = turn.lane, turn.call.driver
-    if lane.retries.spent:
-        lane.retries.earn()
+    path, driver = attempt.path, attempt.call.driver
+    if path.retries.spent:
+        path.retries.earn()
     while True:
-        if (outcome := _start(turn)) is None:
+        if (promise := _start(attempt)) is None:
             return "saturated"
-        if not await driver.wait(outcome, turn.until):
-            return turn.cut_cause
-        cause = cause_of_result(turn, outcome)
-        if cause != "error" or turn.mode != "counted" or not isinstance(error := turn.error, Exception):
+        if not await driver.wait(promise, attempt.until):
+            return attempt.cut_cause
+        cause = cause_of_result(attempt, promise)
+        if cause != "error" or attempt.mode != "counted" or not isinstance(error := attempt.error, Exception):
             return cause
-        wait_s = lane.retries.wait_s(error, len(turn.retries), turn.until - driver.clock.now())
-        if wait_s is None or _breaker_has_opened(turn):
+        wait_s = path.retries.wait_s(error, len(attempt.retries), attempt.until - driver.clock.now())
+        if wait_s is None or _breaker_has_opened(attempt):
             return cause
         await driver.sleep(wait_s)
-        if driver.clock.now() >= turn.until or _breaker_has_opened(turn):
+        if driver.clock.now() >= attempt.until or _breaker_has_opened(attempt):
             return cause
-        turn.retries += (label(error),)
-        turn.error = None
+        attempt.retries += (label(error),)
+        attempt.error = None
 
 
-def cause_of_result(turn: AttemptContext, outcome: Promise) -> str | None:
+def cause_of_result(attempt: PathAttempt, promise: Promise) -> str | None:
     """The cause for a try that has ended, or None for an answer."""
-    if outcome.error is not None:
-        cause = cause_of_error(turn, outcome.error)
-        return turn.cut_cause if cause == "error" and ran_out(turn.started, turn.stops_at, outcome.ended) else cause
-    turn.value = outcome.value
-    if turn.feed:
-        turn.first_chunk_ms = to_ms(outcome.ended - turn.started) if outcome.value else None
-        return None if outcome.value else "empty"
+    if promise.error is not None:
+        cause = cause_of_error(attempt, promise.error)
+        return (
+            attempt.cut_cause
+            if cause == "error" and ran_out(attempt.started, attempt.stops_at, promise.ended)
+            else cause
+        )
+    attempt.value = promise.value
+    if attempt.pump:
+        attempt.first_chunk_ms = to_ms(promise.ended - attempt.started) if promise.value else None
+        return None if promise.value else "empty"
     try:
-        return "empty" if turn.lane.is_empty(outcome.value) else None
+        return "empty" if attempt.path.is_empty(promise.value) else None
     except Exception as error:
-        return cause_of_error(turn, error)
+        return cause_of_error(attempt, error)
 
 
-def cause_of_error(turn: AttemptContext, error: BaseException) -> str:
+def cause_of_error(attempt: PathAttempt, error: BaseException) -> str:
     """The cause for an exception out of a path, unless it is one to raise to the caller."""
     if isinstance(error, StageUnavailable):
         return error.cause
     # A cancellation that arrives as a result came from within the path, not from the caller.
     if not isinstance(error, Exception | asyncio.CancelledError):
         raise error
-    if isinstance(error, Exception) and turn.call.chain.passthrough(error):
+    if isinstance(error, Exception) and attempt.call.passthrough(error):
         raise error
-    log.debug("path %s raised", turn.lane.name, exc_info=error)
-    turn.error = turn.call.error = error
+    log.debug("path %s raised", attempt.path.name, exc_info=error)
+    attempt.error = attempt.call.error = error
     return "error"
 
 
-def _start(turn: AttemptContext) -> Promise | None:
-    lane, call, driver = turn.lane, turn.call, turn.call.driver
-    function, is_async = lane.function, lane.is_async
+def _start(attempt: PathAttempt) -> Promise | None:
+    path, call, driver = attempt.path, attempt.call, attempt.call.driver
+    function, is_async = path.function, path.is_async
     assert function is not None
     context = copy_context()
-    context.run(current.set, (turn, math.inf))
+    context.run(current.set, (attempt, math.inf))
     if call.streaming:
-        turn.feed = feed = ChunkPump(function, call.commit_on or lane.code.commit_on or _has_content, driver.clock)
+        attempt.pump = pump = ChunkPump(function, call.commit_on or path.code.commit_on or _has_content, driver.clock)
         is_async = is_async or inspect.isasyncgenfunction(function)
-        function = feed.apump if is_async else feed.pump
-    turn.job = job = Job(function, (call.request,), context, driver.clock, driver.loop)
-    turn.outcome = job
-    if turn.feed:
-        turn.feed.follow(job)
-        turn.outcome = turn.feed.ready
-    if job.start(is_async, lane.workers, turn.cut_cause == "budget"):
-        return turn.outcome
-    turn.job = None
+        function = pump.arun if is_async else pump.run
+    attempt.job = job = Job(function, (call.request,), context, driver.clock, driver.loop)
+    attempt.promise = job
+    if attempt.pump:
+        attempt.pump.follow(job)
+        attempt.promise = attempt.pump.ready
+    if job.start(is_async, path.workers, attempt.cut_cause == "budget"):
+        return attempt.promise
+    attempt.job = None
     return None
 
 
@@ -97,10 +153,10 @@ def _has_content(chunk: Any) -> bool:
     return not is_empty(chunk)
 
 
-def _breaker_has_opened(turn: AttemptContext) -> bool:
+def _breaker_has_opened(attempt: PathAttempt) -> bool:
     """Whether a breaker has opened since the attempt was admitted, so that a retry would only add to the harm."""
-    call, breaker, now = turn.call, turn.lane.breaker, turn.call.driver.clock.now()
-    call.chain.settings.refresh()
-    if turn.lane.blocked_stage(now, call.kept):
+    call, breaker, now = attempt.call, attempt.path.breaker, attempt.call.driver.clock.now()
+    call.registry.settings.refresh()
+    if attempt.path.blocked_stage(now, call.kept):
         return True
     return breaker.forced.value == "open" or (breaker.forced.value is None and breaker.state(now) == "open")

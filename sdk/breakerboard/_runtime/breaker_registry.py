@@ -5,28 +5,39 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from breakerboard._concurrency.clock import Clock
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._concurrency.workers import Workers
-from breakerboard._policies.breaker import Breaker, BreakerSettings, BreakerState
+from breakerboard._policies.breaker import Breaker, BreakerSettings
+from breakerboard._protocol.reports import BreakerReport, BreakerState, Transition
 from breakerboard._settings import LiveSettings, LiveValue
 
-if TYPE_CHECKING:
-    from breakerboard._runtime.stage import Stage
+
+class StageOptions(Protocol):
+    """What is read here of a `bb.Stage`."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def deadline_ms(self) -> float | None: ...
+    @property
+    def breaker(self) -> BreakerSettings | None: ...
+    @property
+    def max_threads(self) -> int: ...
 
 
 class StageRuntime:
     """A stage as one service runs it."""
 
-    def __init__(self, stage: Stage, board: BreakerRegistry) -> None:
+    def __init__(self, stage: StageOptions, registry: BreakerRegistry) -> None:
         self.code = stage
         self.name = stage.name
-        self.breaker = board.add_breaker(stage.name, stage.breaker or BreakerSettings())
-        self.deadline_ms = board.settings.declare("stage_deadline_ms", stage.name, stage.deadline_ms)
+        self.breaker = registry.add_breaker(stage.name, stage.breaker or BreakerSettings())
+        self.deadline_ms = registry.settings.declare("stage_deadline_ms", stage.name, stage.deadline_ms)
         self.workers = Workers(stage.name, stage.max_threads, stuck_limit=max(stage.max_threads // 4, 1))
-        board.probe_on_raise(self.deadline_ms, self.breaker)
+        registry.probe_on_raise(self.deadline_ms, self.breaker)
 
 
 class BreakerRegistry(ForkAware):
@@ -49,7 +60,7 @@ class BreakerRegistry(ForkAware):
         self._breakers[name] = Breaker(name, code, self.settings, self._moved)
         return self._breakers[name]
 
-    def stage(self, stage: Stage) -> StageRuntime:
+    def stage(self, stage: StageOptions) -> StageRuntime:
         """A stage that no path lists joins on its first use."""
         if (live := self._stages.get(stage.name)) is None:
             with self._lock:
@@ -64,19 +75,18 @@ class BreakerRegistry(ForkAware):
     def probe_on_raise(self, deadline_ms: LiveValue[Any], breaker: Breaker) -> None:
         deadline_ms.on_raise.append(lambda: breaker.deadline_raised(self._clock.now()))
 
-    def describe(self) -> dict[str, Any]:
-        """This part of the instance's report."""
+    def states(self) -> tuple[BreakerReport, ...]:
         now = self._clock.now()
-        return {
-            "breakers": [
-                {"name": breaker.name, "state": breaker.state(now), "forced": breaker.forced.value}
-                for breaker in list(self._breakers.values())
-            ],
-            "transitions": [
-                {"sequence": sequence, "breaker": name, "state": state, "age_s": max(now - at, 0)}
-                for sequence, name, state, at in self._transitions.copy()
-            ],
-        }
+        return tuple(
+            BreakerReport(each.name, each.state(now), each.forced.value) for each in list(self._breakers.values())
+        )
+
+    def transitions(self) -> tuple[Transition, ...]:
+        """Those that the server has not confirmed. Ask for `states` first, which notices a cooldown that has ended."""
+        now = self._clock.now()
+        return tuple(
+            Transition(number, name, state, max(now - at, 0)) for number, name, state, at in self._transitions.copy()
+        )
 
     def confirm(self, sequence: int) -> None:
         """The server has the transitions up to this one."""

@@ -4,20 +4,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
-from breakerboard._answer import Answer, Attempt, NoAnswer, StageTiming
+from breakerboard._answer import Answer, NoAnswer
 from breakerboard._client.buffer import SendBuffer
+from breakerboard._concurrency.clock import to_ms
 from breakerboard._concurrency.fork import random_source
 from breakerboard._errors import label
+from breakerboard._protocol.records import Attempt, StageTiming
 from breakerboard._runtime.admission import Admission
-from breakerboard._runtime.attempt import attempt
+from breakerboard._runtime.attempt import PathAttempt, run_attempt
 from breakerboard._runtime.breaker_registry import BreakerRegistry
-from breakerboard._runtime.context import AttemptContext, RequestContext, to_ms
+from breakerboard._runtime.context import RequestContext
 from breakerboard._runtime.path_runtime import PathRuntime
-from breakerboard._sampling.sampler import Sampler
 
 FINISH_WITHIN_DEADLINES = 10
+
+
+class AttemptObserver(Protocol):
+    """Takes over each attempt as it ends, for the work that goes on after it."""
+
+    def answered(self, attempt: PathAttempt, value: Any) -> None: ...
+
+    def give_up(self, attempt: PathAttempt, cause: str, now: float) -> None: ...
 
 
 class Chain:
@@ -25,33 +34,33 @@ class Chain:
 
     def __init__(
         self,
-        lanes: Sequence[PathRuntime],
-        board: BreakerRegistry,
+        paths: Sequence[PathRuntime],
+        registry: BreakerRegistry,
         admission: Admission,
-        aside: Sampler,
-        outbox: SendBuffer,
+        observer: AttemptObserver,
+        buffer: SendBuffer,
         budget_ms: float | None,
         passthrough: Callable[[Exception], bool],
     ) -> None:
-        self.lanes = lanes
-        self.board = board
-        self.settings = board.settings
+        self.paths = paths
+        self.registry = registry
+        self.settings = registry.settings
         self.passthrough = passthrough
         self._admission = admission
-        self._aside = aside
-        self._outbox = outbox
-        self._budget_ms = board.settings.declare("budget_ms", "", budget_ms)
+        self._observer = observer
+        self._buffer = buffer
+        self._budget_ms = registry.settings.declare("budget_ms", "", budget_ms)
 
     async def answer(self, call: RequestContext) -> Answer[Any]:
-        turn = await self.walk(call)
-        last, total_ms = self.finish(turn, None, turn.value)
-        lane, age_s = turn.lane, turn.age_s
-        attempts, notice = tuple(call.attempts), lane.notice(age_s)
+        attempt = await self.walk(call)
+        last, total_ms = self.finish(attempt, None, attempt.value)
+        path, age_s = attempt.path, attempt.age_s
+        attempts, notice = tuple(call.attempts), path.notice(age_s)
         return Answer(
-            turn.value, lane.name, last.latency_ms, total_ms, not lane.primary, call.id, attempts, notice, age_s
+            attempt.value, path.name, last.latency_ms, total_ms, not path.primary, call.id, attempts, notice, age_s
         )
 
-    async def walk(self, call: RequestContext) -> AttemptContext:
+    async def walk(self, call: RequestContext) -> PathAttempt:
         """The attempt that answered, still open for `finish` or `drop`. Raises `NoAnswer` if there is none."""
         clock, settings = call.driver.clock, self.settings
         now = call.started = clock.now()
@@ -63,68 +72,68 @@ class Chain:
         if not isinstance(first, int):
             raise self._refusal(call, first or await self._admission.shed(call)) from call.error
 
-        for position, lane in enumerate(self.lanes):
-            turn = AttemptContext(call, lane, now)
+        for position, path in enumerate(self.paths):
+            attempt = PathAttempt(call, path, now)
             try:
-                skipped = Attempt(lane.name, 0, "shed") if position < first else self._admit(turn, budget_ends)
+                skipped = Attempt(path.name, 0, "shed") if position < first else self._admit(attempt, budget_ends)
                 if skipped:
                     call.attempts.append(skipped)
                     continue
-                cause = await attempt(turn)
+                cause = await run_attempt(attempt)
             except BaseException:
-                self.drop(turn)
+                self.drop(attempt)
                 raise
             if cause is None:
-                return turn
+                return attempt
             now = clock.now()
-            self._aside.give_up(turn, cause, now)
+            self._observer.give_up(attempt, cause, now)
         raise self._refusal(call, NoAnswer()) from call.error
 
-    def finish(self, turn: AttemptContext, cause: str | None, value: Any) -> tuple[Attempt, float]:
+    def finish(self, attempt: PathAttempt, cause: str | None, value: Any) -> tuple[Attempt, float]:
         """End the request with this attempt. `value` is the whole answer, or None if there is none to keep."""
-        call = turn.call
-        spent = turn.lane.shelf is None
+        call = attempt.call
+        spent = attempt.path.cache is None
         if call.estimate and call.tokens is None and spent:
-            turn.tokens = call.estimate
+            attempt.tokens = call.estimate
         now = call.driver.clock.now()
-        call.attempts.append(last := turn.end(cause, now))
+        call.attempts.append(last := attempt.end(cause, now))
         total_ms = self._close(call, now, spent=spent)
         if cause is None:
-            self._aside.answered(turn, value)
+            self._observer.answered(attempt, value)
         return last, total_ms
 
-    def drop(self, turn: AttemptContext) -> None:
+    def drop(self, attempt: PathAttempt) -> None:
         """End a request that its caller gave up, or was to blame for. It is no failure, so nothing counts it."""
-        spent = turn.error is None and turn.job is not None and turn.job.error is None
-        turn.end("skipped", turn.call.driver.clock.now())
-        turn.stop()
-        self._admission.leave(turn.call, spent=spent)
+        spent = attempt.error is None and attempt.job is not None and attempt.job.error is None
+        attempt.end("skipped", attempt.call.driver.clock.now())
+        attempt.stop()
+        self._admission.leave(attempt.call, spent=spent)
 
-    def _admit(self, turn: AttemptContext, budget_ends: float) -> Attempt | None:
+    def _admit(self, attempt: PathAttempt, budget_ends: float) -> Attempt | None:
         """Give the attempt its time and its permit, or say why it is skipped."""
-        call, lane, now = turn.call, turn.lane, turn.started
+        call, path, now = attempt.call, attempt.path, attempt.started
         try:
-            if lane.function is None or (lane.code.when and not lane.code.when(call.request)):
-                return Attempt(lane.name, 0, "skipped")
+            if path.function is None or (path.code.when and not path.code.when(call.request)):
+                return Attempt(path.name, 0, "skipped")
         except Exception as error:
             call.error = error
-            return Attempt(lane.name, 0, "error", label(error))
-        if lane.primary and call.deadline_ms is not None:
+            return Attempt(path.name, 0, "error", label(error))
+        if path.primary and call.deadline_ms is not None:
             budget_ends = min(budget_ends, now + call.deadline_ms / 1000)
         if budget_ends <= now:
-            return Attempt(lane.name, 0, "budget")
-        if budget_ends < turn.until:
-            turn.until, turn.cut_cause = budget_ends, "budget"
-        elif lane.finish_rate.value and random_source.draw() < lane.finish_rate.value:
+            return Attempt(path.name, 0, "budget")
+        if budget_ends < attempt.until:
+            attempt.until, attempt.cut_cause = budget_ends, "budget"
+        elif path.finish_rate.value and random_source.draw() < path.finish_rate.value:
             # Drawn before the call starts, so the sample cannot lean towards any duration.
-            turn.finish_by = now + FINISH_WITHIN_DEADLINES * turn.deadline_ms / 1000
-        if lane.stages and not lane.breaker.refusal(now) and (blocked := lane.blocked_stage(now, call.kept)):
+            attempt.finish_by = now + FINISH_WITHIN_DEADLINES * attempt.deadline_ms / 1000
+        if path.stages and not path.breaker.refusal(now) and (blocked := path.blocked_stage(now, call.kept)):
             stage, cause = blocked
-            return Attempt(lane.name, 0, cause, stages=(StageTiming(stage, 0, cause=cause),))
-        permit = lane.breaker.admit(now, turn.until)
+            return Attempt(path.name, 0, cause, stages=(StageTiming(stage, 0, cause=cause),))
+        permit = path.breaker.admit(now, attempt.until)
         if isinstance(permit, str):
-            return Attempt(lane.name, 0, permit)
-        turn.permit = permit
+            return Attempt(path.name, 0, permit)
+        attempt.permit = permit
         return None
 
     def _refusal(self, call: RequestContext, error: NoAnswer) -> NoAnswer:
@@ -138,5 +147,14 @@ class Chain:
             spent = any(each.cause in ("deadline", "budget") and each.latency_ms for each in call.attempts)
         self._admission.leave(call, spent=spent)
         total_ms = to_ms(now - call.started)
-        self._outbox.add_call(call, total_ms)
+        if self._buffer.open:
+            self._buffer.add(
+                call.attempts[-1],
+                id=call.id,
+                config_version=call.config_version,
+                trace_id=call.trace_id,
+                total_ms=total_ms,
+                level=call.level,
+                earlier_attempts=tuple(call.attempts[:-1]),
+            )
         return total_ms

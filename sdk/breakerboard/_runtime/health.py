@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from breakerboard import _validate as validate
-from breakerboard._concurrency.clock import Clock
+from breakerboard._concurrency.clock import Clock, to_ms
 from breakerboard._concurrency.drivers import Driver
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._concurrency.jobs import Job, Loop, running_loop
 from breakerboard._concurrency.workers import Workers
 from breakerboard._errors import label
-from breakerboard._runtime.context import to_ms
+from breakerboard._protocol.reports import CheckReport
 from breakerboard._settings import LiveSettings
 
 Message = MutableMapping[str, Any]
@@ -155,22 +155,22 @@ class Checks(ForkAware):
         body = {"healthy": status != "down", "status": status, "checks": checks}
         return Health(status, 503 if status == "down" else 200, body)
 
-    def describe(self) -> list[dict[str, Any]]:
+    def describe(self) -> tuple[CheckReport, ...]:
         """This part of the instance's report."""
         now = self._clock.now()
-        return [
-            {
-                "name": checker.check.name,
-                "status": "down" if result.error else "healthy",
-                "error": result.error,
-                "latency_ms": result.latency_ms,
-                "critical": checker.check.critical,
-                "age_s": max(now - result.at, 0),
-                "interval_s": checker.check.interval_s,
-            }
+        return tuple(
+            CheckReport(
+                name=checker.check.name,
+                status="down" if result.error else "healthy",
+                error=result.error,
+                latency_ms=result.latency_ms,
+                critical=checker.check.critical,
+                age_s=max(now - result.at, 0),
+                interval_s=checker.check.interval_s,
+            )
             for checker in self._checkers
             if (result := checker.result)
-        ]
+        )
 
 
 class HealthApp:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Container
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from breakerboard._concurrency.workers import Workers
@@ -12,6 +12,7 @@ from breakerboard._policies.breaker import BreakerSettings
 from breakerboard._policies.cache import Cache, CacheStore
 from breakerboard._policies.retry import Retries, Retry
 from breakerboard._runtime.breaker_registry import BreakerRegistry
+from breakerboard._runtime.context import current
 from breakerboard._runtime.path import Path, is_empty
 from breakerboard._settings import LiveValue
 from breakerboard._validate import is_async
@@ -20,21 +21,21 @@ FALLBACK_NOTICE = "This answer was produced in a reduced mode and may be less co
 
 
 class PathRuntime:
-    def __init__(self, path: Path[Any, Any], board: BreakerRegistry, *, primary: bool, scored: bool) -> None:
-        name, settings = path.name, board.settings
+    def __init__(self, path: Path[Any, Any], registry: BreakerRegistry, *, primary: bool, scored: bool) -> None:
+        name, settings = path.name, registry.settings
         self._settings = settings
         self.code = path
         self.name = name
         self.primary = primary
-        self.shelf = CacheStore(name, path.function, settings) if isinstance(path.function, Cache) else None
-        self.function: Callable[[Any], Any] | None = self.shelf.look_up if self.shelf else path.function  # type: ignore[assignment]
+        self.cache = CacheStore(name, path.function, settings) if isinstance(path.function, Cache) else None
+        self.function: Callable[[Any], Any] | None = self._from_cache if self.cache else path.function  # type: ignore[assignment]
         self.is_async = is_async(self.function)
         self.is_generator = inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function)
         self.is_empty = path.is_empty or is_empty
         self.workers = Workers(name, path.max_threads, stuck_limit=max(path.max_threads // 4, 1))
 
         self.deadline_ms = settings.declare("deadline_ms", name, path.deadline_ms)
-        self.breaker = board.add_breaker(name, path.breaker or BreakerSettings(empty_trips=not self.shelf))
+        self.breaker = registry.add_breaker(name, path.breaker or BreakerSettings(empty_trips=not self.cache))
         self.retries = Retries(name, path.retry or Retry(max_retries=0), settings)
         self.finish_rate = settings.declare("finish_rate", name, path.finish_rate)
         self.shadow_rate = LiveValue(0.0) if primary else settings.declare("shadow_rate", name, path.shadow_rate)
@@ -45,10 +46,10 @@ class PathRuntime:
         if self.function is None:
             settings.withdraw(name, keep=("deadline_ms", "forced"))
 
-        self.stages = [board.stage(stage) for stage in path.stages]
-        board.probe_on_raise(self.deadline_ms, self.breaker)
+        self.stages = [registry.stage(stage) for stage in path.stages]
+        registry.probe_on_raise(self.deadline_ms, self.breaker)
         for stage in self.stages:
-            board.probe_on_raise(stage.deadline_ms, self.breaker)
+            registry.probe_on_raise(stage.deadline_ms, self.breaker)
 
     @cached_property
     def stall_ms(self) -> LiveValue[float | None]:
@@ -61,6 +62,12 @@ class PathRuntime:
             if (cause := stage.breaker.refusal(now)) and stage.name not in kept:
                 return stage.name, cause
         return None
+
+    def _from_cache(self, request: Any) -> Any:
+        inside = current.get()
+        assert inside is not None
+        assert self.cache is not None
+        return self.cache.look_up(inside[0].call, partial(setattr, inside[0], "age_s"))
 
     def notice(self, age_s: float | None) -> str | None:
         if self.primary or self.code.notice is not None:

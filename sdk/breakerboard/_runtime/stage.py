@@ -9,16 +9,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextvars import copy_context
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar, overload
 
 from breakerboard import _validate as validate
-from breakerboard._answer import StageTiming, StageUnavailable
+from breakerboard._answer import StageUnavailable
 from breakerboard._concurrency.drivers import AsyncDriver, Driver, drive
 from breakerboard._concurrency.jobs import Job
 from breakerboard._errors import label
-from breakerboard._policies.breaker import BreakerSettings, Permit
+from breakerboard._policies.breaker import BreakerSettings
 from breakerboard._runtime.breaker_registry import StageRuntime
-from breakerboard._runtime.context import AttemptContext, current, ran_out, to_ms
+from breakerboard._runtime.context import AttemptContext, current, ran_out
+from breakerboard._runtime.stage_call import KeptResult, StageCall
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -78,86 +79,46 @@ class Stage:
         return await _run(self, work, *inside, AsyncDriver(inside[0].call.driver.clock, asyncio.get_running_loop()))
 
 
-class KeptResult(NamedTuple):
-    work: partial[Any]
-    value: Any
-    by: object
-    """The try that made it. Within one, a repeated call is meant: its arguments may have been changed in place."""
-
-
-class StageCall:
-    """One call of a stage."""
-
-    permit: Permit | None = None
-    ended: float | None = None
-    cause: str | None = None
-    error: str | None = None
-    reused = False
-
-    def __init__(self, stage: StageRuntime, turn: AttemptContext, now: float) -> None:
-        self._stage = stage
-        self._start_ms = to_ms(now - turn.started)
-        self.started = now
-        if len(turn.spans) < MAX_STAGE_CALLS:
-            turn.spans += (self,)
-
-    def end(self, cause: str | None, now: float, *, counts: bool) -> None:
-        self.cause, self.ended = cause, now
-        self._release(cause if counts else "skipped", now)
-
-    def timing(self, attempt_cause: str | None, now: float) -> StageTiming:
-        """As it stands at the end of the attempt. One that is still running was cut off with it."""
-        ended, cause = self.ended, self.cause
-        if ended is None:
-            ended, cause = now, attempt_cause if attempt_cause in ("deadline", "budget") else None
-            self._release("skipped", now)
-        latency_ms = to_ms(ended - self.started)
-        return StageTiming(self._stage.name, latency_ms, self._start_ms, cause, self.error, self.reused)
-
-    def _release(self, cause: str | None, now: float) -> None:
-        permit, self.permit = self.permit, None
-        if permit:
-            self._stage.breaker.record(permit, cause, now)
-
-
-async def _run(code: Stage, work: partial[Any], turn: AttemptContext, outer_until: float, driver: Driver) -> Any:
-    until = min(turn.stops_at, outer_until)
-    call, clock, this_try = turn.call, driver.clock, (turn.lane.name, len(turn.retries))
-    if turn.mode == "cut":  # A thread cannot be stopped, but it can be kept from paying for more.
+async def _run(code: Stage, work: partial[Any], attempt: AttemptContext, outer_until: float, driver: Driver) -> Any:
+    until = min(attempt.stops_at, outer_until)
+    call, clock, this_try = attempt.call, driver.clock, (attempt.position, len(attempt.retries))
+    if attempt.mode == "cut":  # A thread cannot be stopped, but it can be kept from paying for more.
         raise StageUnavailable(code.name, "deadline")
-    stage, now = call.chain.board.stage(code), clock.now()
-    span = StageCall(stage, turn, now)
+    stage, now = call.registry.stage(code), clock.now()
+    stage_call = StageCall(stage, attempt.started, now)
+    if len(attempt.stage_calls) < MAX_STAGE_CALLS:
+        attempt.stage_calls += (stage_call,)
     for kept in call.kept.get(code.name, ()):
         if kept.by != this_try and _same_work(kept.work, work):
-            span.reused, span.ended = True, now
+            stage_call.reused, stage_call.ended = True, now
             return kept.value
 
-    admitted = stage.breaker.admit(now, until) if turn.mode == "counted" else stage.breaker.refusal(now)
+    admitted = stage.breaker.admit(now, until) if attempt.mode == "counted" else stage.breaker.refusal(now)
     if isinstance(admitted, str):
-        span.end(admitted, now, counts=False)
+        stage_call.end(admitted, now, counts=False)
         raise StageUnavailable(code.name, admitted)
-    span.permit = admitted
+    stage_call.permit = admitted
     own_until = math.inf if stage.deadline_ms.value is None else now + stage.deadline_ms.value / 1000
     try:
-        value = await _work(stage, work, turn, own_until, until, driver)
+        value = await _work(stage, work, attempt, own_until, until, driver)
     except BaseException as error:
         ended = clock.now()
-        cause, counts = _cause_of_error(error, code.name, turn, now, own_until, until, ended)
-        span.error = label(error) if cause == "error" else None
-        span.end(cause, ended, counts=counts and turn.mode == "counted")
+        cause, counts = _cause_of_error(error, code.name, attempt, now, own_until, until, ended)
+        stage_call.error = label(error) if cause == "error" else None
+        stage_call.end(cause, ended, counts=counts and attempt.mode == "counted")
         raise
     ended = clock.now()
     in_time = clock.in_time(ended, until)
-    span.end(None if in_time else turn.cut_cause, ended, counts=in_time and turn.mode == "counted")
+    stage_call.end(None if in_time else attempt.cut_cause, ended, counts=in_time and attempt.mode == "counted")
     if code.reuse and _worth_keeping(value) and len(results := call.kept.setdefault(code.name, [])) < MAX_STAGE_CALLS:
         results.append(KeptResult(work, value, this_try))
     if not in_time:
-        raise StageUnavailable(code.name, turn.cut_cause)
+        raise StageUnavailable(code.name, attempt.cut_cause)
     return value
 
 
 async def _work(
-    stage: StageRuntime, work: partial[Any], turn: AttemptContext, own_until: float, until: float, driver: Driver
+    stage: StageRuntime, work: partial[Any], attempt: AttemptContext, own_until: float, until: float, driver: Driver
 ) -> Any:
     is_async = validate.is_async(work.func)
     if own_until == math.inf and is_async:
@@ -168,9 +129,9 @@ async def _work(
             raise TypeError(f"Stage {stage.name!r}: the function gave a coroutine, so use `await stage.acall(...)`")
         return value
     context = copy_context()
-    context.run(current.set, (turn, min(own_until, until)))
+    context.run(current.set, (attempt, min(own_until, until)))
     job = Job(work, (), context, driver.clock, driver.loop)
-    if not job.start(is_async, stage.workers, turn.cut_cause == "budget"):
+    if not job.start(is_async, stage.workers, attempt.cut_cause == "budget"):
         raise StageUnavailable(stage.name, "saturated")
     try:
         if not await driver.wait(job, own_until):
@@ -179,22 +140,28 @@ async def _work(
         job.cancel()
     if job.error is None:
         return job.value
-    if isinstance(job.error, Exception) and own_until < until and ran_out(turn.started, own_until, job.ended):
+    if isinstance(job.error, Exception) and own_until < until and ran_out(attempt.started, own_until, job.ended):
         raise StageUnavailable(stage.name, "deadline") from job.error
     raise job.error
 
 
 def _cause_of_error(
-    error: BaseException, stage: str, turn: AttemptContext, started: float, own_until: float, until: float, ended: float
+    error: BaseException,
+    stage: str,
+    attempt: AttemptContext,
+    started: float,
+    own_until: float,
+    until: float,
+    ended: float,
 ) -> tuple[str | None, bool]:
-    """The span's cause, and whether it counts against the stage's breaker."""
+    """The stage_call's cause, and whether it counts against the stage's breaker."""
     if isinstance(error, StageUnavailable):
         return error.cause, error.stage == stage and own_until <= until
     if not isinstance(error, Exception):
         return None, False
     if ran_out(started, until, ended):
-        return turn.cut_cause, False
-    return "error", not turn.call.chain.passthrough(error)
+        return attempt.cut_cause, False
+    return "error", not attempt.call.passthrough(error)
 
 
 def _worth_keeping(value: Any) -> bool:

@@ -5,31 +5,30 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-from breakerboard._runtime.attempt import cause_of_error
-from breakerboard._runtime.context import AttemptContext
+from breakerboard._runtime.attempt import PathAttempt, cause_of_error
 
 MAX_KEPT = 20_000
 
 
 class StreamReader:
-    def __init__(self, turn: AttemptContext, *, keep: bool) -> None:
-        self.turn = turn
-        self.unread: deque[Any] = deque(turn.value)
-        self.whole: list[Any] | None = list(turn.value) if keep else None
+    def __init__(self, attempt: PathAttempt, *, keep: bool) -> None:
+        self.attempt = attempt
+        self.unread: deque[Any] = deque(attempt.value)
+        self.whole: list[Any] | None = list(attempt.value) if keep else None
         """Every chunk so far, for the cache and the scorer. None if they have no use for it, or it grew too long."""
 
     async def more(self) -> str | None:
         """Wait for the next chunk and add it to `unread`. With none added, the stream is over, for the cause given."""
-        turn, driver = self.turn, self.turn.call.driver
-        assert turn.feed is not None
-        turn.call.chain.settings.refresh()
-        turn.finish_by = None
-        turn.until = driver.clock.now() + (turn.lane.stall_ms.value or turn.lane.deadline_ms.value) / 1000
-        ready = turn.feed.ask()
-        if not await driver.wait(ready, turn.until):
+        attempt, driver = self.attempt, self.attempt.call.driver
+        assert attempt.pump is not None
+        attempt.call.registry.settings.refresh()
+        attempt.finish_by = None
+        attempt.until = driver.clock.now() + (attempt.path.stall_ms.value or attempt.path.deadline_ms.value) / 1000
+        ready = attempt.pump.ask()
+        if not await driver.wait(ready, attempt.until):
             return "deadline"
         if ready.error is not None:
-            return cause_of_error(turn, ready.error)
+            return cause_of_error(attempt, ready.error)
         self.unread.extend(ready.value)
         if self.whole is not None:
             self.whole += ready.value

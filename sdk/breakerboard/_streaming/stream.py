@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 from typing import Any, Generic, Self, TypeVar
 
-from breakerboard._answer import Attempt, StreamBroken
+from breakerboard._answer import StreamBroken
 from breakerboard._concurrency.drivers import AsyncDriver, drive
+from breakerboard._protocol.records import Attempt
+from breakerboard._runtime.chain import Chain
 from breakerboard._runtime.context import RequestContext
 from breakerboard._streaming.reader import StreamReader
 
@@ -24,8 +26,9 @@ class _StreamBase:
     first_chunk_ms: float | None = None
     """What the caller waited for its first chunk, earlier attempts included."""
 
-    def __init__(self, call: RequestContext, *, keep: bool) -> None:
-        self._reading: StreamReader | None = None
+    def __init__(self, chain: Chain, call: RequestContext, *, keep: bool) -> None:
+        self._reader: StreamReader | None = None
+        self._chain = chain
         self._call = call
         self._keep = keep
         self._begun = False
@@ -48,40 +51,40 @@ class _StreamBase:
         if self._begun:
             return
         self._begun, call = True, self._call
-        turn = await call.chain.walk(call)
-        self._reading = StreamReader(turn, keep=self._keep)
-        self.path, self.degraded, self.age_s = turn.lane.name, not turn.lane.primary, turn.age_s
-        self.notice = turn.lane.notice(turn.age_s)
-        self.first_chunk_ms = (turn.started - call.started) * 1000 + (turn.first_chunk_ms or 0)
+        attempt = await self._chain.walk(call)
+        self._reader = StreamReader(attempt, keep=self._keep)
+        self.path, self.degraded, self.age_s = attempt.path.name, not attempt.path.primary, attempt.age_s
+        self.notice = attempt.path.notice(attempt.age_s)
+        self.first_chunk_ms = (attempt.started - call.started) * 1000 + (attempt.first_chunk_ms or 0)
 
     async def _next(self) -> Any:
         await self._open()
-        if (reading := self._reading) is None:
+        if (reader := self._reader) is None:
             return _END
-        if not reading.unread:
+        if not reader.unread:
             try:
-                cause = await reading.more()
+                cause = await reader.more()
             except Exception:  # The caller's own mistake.
-                self._reading = None
-                self._call.chain.drop(reading.turn)
+                self._reader = None
+                self._chain.drop(reader.attempt)
                 raise
             except BaseException:  # The consumer went away, with the chunks that it wanted.
                 self.close()
                 raise
-            if self._reading is None:
+            if self._reader is None:
                 return _END
-            if not reading.unread:
+            if not reader.unread:
                 self._end(cause, whole=True)
                 if cause:
-                    raise StreamBroken(self._call.attempts, self.request_id) from reading.turn.error
+                    raise StreamBroken(self._call.attempts, self.request_id) from reader.attempt.error
                 return _END
-        return reading.unread.popleft()
+        return reader.unread.popleft()
 
     def _end(self, cause: str | None, *, whole: bool) -> None:
-        reading, self._reading = self._reading, None
-        if reading:
-            self._call.chain.finish(reading.turn, cause, reading.whole if whole else None)
-            reading.turn.stop()
+        reader, self._reader = self._reader, None
+        if reader:
+            self._chain.finish(reader.attempt, cause, reader.whole if whole else None)
+            reader.attempt.stop()
 
 
 class Stream(_StreamBase, Generic[C_co]):

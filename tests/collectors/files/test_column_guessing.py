@@ -1,7 +1,7 @@
 import pytest
 
+from breakerboard._protocol.records import Score
 from collectors.files.errors import BadFile
-from model.records import Score
 from tests.collectors.files.reading import items, read
 
 RAGAS = """\

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from breakerboard._protocol.records import Record
 from collectors.files.errors import BadFile
-from model.records import Record
 from tests.collectors.files.reading import Kept, items, read, run
 
 CLEAN = """\

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from breakerboard._protocol.records import Attempt, Record
 from collectors.files.errors import BadFile
-from model.records import Attempt, Record
 from tests.collectors.files.reading import items, read
 
 ROWS = [

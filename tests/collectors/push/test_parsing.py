@@ -3,10 +3,10 @@ import json
 
 import pytest
 
+from breakerboard._protocol.records import Record
 from collectors.push.bodies import TooLarge, Unreadable
 from collectors.push.parsing import read_batch
 from model import limits
-from model.records import Record
 
 GOOD = {"service": "rag", "path": "primary", "latency_ms": 5}
 ARRAY = json.dumps([GOOD, GOOD]).encode()

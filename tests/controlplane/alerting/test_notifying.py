@@ -4,7 +4,8 @@ from datetime import timedelta
 import pytest
 
 from controlplane.alerting import dispatch, evaluate, run_rules, silencing
-from controlplane.alerting.receivers import NotSent, Receiver
+from controlplane.alerting.receivers import NotSent
+from controlplane.plane import Receiver
 from insights.alerts.notifications import Audience
 from model.access import LOCAL, Identity
 from model.errors import Refused

@@ -2,11 +2,12 @@ from datetime import timedelta
 
 import pytest
 
+from breakerboard._protocol.reports import BreakerReport, DeclaredPath, Report
 from controlplane.changes.requests import SetDeadline, Undo
 from controlplane.changes.submit import submit
 from model.access import LOCAL
 from model.errors import Refused
-from model.reports import BreakerReport, DeclaredPath, ReceivedReport, Report
+from model.reports import ReceivedReport
 from model.times import utc_now
 from store.fleet import latest_reports
 from tests.support.outside.spring import Spring

@@ -1,5 +1,6 @@
 import numpy as np
 
+from insights.diagnosis.episodes import LEAST_DOUBLING
 from insights.stats.change_points import segments
 
 
@@ -13,10 +14,10 @@ def counts(rng, per_step, *parts):
 
 
 def starts(rows):
-    return [stretch.start for stretch in segments(rows)]
+    return [segment.start for segment in segments(rows, LEAST_DOUBLING)]
 
 
-def test_steady_traffic_is_one_stretch_however_light_or_heavy():
+def test_steady_traffic_is_one_segment_however_light_or_heavy():
     rng = np.random.default_rng(0)
     for per_step in (1, 5, 100, 100_000):
         for share in (0.01, 0.1, 0.5):
@@ -31,5 +32,5 @@ def test_an_incident_is_found_in_its_first_step():
     assert starts(counts(np.random.default_rng(0), 60, (119, 0.03), (1, 0.4))) == [0, 119]
 
 
-def test_a_ripple_in_heavy_traffic_is_no_new_stretch():
+def test_a_ripple_in_heavy_traffic_is_no_new_segment():
     assert starts(counts(np.random.default_rng(0), 100_000, (60, 0.3), (60, 0.33))) == [0]

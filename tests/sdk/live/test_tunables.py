@@ -78,7 +78,7 @@ class App:
         """How many entries one request adds to the list, once the work in the background is over."""
         seen.clear()
         self.attempt()
-        eventually(lambda: not self.rag._instance.aside.busy, interval_s=0.002)
+        eventually(lambda: not self.rag._instance.sampler.busy, interval_s=0.002)
         return len(seen)
 
     def rest(self):
@@ -120,7 +120,7 @@ def whole_stream(app):
 
 def cache_answers(app, text, after_s):
     app.attempt()
-    eventually(lambda: not app.rag._instance.lanes["cache"].shelf._embedding.busy, interval_s=0.002)
+    eventually(lambda: not app.rag._instance.paths["cache"].cache._embedding.busy, interval_s=0.002)
     app.clock.advance(after_s)
     with force_path(app.rag, "cache"):
         try:
@@ -131,7 +131,7 @@ def cache_answers(app, text, after_s):
 
 def left_to_finish(app):
     app.attempt(takes_s=0.9)
-    eventually(lambda: not app.rag._instance.aside.busy, interval_s=0.002)
+    eventually(lambda: not app.rag._instance.sampler.busy, interval_s=0.002)
     return app.finished[-1]
 
 

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from breakerboard._policies.breaker import Breaker, BreakerSettings
-from breakerboard._settings import LiveConfig, LiveSetting, LiveSettings, TimedValue
+from breakerboard._protocol.live_config import LiveConfig, LiveSetting, TimedValue
+from breakerboard._settings import LiveSettings
 from breakerboard.testing import FakeClock
 
 CODE = BreakerSettings(failure_threshold=3, recovery_timeout_s=10, half_open_max_calls=2, window=5, min_calls=4)

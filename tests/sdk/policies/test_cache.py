@@ -99,7 +99,7 @@ async def test_a_semantic_cache_gives_the_nearest_answer_within_the_threshold_an
     rag, primary = cached(style, scope="key", embed=style.function(embed))
     for primary.result in ("reset password", "pricing"):
         await style.call(rag, primary.result, key="ann")
-    await until(lambda: not rag._instance.lanes["cache"].shelf._embedding.busy)
+    await until(lambda: not rag._instance.paths["cache"].cache._embedding.busy)
     assert await from_cache(style, rag, "forgot password", key="ann") == "reset password"
     assert await from_cache(style, rag, "forgot password", key="bob") is None
     assert await from_cache(style, rag, "login", key="ann") is None

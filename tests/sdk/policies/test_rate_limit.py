@@ -85,7 +85,7 @@ async def test_tokens_that_a_cut_off_thread_reports_afterwards_are_charged(style
     rag = style.service(bb.Path("primary", slow, deadline_ms=800), limits=bb.Limits(tokens_per_minute=600))
     await style.refusal(rag, tokens=100)
     gate.set()
-    await until(lambda: not rag._instance.lanes["primary"].workers.busy)
+    await until(lambda: not rag._instance.paths["primary"].workers.busy)
     assert (await style.refusal(rag, bb.RateLimited)).retry_after_s == pytest.approx(59)
 
 

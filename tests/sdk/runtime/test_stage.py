@@ -45,7 +45,7 @@ async def test_the_stage_that_spent_the_time_shows_and_the_fallback_reuses_the_e
     assert [stage.start_ms for stage in first.stages] == [0, 125]
     assert stages(second) == [("embed", 0, "reused"), ("llm", 125, None)]
     gate.set()
-    await until(lambda: not rag._instance.lanes["primary"].workers.busy)
+    await until(lambda: not rag._instance.paths["primary"].workers.busy)
     assert (embed.calls, llm.calls) == (1, 1)  # The cut-off primary went no further.
     await style.call(rag)
     assert embed.calls == 2

@@ -7,7 +7,7 @@ import pytest
 
 import breakerboard as bb
 from breakerboard._concurrency.fork import random_source
-from breakerboard._sampling import sampler
+from breakerboard._sampling import scoring, shadow_calls
 from breakerboard.testing import set_live
 from tests.sdk.harness import causes, scenario, until
 
@@ -19,7 +19,7 @@ def online(mock, monkeypatch):
 
 
 async def settled(rag):
-    await until(lambda: not rag._instance.aside.busy)
+    await until(lambda: not rag._instance.sampler.busy)
 
 
 async def flushed(rag):
@@ -55,7 +55,7 @@ async def test_a_late_call_runs_its_whole_path_reports_its_true_duration_and_mov
     await flushed(rag)
     (late,) = mock.of_kind("late")
     assert (causes(answer), left, model.calls) == (["deadline", None], [8], 1)
-    assert (late["path"], late["latency_ms"], late["cut_at_ms"], late["cause"]) == ("primary", 1250, 800, "error")
+    assert (late["path"], late["latency_ms"], late["cut_at_ms"], late.get("cause")) == ("primary", 1250, 800, "error")
     assert [(stage["name"], stage["latency_ms"]) for stage in late["stages"]] == [("rerank", 1000), ("llm", 250)]
     assert late["id"] != answer.request_id
     assert set(rag.status().breakers.values()) == {"closed"}
@@ -68,7 +68,7 @@ async def test_late_calls_are_bounded_and_given_up_at_ten_deadlines(style, mock,
     await cut_off(style, rag, primary, 30)
     style.clock.advance(10)
     await flushed(rag)
-    assert [(late["cause"], late["latency_ms"]) for late in mock.of_kind("late")] == [("deadline", 8000)] * 16
+    assert [(late.get("cause"), late["latency_ms"]) for late in mock.of_kind("late")] == [("deadline", 8000)] * 16
 
 
 @scenario
@@ -105,7 +105,9 @@ async def test_a_shadow_call_is_off_the_requests_path_and_is_scored(style, mock,
     gate.set()
     await flushed(rag)
     shadows = mock.of_kind("shadow")
-    assert [(shadow["path"], shadow["cause"]) for shadow in shadows] == [("fallback", None)] * sampler.MAX_SHADOWS
+    assert [(shadow["path"], shadow.get("cause")) for shadow in shadows] == [
+        ("fallback", None)
+    ] * shadow_calls.MAX_SHADOWS
     assert {(score["request_id"], score["value"]) for score in mock.scores} == {(each["id"], 6) for each in shadows}
 
 
@@ -144,7 +146,7 @@ async def test_streams_have_late_and_shadow_calls_too(style, mock, online):
     rag = style.service(*paths, shadowed, scorer=lambda request, chunks: {"".join(chunks): 1}, **online)
     assert await style.read(style.stream(rag, "xyz")) == ["x", "y", "z"]
     await flushed(rag)
-    assert [(late["first_chunk_ms"], late["cause"]) for late in mock.of_kind("late")] == [(1000, None)]
+    assert [(late["first_chunk_ms"], late.get("cause")) for late in mock.of_kind("late")] == [(1000, None)]
     assert [shadow["path"] for shadow in mock.of_kind("shadow")] == ["c"]
     assert "zyx" in {score["name"] for score in mock.scores}
 
@@ -184,7 +186,7 @@ async def test_a_failed_judgement_is_counted_and_is_never_a_score(style, mock, o
 async def test_answers_that_wait_for_a_hung_scorer_are_bounded(style, online):
     gate = style.gate()
     rag, _, _ = style.pair({"score_rate": 1}, scorer=lambda request, value: gate.wait(30) and None, **online)
-    await style.repeat(rag, sampler.MAX_JUDGES + sampler.MAX_AWAITING_JUDGE + 7)
+    await style.repeat(rag, scoring.MAX_JUDGES + scoring.MAX_AWAITING_JUDGE + 7)
     assert rag.status().failed_judgements == 7
     gate.set()
     await settled(rag)
@@ -198,4 +200,4 @@ async def test_a_shadow_call_to_a_cache_does_not_find_the_answer_that_it_follows
         await style.call(rag, request)
         await settled(rag)
     rag.close()
-    assert [shadow["cause"] for shadow in mock.of_kind("shadow")] == ["empty", "empty", None]
+    assert [shadow.get("cause") for shadow in mock.of_kind("shadow")] == ["empty", "empty", None]

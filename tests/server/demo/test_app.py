@@ -32,15 +32,15 @@ def test_the_history_works_out_the_attempts_that_the_sdk_makes(twist):
         stages = sorted((each.name, each.cause or "", each.error or "", each.reused) for each in attempt.stages)
         return attempt.path, attempt.cause, attempt.error, attempt.retries, attempt.tokens, stages
 
-    fate = replace(PLAIN, **twist)
+    draws = replace(PLAIN, **twist)
     with VirtualDemo() as demo:
-        real = demo.ask(fate)
-    worked_out = Walk(fate).chain("primary", 800)
+        real = demo.ask(draws)
+    worked_out = Walk(draws).chain("primary", 800)
 
     assert list(map(shape, worked_out)) == list(map(shape, real))
     # The wait before a retry is drawn between 25 and 50 ms.
     assert [each.latency_ms for each in worked_out] == pytest.approx(
-        [each.latency_ms for each in real], abs=13 if fate.llm_refusals else 0.1
+        [each.latency_ms for each in real], abs=13 if draws.llm_refusals else 0.1
     )
 
 

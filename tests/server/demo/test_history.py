@@ -4,8 +4,8 @@ from statistics import fmean, median
 import msgspec
 import pytest
 
+from breakerboard._protocol.records import Record
 from collectors.push.parsing import read_batch
-from model.records import Record
 from server.demo import history
 from server.demo.incidents import STORIES
 from tests.server.demo.virtual import share

@@ -32,9 +32,9 @@ class VirtualDemo:
     def __exit__(self, *_):
         self._loop.close()
 
-    def ask(self, fate):
+    def ask(self, draws):
         """The attempts of one request."""
-        return self._loop.run_until_complete(self._ask(fate))
+        return self._loop.run_until_complete(self._ask(draws))
 
     def traffic(self, seconds):
         """The last attempt of each request of the whole fleet."""
@@ -48,9 +48,9 @@ class VirtualDemo:
 
         return self._loop.run_until_complete(send())
 
-    async def _ask(self, fate):
+    async def _ask(self, draws):
         try:
-            return (await app.ask(self.service, fate)).attempts
+            return (await app.ask(self.service, draws)).attempts
         except bb.NoAnswer as refusal:
             return refusal.attempts
 

@@ -3,8 +3,9 @@ import threading
 import numpy as np
 import pytest
 
+from breakerboard._protocol.records import Record
 from model import limits
-from model.records import Origin, Record
+from model.records import Origin
 from store.requests import ingest, scores
 from tests.support.stored import NOW, SERVICE, add, ago, fell_back, later, raw_page, record, score, summary
 

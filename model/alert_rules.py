@@ -1,4 +1,4 @@
-"""What is fixed about each rule: its name for people, how pressing it is, and what it belongs with."""
+"""What is fixed about each alert rule: its title, its severity, and how long it waits to fire and to end."""
 
 from __future__ import annotations
 
@@ -25,7 +25,6 @@ class RuleInfo:
 
 
 _AT_ONCE, _SOON, _MINUTE = timedelta(0), timedelta(seconds=20), timedelta(minutes=1)
-
 RULE_INFO: dict[AlertRule, RuleInfo] = {
     "answered": RuleInfo("Requests go unanswered", "outage", "critical", _SOON, _MINUTE),
     # The wait lets instances catch up with a server that was itself away.

@@ -1,4 +1,4 @@
-"""What another deadline would do, before it is applied."""
+"""What one path's deadline would do at each value, as the slider and the API show it."""
 
 from __future__ import annotations
 
@@ -10,26 +10,18 @@ from insights.whatif.deadline_advice import Recommendation
 from insights.whatif.inputs import UNNAMED
 from insights.whatif.predictor import Prediction, Predictor
 from model.cached import cached_property
-from model.changes.forecasts import Estimate
+from model.changes.forecasts import Forecast
 from model.config.services import ObjectiveSettings
 from model.errors import Refused
 from model.rollups.tally import Metric
 from model.times import Range
-from queries.service import ServiceView
-from queries.whatif import evidence
-
-__all__ = ["DeadlinePreview", "Estimate", "Recommendation", "WhatIf", "deadline_preview"]
 
 
 @dataclass(frozen=True, slots=True)
-class WhatIf:
+class WhatIf(Forecast):
     """The prediction for one deadline. Shares are of all requests, and each score is the blend that users get."""
 
     deadline_ms: float
-    fallback_share: Estimate
-    failed_share: Estimate
-    total_ms_p95: Estimate
-    scores: dict[str, Estimate]
     # The share that each path would answer. Empty where there are only bounds.
     paths: dict[str, float]
     # Whole sentences in plain text: no time left for the fallback, the breaker would trip, why there is no estimate.
@@ -39,23 +31,23 @@ class WhatIf:
 class DeadlinePreview:
     """The evidence on one path. It holds no session, so it may outlive its view and serve every move of a slider."""
 
-    def __init__(self, path: str, range_: Range, model: Predictor, objectives: ObjectiveSettings) -> None:
-        tally = model.evidence.tally
+    def __init__(self, path: str, range_: Range, predictor: Predictor, objectives: ObjectiveSettings) -> None:
+        tally = predictor.evidence.tally
         self.path = path
-        self.live_ms = model.evidence.of(path).deadline_ms
+        self.live_ms = predictor.evidence.of(path).deadline_ms
         # What it rests on: the range, its requests, the calls that were cut off, and those of them left to finish.
         self.range = range_
         self.requests = round(tally.requests)
         self.cut_off = round(tally.count(Metric.MISS, path, "deadline"))
         self.finished = round(tally.count(Metric.LATE, path))
-        self._model = model
+        self._predictor = predictor
         self._objectives = objectives
 
     def at(self, deadline_ms: float) -> WhatIf:
         """Raises `Refused` for a deadline that could not be set."""
         if problem := TUNABLES["deadline_ms"].problem(deadline_ms):
             raise Refused("invalid", problem)
-        return self._shown(deadline_ms, self._model.at_deadline(deadline_ms))
+        return self._shown(deadline_ms, self._predictor.at_deadline(deadline_ms))
 
     @cached_property
     def curve(self) -> list[WhatIf]:
@@ -65,33 +57,21 @@ class DeadlinePreview:
     @cached_property
     def recommended(self) -> Recommendation | None:
         """The deadline that suits the service's objectives best, which may be the live one. None with few calls."""
-        return deadline_advice.recommend(self._model, self._curve, self._objectives)
+        return deadline_advice.recommend(self._predictor, self._curve, self._objectives)
 
     @cached_property
     def _curve(self) -> dict[float, Prediction]:
-        return {ms: self._model.at_deadline(ms) for ms in deadline_advice.deadlines_to_weigh(self._model)}
+        return {ms: self._predictor.at_deadline(ms) for ms in deadline_advice.deadlines_to_weigh(self._predictor)}
 
     def _shown(self, deadline_ms: float, prediction: Prediction) -> WhatIf:
         forecast = prediction.forecast
-        is_known = forecast.failed_share.estimate is not None
+        shares = prediction.run.answered if prediction.run and forecast.failed_share.estimate is not None else {}
         return WhatIf(
             deadline_ms=deadline_ms,
             fallback_share=forecast.fallback_share,
             failed_share=forecast.failed_share,
             total_ms_p95=forecast.total_ms_p95,
             scores=forecast.scores,
-            paths={path: share for path, share in prediction.by_path.items() if is_known and path != UNNAMED},
-            warnings=deadline_advice.warnings(self._model, deadline_ms, prediction),
+            paths={path: share for path, share in shares.items() if path != UNNAMED},
+            warnings=deadline_advice.warnings(self._predictor, deadline_ms, prediction),
         )
-
-
-def deadline_preview(view: ServiceView, path: str, range_: Range | None = None) -> DeadlinePreview:
-    """With no range it rests on the latest span in which traffic went as it does now, which suits a slider.
-
-    Raises `Refused` for an unknown path.
-    """
-    if path not in view.chain.paths:
-        raise Refused("not_found", f"No path is named {path!r}. Known: {', '.join(view.chain.paths) or 'none yet'}")
-    totals = view.totals(range_ or evidence.current_range(view), detail=True)
-    model = Predictor(evidence.gather(view, totals, path), path)
-    return DeadlinePreview(path, totals.range, model, view.settings.objectives)

@@ -1,13 +1,17 @@
-"""Gathers what a prediction rests on: how traffic is going now, and the live config."""
+"""Loads what a prediction rests on: how traffic is going now, and the live config."""
 
 from __future__ import annotations
 
 from datetime import datetime, timedelta
 
+from breakerboard._protocol.records import RecordKind
 from insights.diagnosis.episodes import episodes
 from insights.whatif.breaker_model import BreakerModel
+from insights.whatif.deadline_preview import DeadlinePreview
 from insights.whatif.inputs import ENOUGH_CALLS, Evidence, PathConfig
-from model.records import Origin, RecordKind, RequestFilter
+from insights.whatif.predictor import Predictor
+from model.errors import Refused
+from model.records import Origin, RequestFilter
 from model.rollups.tally import Metric, Tally
 from model.rollups.timeline import Totals
 from model.times import Range
@@ -54,16 +58,16 @@ def _config(view: ServiceView, path: str, range_: Range, tally: Tally) -> PathCo
     rate, cooldown_s, probes = (
         view.number(name, path) for name in ("failure_rate", "recovery_timeout_s", "half_open_max_calls")
     )
-    trip = None
+    breaker = None
     if rate and cooldown_s and probes and forced[path] != "closed":
         instances = max(1, sum(each.kind == "instance" and each.is_live(view.now) for each in view.instances))
         calls = tally.count(Metric.ANSWERED, path) + tally.count(Metric.MISS, path)
-        trip = BreakerModel(rate, cooldown_s, probes, calls / max(1, range_.length.total_seconds()) / instances)
+        breaker = BreakerModel(rate, cooldown_s, probes, calls / max(1, range_.length.total_seconds()) / instances)
     return PathConfig(
         deadline_ms=view.number("deadline_ms", path),
         deadlines_ms=_deadlines_in(view, path, range_),
         has_stage_deadlines=any(view.number("stage_deadline_ms", stage) for stage in view.chain.stages[path]),
-        trip=trip,
+        breaker=breaker,
         forced_open="open" in forced.values(),
     )
 
@@ -88,3 +92,15 @@ def _exact_ms(view: ServiceView, totals: Totals, metric: Metric, path: str) -> l
     only = RequestFilter(kind=_KINDS[metric], origin=totals.origin)
     page = search.find(view.session, view.name, totals.range, only, limit=_RAW_ROWS)
     return [record.latency_ms for record in page.records if record.path == path and record.cause is None]
+
+
+def deadline_preview(view: ServiceView, path: str, range_: Range | None = None) -> DeadlinePreview:
+    """With no range it rests on the latest span in which traffic went as it does now, which suits a slider.
+
+    Raises `Refused` for an unknown path.
+    """
+    if path not in view.chain.paths:
+        raise Refused("not_found", f"No path is named {path!r}. Known: {', '.join(view.chain.paths) or 'none yet'}")
+    totals = view.totals(range_ or current_range(view), detail=True)
+    predictor = Predictor(gather(view, totals, path), path)
+    return DeadlinePreview(path, totals.range, predictor, view.settings.objectives)

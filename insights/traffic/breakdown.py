@@ -1,0 +1,66 @@
+"""A range's totals in more detail than its summary: misses by error, stages, retries and tokens."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from insights.fleet.chain import PathChain
+from insights.stats import percentiles
+from insights.stats.percentiles import Percentiles
+from model.rollups.tally import Metric, Tally
+
+
+@dataclass(frozen=True, slots=True)
+class Misses:
+    """The attempts on one path that gave no answer, for one cause and with one error."""
+
+    path: str
+    cause: str
+    error: str | None
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class StageTotals:
+    calls: int
+    latency_ms: Percentiles
+    # The calls that gave no result, and those that were not made, commonest cause first.
+    causes: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Breakdown:
+    # Commonest first.
+    misses: list[Misses]
+    # In the order that the paths declare them, and then by name.
+    stages: dict[str, StageTotals]
+    retries: int
+    tokens: float
+
+
+def break_down(tally: Tally, chain: PathChain) -> Breakdown:
+    """The tally must have been read with its detail."""
+    misses: dict[tuple[str, str, str], float] = defaultdict(float)
+    for cell in tally.cells(Metric.MISS):
+        misses[cell.path, cell.label, cell.detail] += cell.count
+    commonest = sorted(misses.items(), key=lambda item: -item[1])
+    return Breakdown(
+        misses=[Misses(path, cause, error or None, round(n)) for (path, cause, error), n in commonest],
+        stages={name: _stage(tally, name) for name in stage_names(tally, chain)},
+        retries=round(tally.count(Metric.RETRY)),
+        tokens=tally.stat(Metric.TOKENS).total,
+    )
+
+
+def stage_names(tally: Tally, chain: PathChain) -> list[str]:
+    seen = {cell.label for metric in (Metric.STAGE, Metric.STAGE_MISS) for cell in tally.cells(metric)}
+    declared = (stage for stages in chain.stages.values() for stage in stages)
+    return [name for name in dict.fromkeys([*declared, *sorted(seen)]) if name in seen]
+
+
+def _stage(tally: Tally, name: str) -> StageTotals:
+    calls = tally.stat(Metric.STAGE, label=name)
+    causes = sorted(tally.split(Metric.STAGE_MISS, "detail", label=name).items(), key=lambda item: -item[1].count)
+    counts = {cause: round(stat.count) for cause, stat in causes}
+    return StageTotals(round(calls.count), percentiles.measured(calls.histogram), counts)

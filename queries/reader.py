@@ -1,0 +1,37 @@
+"""Where every query starts: the store, the services' settings, and the clock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from model.access import Identity
+from model.config.services import EVERY_SERVICE, ServiceSettings
+from model.times import utc_now
+from queries.service import ServiceView
+from store import catalog
+from store.engine.database import Store
+
+
+@dataclass
+class Reader:
+    store: Store
+    services: Mapping[str, ServiceSettings] = field(default_factory=dict)
+    clock: Callable[[], datetime] = utc_now
+
+    def settings(self, service: str) -> ServiceSettings:
+        return self.services.get(service) or self.services.get(EVERY_SERVICE) or ServiceSettings()
+
+    def service_names(self, who: Identity) -> list[str]:
+        who.require("read")
+        with self.store.read() as session:
+            return [name for name in catalog.service_names(session, self.clock()) if who.covers(name)]
+
+    @contextmanager
+    def view(self, who: Identity, service: str) -> Iterator[ServiceView]:
+        """The service as of now, good inside the block. Raises `UnknownService` if nothing has named it."""
+        who.require("read", service)
+        with self.store.read() as session:
+            yield ServiceView(session, service, self.settings(service), self.clock())

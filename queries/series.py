@@ -1,0 +1,47 @@
+"""A service's figures over time, for its charts and for `GET series`, and the totals that stand beside them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import partial
+
+from insights.traffic.breakdown import Breakdown, break_down
+from insights.traffic.series import TimeSeries, time_series
+from model.rollups.tally import Metric
+from model.times import Range
+from queries.service import ServiceView
+
+
+def series(view: ServiceView, range_: Range, *, points: int = 150, most_latencies: int | None = None) -> TimeSeries:
+    """In about `points` steps at most. `most_latencies` limits how many paths, stages and checks get percentiles."""
+    timeline = view.timeline(range_, points=points, detail=True)
+    ends = [min(start + timeline.step, view.now) for start in timeline.times]
+    return time_series(timeline, view.chain, partial(setting_over_time, view, times=ends), view.now, most_latencies)
+
+
+def breakdown(view: ServiceView, range_: Range) -> Breakdown:
+    return break_down(view.totals(range_, detail=True).tally, view.chain)
+
+
+def hourly_token_limit_used(view: ServiceView) -> float | None:
+    """The last hour's tokens, as a share of `tokens_per_hour`. None without that limit."""
+    if not (limit := view.number("tokens_per_hour")):
+        return None
+    return view.totals(Range.last(timedelta(hours=1), view.now), detail=True).tally.stat(Metric.TOKENS).total / limit
+
+
+def setting_over_time(view: ServiceView, name: str, target: str, times: Sequence[datetime]) -> list[float | None]:
+    """A numeric setting at each of these instants, in rising order. Where no change held, it is today's code's."""
+    setting = view.config.get((name, target))
+    in_code = setting.code_value if setting else None
+    coming = [change.time for change in view.state.log if (change.name, change.target) == (name, target)]
+    state, values = None, []
+    for instant in times:
+        if coming and coming[0] <= instant:
+            coming = [time for time in coming if time > instant]
+            state = view.state.at(instant)
+        changed = state.value(name, target, instant) if state else None
+        value = in_code if changed is None else changed
+        values.append(None if isinstance(value, str) else value)
+    return values

@@ -1,0 +1,123 @@
+"""Records and scores, as they are sent and as they are stored. docs/protocol.md explains the fields."""
+
+from __future__ import annotations
+
+import math
+import re
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE, Level, Milliseconds, Name, SegmentName
+
+ScoreValue = Annotated[float, Meta(ge=-1e15, le=1e15)]
+RecordKind = Literal["request", "late", "shadow"]
+# The SDK gives apps a whole number. Other senders may estimate, so decoding takes any number.
+if TYPE_CHECKING:
+    Tokens = int
+else:
+    Tokens = Annotated[float, Meta(ge=0, le=1e12)]
+
+_UNPRINTABLE = re.compile(f"[{UNPRINTABLE}]+")
+
+
+class StageTiming(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One call of a stage within an attempt. `reused` marks a result kept from earlier in the request."""
+
+    name: Name
+    latency_ms: Milliseconds
+    start_ms: Milliseconds | None = None
+    cause: Name | None = None
+    error: Name | None = None
+    reused: bool = False
+
+
+class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One path's try at a request, also when it was skipped.
+
+    `cause` says why it gave no answer, and is None for the one that did. `error` is the exception's type and any
+    status code, never its text. `retries` has the error of each try that was followed by another.
+    """
+
+    # Apps may build one by position, so a new field goes at the end.
+    path: Name
+    latency_ms: Milliseconds
+    cause: Name | None = None
+    error: Name | None = None
+    stages: Annotated[tuple[StageTiming, ...], Meta(max_length=200)] = ()
+    retries: Annotated[tuple[Name, ...], Meta(max_length=200)] = ()
+    tokens: Tokens | None = None
+    first_chunk_ms: Milliseconds | None = None
+
+
+class Record(Attempt, frozen=False, kw_only=True):  # type: ignore[misc]
+    """One request. Its own attempt fields describe the last attempt.
+
+    Once stored, it has a `time` and a `total_ms`, and every attempt that gave no answer has a `cause`.
+    """
+
+    service: SegmentName
+    id: Name | None = None
+    time: Annotated[datetime, Meta(tz=True)] | None = None
+    instance: Name | None = None
+    release: Name | None = None
+    config_version: Annotated[int, Meta(ge=0, le=2**31 - 1)] | None = None
+    total_ms: Milliseconds | None = None
+    earlier_attempts: Annotated[tuple[Attempt, ...], Meta(max_length=100)] = ()
+    scores: dict[Name, ScoreValue] = {}
+    trace_id: Name | None = None
+    level: Level | None = None
+    kind: RecordKind = "request"
+    cut_at_ms: Milliseconds | None = None
+
+    @property
+    def attempts(self) -> tuple[Attempt, ...]:
+        return (*self.earlier_attempts, self)
+
+
+class Score(Struct, gc=False):
+    service: SegmentName
+    request_id: Name
+    name: Name
+    value: ScoreValue
+
+
+class Rejection(Struct):
+    index: int
+    error: str
+
+
+class Receipt(Struct):
+    """The reply to a batch of records or scores."""
+
+    accepted: int
+    duplicates: int
+    rejected: list[Rejection]
+
+
+def tidied(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a record or score, with what senders commonly write put right where it can only mean one thing.
+
+    An odd `error` must not cost the record, or failures would be undercounted.
+    """
+    tidy = {name: value for name, value in fields.items() if value is not None}
+    for name in ("id", "request_id", "error"):
+        if type(tidy.get(name)) is int:
+            tidy[name] = str(tidy[name])
+    if isinstance(error := tidy.get("error"), str):
+        tidy["error"] = _UNPRINTABLE.sub(" ", error[:NAME_LENGTH]).strip()
+    for name in ("cause", "error", "instance", "release", "trace_id"):
+        if tidy.get(name) == "":
+            del tidy[name]
+    if isinstance(scores := tidy.get("scores"), dict):
+        # A judge that failed gives NaN or null. That leaves the request unscored, and still counted.
+        tidy["scores"] = {
+            name: value
+            for name, value in scores.items()
+            if value is not None and not (isinstance(value, float) and math.isnan(value))
+        }
+    for name in ("earlier_attempts", "stages"):
+        if isinstance(parts := tidy.get(name), list | tuple):
+            tidy[name] = [tidied(part) if isinstance(part, dict) else part for part in parts]
+    return tidy
