@@ -4,6 +4,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 RAG_VENV := .venv-rag
 RAG_PIP := $(RAG_VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+LOWEST := .venv-lowest
+FAST := -m 'not slow' --ignore tests/server --ignore tests/examples --ignore tests/benchmarks --ignore tests/docs
+SDK_TEST_TOOLS := pytest pytest-timeout hypothesis openai anthropic fastapi numpy uvloop
 TORCH = $(shell grep ^torch examples/rag/requirements.txt)
 
 ifneq ($(shell command -v uv),)
@@ -15,7 +18,7 @@ CREATE := $(PYTHON) -m venv
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 endif
 
-.PHONY: demo install test lint rag-example constraints
+.PHONY: demo install test test-fast test-lowest lint rag-example constraints
 
 # The dashboard on a throw-away store, with a simulated RAG service running.
 demo: install
@@ -30,6 +33,26 @@ install: $(VENV)/installed
 # Three workers even on two cores, since a test spends a third of its time waiting for the servers it started.
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadscope
+
+# The rules, the SDK and the store, with no browser and no outside program.
+test-fast: $(VENV)/installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 $(FAST)
+
+# The fast tests with the oldest versions that each pyproject.toml allows: for the server, then for the SDK alone.
+# Needs uv.
+test-lowest:
+	$(call lowest,.,$(LOWEST)/server,--editable '.[dev]')
+	$(LOWEST)/server/bin/python -m pytest --numprocesses 2 $(FAST)
+	$(call lowest,sdk,$(LOWEST)/sdk,--editable sdk $(SDK_TEST_TOOLS))
+	$(LOWEST)/sdk/bin/python -m pytest -m 'not slow' -p tests.support.environment --confcutdir tests/sdk \
+		--ignore tests/sdk/live tests/sdk
+
+# Makes the environment $(2) and installs $(3), with each dependency of the project in $(1) at its lower bound.
+define lowest
+uv venv --quiet --clear --python 3.11 $(2)
+uv pip compile --quiet --python $(2)/bin/python --resolution lowest-direct --no-deps $(1)/pyproject.toml -o $(2)/pins.txt
+uv pip install --quiet --python $(2)/bin/python --constraint $(2)/pins.txt $(3)
+endef
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

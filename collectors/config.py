@@ -35,7 +35,7 @@ class TargetSettings(Replicas):
     @classmethod
     def _one_each(cls, paths: dict[str, str]) -> dict[str, str]:
         if len(set(paths.values())) < len(paths):
-            raise ValueError("gives one breaker to two paths")
+            raise ValueError("maps two paths to the same breaker")
         return paths
 
 

@@ -1,4 +1,4 @@
-"""Who may do what."""
+"""Turns a token, or the claims of a single sign-on, into an identity."""
 
 from __future__ import annotations
 

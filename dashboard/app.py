@@ -1,6 +1,6 @@
 """The script that Streamlit runs for each visitor: sign-in, the shell, and then one page.
 
-To add a page, write `dashboard/pages/NAME.py` with a `draw(visit: Visit)`, and give it a row in `PAGES`:
+To add a page, write `dashboard/pages/NAME/__init__.py` with a `draw(visit: Visit)`, and give it a row in `PAGES`:
 
     def draw(visit: Visit) -> None:
         def figures() -> None:
@@ -13,12 +13,12 @@ To add a page, write `dashboard/pages/NAME.py` with a `draw(visit: Visit)`, and 
 - `visit.live` redraws a part at each refresh, checks the sign-in again, and explains a refusal or a lost store. Keep
   widgets that are typed in or dragged outside it, and give each a key.
 - Streamlit reads Markdown in labels, captions and alerts, so users' text goes through `markup` (or `st.text`).
-- `words` spells numbers and causes, `visit.zone` times, and `colors.path_color` gives a path its colour.
+- `model.formats` writes numbers, `visit.zone` times, and `colors.path_color` gives a path its colour.
 - `chart.over_time` and `chart.figure` draw charts, `visit.link` makes links, and `dialogs.show` opens a dialog.
   Its form and fields take their keys from `dialogs.key`.
 - Offer a button only if `visit.may_change()`, and pass `visit.who()` to whatever makes the change.
 - A page's own filters go in `st.query_params`. The toolbar keeps them, and so does Copy link. Their widgets take
-  `mirror.mirroring`, since a refresh can undo a value that is written straight to `st.session_state`.
+  `url_widgets.url_bound`, since a refresh can undo a value that is written straight to `st.session_state`.
 """
 
 from __future__ import annotations
@@ -67,7 +67,7 @@ def run(context: Context) -> None:
         return signin.page(context, refusal.message)
     except StoreUnavailable as error:
         markup.show(unreachable(error))
-        return _run_again_once(context.gate.refresh)
+        return _run_again_once(context.authenticator.refresh)
     with explained():
         _draw(context, who, page, services)
     return None

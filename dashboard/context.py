@@ -33,7 +33,7 @@ class DemoControls(Protocol):
 @dataclass(frozen=True, slots=True)
 class Context:
     plane: ControlPlane
-    gate: Authenticator
+    authenticator: Authenticator
     sources: SourceSettings
     # Where people and apps reach this server, with no slash at the end.
     url: str

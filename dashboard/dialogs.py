@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import streamlit as st
 
+from dashboard.streamlit_compat import stale_dialog
 from dashboard.visit import Visit, explained
 
 _OPEN, _OPENING, _TOAST = "dialog", "dialog-opening", "toast"
@@ -33,15 +34,11 @@ def close(toast: str = "") -> NoReturn:
 
 
 def remove_closed() -> None:
-    """The shell calls this before it draws the page.
-
-    Streamlit only hides a closed dialog until the run ends. If a click ends the run early, the dialog shows again, and
-    the next one inherits its fields. A bare style sheet goes where dialogs go, so it replaces that dialog at once.
-    """
+    """The shell calls this before it draws the page."""
     _, _, url = st.session_state.get(_OPEN) or (None, None, None)
     if url is None or url != st.context.url:
         _forget()
-        st.html("<style></style>")
+        stale_dialog.remove()
 
 
 def draw_open(visit: Visit) -> None:

@@ -40,8 +40,8 @@ class Selection:
         query = {
             "service": self.service,
             "window": None if self.start or self.window == DEFAULT_WINDOW else self.window,
-            "start": self.start and spell_instant(self.start),
-            "end": self.end and spell_instant(self.end),
+            "start": self.start and format_instant(self.start),
+            "end": self.end and format_instant(self.end),
             "compare": "yesterday" if self.compare else None,
         }
         return {name: value for name, value in query.items() if value}
@@ -84,7 +84,7 @@ def as_window(length: timedelta) -> str:
     return f"{seconds // size}{unit}"
 
 
-def spell_instant(instant: datetime) -> str:
+def format_instant(instant: datetime) -> str:
     return instant.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 

@@ -28,12 +28,12 @@ def current(context: Context) -> Identity | None:
 
     Call it in every fragment and before every change. Raises `Refused` for a person with no role that may read.
     """
-    if not context.gate.is_fresh:
-        context.gate.refresh()
+    if not context.authenticator.is_fresh:
+        context.authenticator.refresh()
     if context.grants and st.user.get("is_logged_in"):
         return identity_from_claims(st.user.to_dict(), context.grants)
     try:
-        who = context.gate.identify(st.context.cookies.get(TOKEN_COOKIE))
+        who = context.authenticator.identify(st.context.cookies.get(TOKEN_COOKIE))
     except Refused:
         return None
     who.require("read")

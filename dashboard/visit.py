@@ -141,6 +141,6 @@ def unreachable(error: StoreUnavailable) -> str:
     return markup.notice(
         "bad",
         markup.strong("The store cannot be reached. "),
-        "Instances keep the config that they have. ",
+        "Instances keep their current config. ",
         markup.quiet(str(error)),
     )

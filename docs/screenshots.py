@@ -14,6 +14,7 @@ from urllib.parse import quote
 from PIL import Image
 
 from dashboard.app import PAGES
+from dashboard.streamlit_compat.automation import MAIN
 from tests.support import fake_instances
 from tests.support.browser import DESKTOP, PHONE, chromium, wait_until_drawn, watched_page
 from tests.support.servers import Server
@@ -59,7 +60,7 @@ def survey(browser, folder, into, only):
                     page.set_viewport_size(size)
                     page.goto(f"{server.url}/{path}{query}")
                     wait_until_drawn(page)
-                    height = page.get_by_test_id("stMain").evaluate("main => main.scrollHeight")
+                    height = page.locator(MAIN).evaluate("main => main.scrollHeight")
                     page.set_viewport_size(size | {"height": height})
                     save(page, into / f"{name}.png")
 

@@ -1,4 +1,4 @@
-"""Alerts, and the silences that keep them from notifying. Only types, so that the config file can name them cheaply."""
+"""Alerts, their notifications, and the silences that hold those back."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class AlertKey(NamedTuple):
 
 
 class Alert(Struct, frozen=True, kw_only=True):
-    """One spell of one rule. It is pending until `fired_at`, and firing from then until `ended_at`."""
+    """One occurrence of one rule. It is pending until `fired_at`, and firing from then until `ended_at`."""
 
     service: str
     rule: AlertRule

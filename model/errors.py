@@ -1,4 +1,4 @@
-"""What the store refuses with. Each message is one line that can be shown as it is."""
+"""Why a request, the store or the config is refused. Each message is one line that can be shown as it is."""
 
 from typing import Literal
 

@@ -70,7 +70,7 @@ def incident(view: ServiceView, range_: Range) -> Incident:
     made = [change for change in view.state.log if range_.start <= change.time < range_.end]
     changes = [
         ReviewedChange(
-            c, describe(c), view.state.standing(c, view.now), change_impact(view, c) if i < MOST_OUTCOMES else None
+            c, describe(c), view.state.status_of(c, view.now), change_impact(view, c) if i < MOST_OUTCOMES else None
         )
         for i, c in enumerate(made)
     ]
@@ -94,7 +94,7 @@ def _events(view: ServiceView, range_: Range, found: list[Finding]) -> Iterator[
             )
         if change.expires_at and is_within(change.expires_at):
             just_before = change.expires_at - timedelta(milliseconds=1)
-            if view.state.at(just_before).standing(change, just_before) == "active":
+            if view.state.at(just_before).status_of(change, just_before) == "active":
                 yield IncidentEvent(change.expires_at, "change", f"Version {change.version} expired.")
     # The first release that a service ever names is no deploy.
     for release, first_seen in list(catalog.names(view.session, view.name, "release").items())[1:]:
@@ -111,7 +111,7 @@ def _events(view: ServiceView, range_: Range, found: list[Finding]) -> Iterator[
 
 def _outages(view: ServiceView, range_: Range, subject: state_periods.PeriodKind) -> Iterator[IncidentEvent]:
     """One event for each outage, however many instances saw it and however often they probed."""
-    spells: dict[str, list[list[state_periods.Period]]] = {}
+    outages: dict[str, list[list[state_periods.Period]]] = {}
     ends: dict[str, datetime] = {}
     for period in state_periods.find(view.session, view.name, subject, range_):
         if period.state == "half_open":
@@ -119,11 +119,11 @@ def _outages(view: ServiceView, range_: Range, subject: state_periods.PeriodKind
         words = "was open" if subject == "breaker" else f"was {period.state}"
         said = f"The {'breaker of' if subject == 'breaker' else 'health check'} {period.name} {words}"
         if said not in ends or period.start > ends[said] + _SAME_OUTAGE:
-            spells.setdefault(said, []).append([])
-        spells[said][-1].append(period)
+            outages.setdefault(said, []).append([])
+        outages[said][-1].append(period)
         ends[said] = max(ends.get(said, period.end), period.end)
-    for said, each in spells.items():
-        for spell in each:
-            instances = formats.counted(len({period.instance for period in spell}), "instance")
-            lasted = formats.duration(max(period.end for period in spell) - spell[0].start)
-            yield IncidentEvent(spell[0].start, subject, f"{said} on {instances}, over {lasted}.")
+    for said, each in outages.items():
+        for outage in each:
+            instances = formats.counted(len({period.instance for period in outage}), "instance")
+            lasted = formats.duration(max(period.end for period in outage) - outage[0].start)
+            yield IncidentEvent(outage[0].start, subject, f"{said} on {instances}, over {lasted}.")

@@ -5,6 +5,8 @@ import logging
 import sys
 from datetime import UTC, datetime
 
+from dashboard.streamlit_compat.options import log_through_root
+
 
 class JsonFormatter(logging.Formatter):
     """A call's `extra={"fields": {...}}` become keys of its line."""
@@ -32,6 +34,4 @@ def configure(log_format: str | None) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("breakerboard").setLevel(logging.INFO)
     logging.captureWarnings(True)
-    for name, logger in logging.root.manager.loggerDict.items():
-        if name.startswith("streamlit") and isinstance(logger, logging.Logger):
-            logger.handlers, logger.propagate = [], True
+    log_through_root()

@@ -21,19 +21,19 @@ class Runtime:
     local_url: str
     store: Store
     plane: ControlPlane
-    gate: Authenticator
+    authenticator: Authenticator
     intake: Intake
-    delivery: LongPolls
+    long_polls: LongPolls
     is_leader: bool = False
 
     @classmethod
     def open(cls, db: str, settings: Settings, local_url: str) -> Runtime:
         store = Store(db, settings.retention.resolved())
         plane = ControlPlane(store, settings.services)
-        gate = Authenticator(store, has_oidc=settings.oidc is not None)
-        gate.refresh()
+        authenticator = Authenticator(store, has_oidc=settings.oidc is not None)
+        authenticator.refresh()
         url = (settings.public_url or local_url).rstrip("/")
-        return cls(settings, url, local_url, store, plane, gate, Intake(store), LongPolls(plane))
+        return cls(settings, url, local_url, store, plane, authenticator, Intake(store), LongPolls(plane))
 
     def close(self) -> None:
         self.intake.close()

@@ -61,19 +61,21 @@ def serve(
             for install in offered("server.jobs", "install"):
                 install(runtime)
             runtime.plane.listeners.append(_log_change)
-            context = Context(runtime.plane, runtime.gate, settings, runtime.url, oidc.grants(settings), demo)
+            context = Context(runtime.plane, runtime.authenticator, settings, runtime.url, oidc.grants(settings), demo)
             pages = build_pages(context, host, port, oidc.secrets(runtime, secrets), lambda _: _background(runtime))
             logs.configure(secrets.log_format)
             _keep_pauses_short()
             listener.listen()
-            _Uvicorn(PortRouter(runtime.gate, build_api(runtime), pages), runtime, tasks, local_url).run_on(listener)
+            _Uvicorn(PortRouter(runtime.authenticator, build_api(runtime), pages), runtime, tasks, local_url).run_on(
+                listener
+            )
 
 
 def _has_sign_in(db: str, settings: Settings) -> bool:
     with closing(Store(db)) as store:
-        gate = Authenticator(store, has_oidc=settings.oidc is not None)
-        gate.refresh()
-        return gate.needs_sign_in
+        authenticator = Authenticator(store, has_oidc=settings.oidc is not None)
+        authenticator.refresh()
+        return authenticator.needs_sign_in
 
 
 def _allow_many_connections() -> None:
@@ -112,7 +114,7 @@ def _listen(host: str, port: int) -> socket.socket:
 @asynccontextmanager
 async def _background(runtime: Runtime) -> AsyncIterator[None]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(32, "work"))
-    tasks = [asyncio.create_task(runtime.delivery.watch()), asyncio.create_task(supervise(runtime))]
+    tasks = [asyncio.create_task(runtime.long_polls.watch()), asyncio.create_task(supervise(runtime))]
     try:
         yield
     finally:
@@ -165,5 +167,5 @@ class _Uvicorn(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await _cancel(self._tasks)
-        self._runtime.delivery.stop()
+        self._runtime.long_polls.stop()
         await super().shutdown(sockets)

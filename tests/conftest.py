@@ -8,15 +8,17 @@ from tests.support.outside.postgres import Postgres, find_programs
 from tests.support.programs import missing
 from tests.support.servers import Server
 
-pytest_plugins = ["tests.support.browser"]
+pytest_plugins = ["tests.support.environment", "tests.support.browser"]
+
+_SLOW_FIXTURES = {"server", "start_server", "browser", "postgres"}
 
 
-@pytest.fixture(autouse=True)
-def _own_environment(monkeypatch, tmp_path):
-    """Keeps the tests away from the user's own server, store and saved configs."""
-    for name in ("URL", "TOKEN", "ENV", "DB"):
-        monkeypatch.delenv(f"BREAKERBOARD_{name}", raising=False)
-    monkeypatch.setenv("BREAKERBOARD_STATE_DIR", str(tmp_path / "state"))
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that starts a program without one of these fixtures marks itself."""
+    for item in items:
+        if _SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")
@@ -46,7 +48,7 @@ def postgres():
         yield running
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def db(request, tmp_path):
     """Where an empty store can be made, on each engine in turn."""
     if request.param == "sqlite":

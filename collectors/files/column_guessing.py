@@ -1,4 +1,4 @@
-"""Which column of a file holds what."""
+"""Guesses which column of a file holds which field, from the names of the columns and from `--map`."""
 
 from __future__ import annotations
 

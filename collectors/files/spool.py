@@ -143,9 +143,9 @@ class Spool:
         if "service" in map(key_of, self._table.columns):
             yield f"The service column was not used: every row belongs to {options.service}."
         for line in self._table.csv.summing_lines if self._table.csv else ():
-            yield f"Line {line:,} sums up the others, and was skipped."
+            yield f"Line {line:,} is a total of the others, and was skipped."
         if self._ids.untimed and report.left_out:
-            yield "Rows with no id and no time are known by their whole file, so import only the corrected rows."
+            yield "These rows have no id or time, so an edited file counts as new. Import only the corrected rows."
 
 
 @lru_cache(maxsize=256)

@@ -51,7 +51,7 @@ class ExportContents:
             return "the resource has no service.name"
         if isinstance(problem := checked({"service": service, "request_id": "-", "name": "-", "value": 0}, Score), str):
             return problem
-        return None if self.sender.covers(str(service)) else f"service {service!r} is not this token's"
+        return None if self.sender.covers(str(service)) else f"service {service!r} is not allowed for this token"
 
     def add_event(self, service: str, attributes: Attributes, trace_id: str | None, span_id: str | None) -> str | None:
         """Adds a GenAI evaluation event, or says what is wrong with it."""

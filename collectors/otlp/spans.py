@@ -25,20 +25,20 @@ _OPENINFERENCE = re.compile(r"(trace\.)?(?:evaluations\.\d+\.evaluation|annotati
 _OF_AN_LLM_APP = ("gen_ai.operation.name", "gen_ai.response.id", "gen_ai.system", "openinference.span.kind")
 
 
-def read_spans(export: ExportTraceServiceRequest, rules: Sequence[OtlpRule], harvest: ExportContents) -> None:
+def read_spans(export: ExportTraceServiceRequest, rules: Sequence[OtlpRule], contents: ExportContents) -> None:
     check_count((1 + len(scope.spans) for each in export.resource_spans for scope in each.scope_spans), "spans")
     check_count([len(export.resource_spans)], "resources")
     for each in export.resource_spans:
         resource = scalars(each.resource.attributes)
-        refusal = harvest.service_problem(resource.get("service.name"))
+        refusal = contents.service_problem(resource.get("service.name"))
         for scope in each.scope_spans:
             for span in scope.spans:
-                if problem := _read_span(span, resource, refusal, rules, harvest):
-                    harvest.rejections.append(problem)
+                if problem := _read_span(span, resource, refusal, rules, contents):
+                    contents.rejections.append(problem)
 
 
 def _read_span(
-    span: trace_pb2.Span, resource: Attributes, refusal: str | None, rules: Sequence[OtlpRule], harvest: ExportContents
+    span: trace_pb2.Span, resource: Attributes, refusal: str | None, rules: Sequence[OtlpRule], contents: ExportContents
 ) -> str | None:
     """Says why the span is refused, if it is."""
     service, attributes = str(resource.get("service.name")), scalars(span.attributes)
@@ -58,19 +58,19 @@ def _read_span(
 
     known = _known(span, trace_id, span_id, service, attributes)
     if path is None:
-        harvest.steps.append(known)
+        contents.steps.append(known)
     elif isinstance(record := _record(span, known, path, attributes, resource), str):
         return record
     else:
-        harvest.requests.append((record, known))
+        contents.requests.append((record, known))
 
     about: trace_pb2.Span | trace_pb2.Span.Link = span.links[0] if is_carrier else span
-    problems = [harvest.add_event(service, event, trace_id, span_id) for event in events]
+    problems = [contents.add_event(service, event, trace_id, span_id) for event in events]
     for key in evaluated:
         subject = EvaluationSubject(hex_id(about.trace_id, 16), None if key[1] else hex_id(about.span_id, 8))
         value = attributes.get(key[0].removesuffix("name") + "score")
-        problems.append(harvest.add_evaluation(service, subject, attributes[key[0]], value))
-    harvest.warnings.extend(filter(None, problems))
+        problems.append(contents.add_evaluation(service, subject, attributes[key[0]], value))
+    contents.warnings.extend(filter(None, problems))
     return None
 
 

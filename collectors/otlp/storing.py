@@ -27,27 +27,27 @@ _AT_ONCE = 1000
 _REASONS_TOLD = 5
 
 
-async def receive(harvest: ExportContents, intake: Intake, store: Store) -> None:
-    """Adds what the store refuses to the harvest's rejections and warnings. Raises `StoreUnavailable`."""
-    spans = list(harvest.steps)
-    for part in _parts(harvest.requests):
+async def receive(contents: ExportContents, intake: Intake, store: Store) -> None:
+    """Adds what the store refuses to the export's rejections and warnings. Raises `StoreUnavailable`."""
+    spans = list(contents.steps)
+    for part in _parts(contents.requests):
         outcomes = await intake.add_records([record for record, _ in part], Origin.OTLP)
         for (record, span), outcome in zip(part, outcomes, strict=True):
             if isinstance(outcome, str):
-                harvest.rejections.append(outcome)
+                contents.rejections.append(outcome)
             else:
                 spans.append(replace(span, request_id=record.id))
-    for some_scores in _parts(harvest.scores):
-        harvest.warnings.extend(each for each in await intake.add_scores(some_scores) if isinstance(each, str))
+    for some_scores in _parts(contents.scores):
+        contents.warnings.extend(each for each in await intake.add_scores(some_scores) if isinstance(each, str))
     for some_spans in _parts(spans):
-        harvest.warnings += await asyncio.to_thread(join, store, some_spans, [], harvest.now)
-    for evaluations in _parts(harvest.evaluations):
-        harvest.warnings += await asyncio.to_thread(join, store, [], evaluations, harvest.now)
+        contents.warnings += await asyncio.to_thread(join, store, some_spans, [], contents.now)
+    for evaluations in _parts(contents.evaluations):
+        contents.warnings += await asyncio.to_thread(join, store, [], evaluations, contents.now)
 
 
-def explanation(harvest: ExportContents) -> str:
+def explanation(contents: ExportContents) -> str:
     """For the reply's partial success. Empty if all was well."""
-    reasons = [*Counter(harvest.rejections).most_common(), *Counter(harvest.warnings).most_common()]
+    reasons = [*Counter(contents.rejections).most_common(), *Counter(contents.warnings).most_common()]
     return "; ".join(why if count == 1 else f"{why} ({count:,} times)" for why, count in reasons[:_REASONS_TOLD])
 
 

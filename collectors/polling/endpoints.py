@@ -24,7 +24,7 @@ def _name(text: str, longest: int = 200) -> str:
 
 def _service(text: str) -> str:
     if "/" in text or text in (".", ".."):
-        raise ValueError("stands in URLs, so it cannot hold a slash or be only dots")
+        raise ValueError("is used in URLs, so it cannot contain a slash or be only dots")
     return _name(text)
 
 

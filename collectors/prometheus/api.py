@@ -24,7 +24,7 @@ from model.rollups.tiers import floor_to
 from model.times import from_ms
 
 MOST_BYTES = 32 * MIB
-_NOT_PROMETHEUS = "it does not answer as Prometheus does. For a /metrics URL, write [[scrape]] for [[prometheus]]"
+_NOT_PROMETHEUS = "it does not answer as Prometheus does. For a /metrics URL, use [[scrape]] instead of [[prometheus]]"
 
 
 class TooHeavy(SourceError):

@@ -41,7 +41,7 @@ def _countable(text: str) -> str:
 
 def _metric(text: str) -> str:
     if Query.of(text).expression:
-        raise ValueError("must be the name of a summary or histogram, with matchers if you like")
+        raise ValueError("must be the name of a summary or histogram, optionally with label matchers")
     return text
 
 
@@ -79,7 +79,7 @@ class Queries(Section):
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if (self.failed or self.missed or self.latency) and not self.answered:
-            raise ValueError("failed, missed and latency need answered, the counter of answers")
+            raise ValueError("failed, missed and latency can only be used with answered, the counter of answers")
         if self.latency and not self._unit():
             raise ValueError('the name of the latency histogram does not say its unit; set latency_unit to "s" or "ms"')
         return self
@@ -144,7 +144,7 @@ class MetricsSource(Endpoint):
             raise ValueError(f"give a preset ({', '.join(PRESETS)}) or queries of your own")
         values = [value for each in self.paths.values() for value in each]
         if len(set(values)) < len(values):
-            raise ValueError("paths gives one label value to two paths")
+            raise ValueError("paths maps the same label value to two paths")
         return self
 
     @property
@@ -189,5 +189,5 @@ class ScrapeSource(MetricsSource, Replicas):
         own = self.queries
         texts = own.answered, own.failed, own.missed, own.latency, own.breaker_state
         if any(text and Query.of(text).expression for text in texts):
-            raise ValueError("PromQL needs a Prometheus; here, give metrics' names, with matchers if you like")
+            raise ValueError("PromQL needs a Prometheus; here, give metric names, optionally with label matchers")
         return self

@@ -41,25 +41,27 @@ class MetricsPoller(Poller):
         super().__init__(source)
         self._paths = source.paths
         self._counted_by = counted_by(source, everyone)
-        self.meaning = Interpreter(source, with_traffic=self._counted_by is None)
+        self.interpreter = Interpreter(source, with_traffic=self._counted_by is None)
         # Replicas come and go without making the others' readings useless.
         where = shown(source.addresses[0]) if source.kind == "prometheus" else ""
-        self.ledger = CursorStore(
-            store, source, everyone, (where, [str(query) for query in self.meaning.counter_queries])
+        self.cursors = CursorStore(
+            store, source, everyone, (where, [str(query) for query in self.interpreter.counter_queries])
         )
 
     def finding(self, window: Counted, breakers: list[BreakerReport], targets: Mapping[str, str | None]) -> PollResult:
         """`targets` has each replica that is scraped, with why it cannot be."""
-        rules = self.meaning.rules
+        rules = self.interpreter.rules
         found = [f"{window.series:,} series"] if window.series else []
         found += [f"paths {listed(sorted(window.paths))}"] if window.paths else []
         found += [f"scores {listed(window.scores)}"] if window.scores else []
         found += [counted(len({each.name for each in breakers}), "breaker")] if breakers else []
         finding = PollResult(rules.system, "; ".join(found), None, list(window.notes), self._health(targets), breakers)
         if not found:
-            queries = [*self.meaning.counter_queries, *self.meaning.state_queries]
+            queries = [*self.interpreter.counter_queries, *self.interpreter.state_queries]
             finding.found = "nothing"
-            finding.error = f"no series fits {listed(map(str, queries), 1)}; check the selector and the metrics' names"
+            finding.error = (
+                f"no series matches {listed(map(str, queries), 1)}; check the selector and the metrics' names"
+            )
             return finding
         if self._counted_by:
             finding.notes.append(f"Its calls are not counted, since {self._counted_by.name} counts the same ones")

@@ -55,7 +55,7 @@ class PrometheusPoller(MetricsPoller):
 
     async def _next_chunk(self, api: Api, now_ms: int) -> tuple[Counted, int]:
         while True:
-            cursor = await asyncio.to_thread(self.ledger.cursor, now_ms - self._reach_ms)
+            cursor = await asyncio.to_thread(self.cursors.cursor, now_ms - self._reach_ms)
             length_ms = min(self._chunk_ms, now_ms - cursor.until_ms)
             try:
                 window = await off_the_loop(partial(self._count, api, cursor, cursor.until_ms + length_ms))
@@ -67,7 +67,7 @@ class PrometheusPoller(MetricsPoller):
         if length_ms == self._chunk_ms:
             fitting_ms = length_ms * _SAMPLES_A_CHUNK // max(1, window.samples)
             self._chunk_ms = max(_SHORTEST_MS, min(fitting_ms, 2 * length_ms, _LONGEST_MS))
-        window.notes += await asyncio.to_thread(self.ledger.commit, cursor, window.cells)
+        window.notes += await asyncio.to_thread(self.cursors.commit, cursor, window.cells)
         return window, cursor.until_ms
 
     def _count(self, api: Api, cursor: Cursor, end_ms: int) -> Counted:
@@ -76,16 +76,16 @@ class PrometheusPoller(MetricsPoller):
 
         def scrapes() -> list[MetricSeries]:
             # With no selector, `up` would be every target that this Prometheus has.
-            return fetch(UP.narrowed(self.meaning.selector)) if self.meaning.selector else []
+            return fetch(UP.narrowed(self.interpreter.selector)) if self.interpreter.selector else []
 
         forget_silent(cursor, start_ms)
         cursor.until_ms = max(cursor.until_ms, end_ms)
-        return self.meaning.count(fetch, scrapes, cursor)
+        return self.interpreter.count(fetch, scrapes, cursor)
 
     def _as_it_stands(self, api: Api, window: Counted, *, is_current: bool) -> PollResult:
-        ups = api.newest(UP.narrowed(self.meaning.selector)) if self.meaning.selector else []
+        ups = api.newest(UP.narrowed(self.interpreter.selector)) if self.interpreter.selector else []
         targets = {
             labels.get("instance", "target"): None if samples[-1][1] else "Prometheus cannot scrape it"
             for labels, samples in ups
         }
-        return self.finding(window, self.meaning.breakers(api.newest, window.trips if is_current else ()), targets)
+        return self.finding(window, self.interpreter.breakers(api.newest, window.trips if is_current else ()), targets)

@@ -31,18 +31,18 @@ class ScrapePoller(MetricsPoller):
     def __init__(self, source: ScrapeSource, everyone: Sequence[MetricsSource], store: Store | None) -> None:
         super().__init__(source, everyone, store)
         self._clients = {replica: Client(source, url, MOST_BYTES) for replica, url in source.replicas.items()}
-        wanted = {query.metric for query in (*self.meaning.counter_queries, *self.meaning.state_queries)}
+        wanted = {query.metric for query in (*self.interpreter.counter_queries, *self.interpreter.state_queries)}
         # The parser is slow, and most of a page is of no interest. Without TYPE lines it also renames nothing.
         self._wanted = re.compile(rf"^(?:{'|'.join(map(re.escape, wanted)) or '(?!)'})[{{ \t].*".encode(), re.MULTILINE)
 
     async def poll(self) -> PollResult:
         # Before the scrapes, so that if another server's come between, these are dropped and not taken for a restart.
-        cursor = await asyncio.to_thread(self.ledger.cursor, to_ms(utc_now()) - LONGEST_GAP_MS)
+        cursor = await asyncio.to_thread(self.cursors.cursor, to_ms(utc_now()) - LONGEST_GAP_MS)
         results = dict(zip(self._clients, await asyncio.gather(*map(self._scrape, self._clients)), strict=True))
         scrapes = [result for result in results.values() if not isinstance(result, str)]
         targets = {replica: result if isinstance(result, str) else None for replica, result in results.items()}
         window, breakers = await off_the_loop(partial(self._read, scrapes, cursor))
-        window.notes += await asyncio.to_thread(self.ledger.commit, cursor, window.cells)
+        window.notes += await asyncio.to_thread(self.cursors.commit, cursor, window.cells)
         finding = self.finding(window, breakers, targets)
         if failures := [f"{replica}: {why}" if len(targets) > 1 else why for replica, why in targets.items() if why]:
             finding.error = "; ".join(failures)
@@ -84,5 +84,5 @@ class ScrapePoller(MetricsPoller):
 
         cursor.until_ms = to_ms(utc_now())
         forget_silent(cursor, cursor.until_ms)
-        window = self.meaning.count(fetch, lambda: fetch(Query("up")), cursor)
-        return window, self.meaning.breakers(fetch, window.trips)
+        window = self.interpreter.count(fetch, lambda: fetch(Query("up")), cursor)
+        return window, self.interpreter.breakers(fetch, window.trips)

@@ -42,7 +42,9 @@ class Batcher(Generic[T, R]):
 
     def check_room(self) -> None:
         if self._closed or self.waiting >= self._most_waiting:
-            raise StoreUnavailable("the server is stopping" if self._closed else "more is waiting than can be stored")
+            raise StoreUnavailable(
+                "the server is stopping" if self._closed else "records are arriving faster than they can be stored"
+            )
 
     def submit(self, items: Sequence[T]) -> Future[list[R]]:
         """The future is done once the items are durable. Raises `StoreUnavailable` if too much is waiting."""

@@ -1,4 +1,4 @@
-"""Sends what waits in the outbox, and tries again what fails."""
+"""Sends the pages and other notifications that wait in the outbox, and retries those that fail."""
 
 from __future__ import annotations
 

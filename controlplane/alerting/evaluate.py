@@ -1,4 +1,4 @@
-"""One look at one service. All that it leads to is stored in one transaction, so a restart repeats nothing."""
+"""Evaluates the alerts of one service. The result is stored in one transaction, so a restart repeats nothing."""
 
 from __future__ import annotations
 

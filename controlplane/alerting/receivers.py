@@ -1,4 +1,4 @@
-"""Those who are notified."""
+"""The config file's receivers, which Apprise sends to. Their URLs hold secrets, and go nowhere but to Apprise."""
 
 from __future__ import annotations
 

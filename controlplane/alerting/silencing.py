@@ -34,26 +34,26 @@ class SilenceRequest(BaseModel):
     actor: OneLineName | None = Field(default=None, description="Shown as the actor on a server with no sign-in.")
 
 
-def start(plane: ControlPlane, who: Identity, service: str, ask: SilenceRequest) -> Silence:
+def start(plane: ControlPlane, who: Identity, service: str, request: SilenceRequest) -> Silence:
     """Raises `Refused`, `UnknownService` or `LimitReached`."""
     who.require("change", service)
     with plane.store.write() as session:
         alert_log.lock(session, service)
         now = plane.clock()
         known = catalog.names(session, service, "path")
-        if ask.path is not None and ask.path not in known:
-            raise Refused("not_found", f"No path is named {ask.path!r}. Known: {', '.join(known) or 'none yet'}")
+        if request.path is not None and request.path not in known:
+            raise Refused("not_found", f"No path is named {request.path!r}. Known: {', '.join(known) or 'none yet'}")
         if len(silences.in_force(session, now, service)) >= MOST_IN_FORCE:
             raise LimitReached(f"the service has its limit of {MOST_IN_FORCE} silences in force")
         silence = Silence(
             id=secrets.token_hex(4),
             service=service,
-            rule=ask.rule,
-            path=ask.path,
-            actor=who.name if who.signed_in else ask.actor or who.name,
-            reason=ask.reason,
+            rule=request.rule,
+            path=request.path,
+            actor=who.name if who.signed_in else request.actor or who.name,
+            reason=request.reason,
             time=now,
-            expires_at=now + timedelta(seconds=ask.ttl_s),
+            expires_at=now + timedelta(seconds=request.ttl_s),
         )
         silences.save(session, silence)
     return silence

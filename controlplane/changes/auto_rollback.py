@@ -1,4 +1,4 @@
-"""Watches guarded changes, and takes back those that do harm. All that it knows is in the store."""
+"""Decides whether to roll back a guarded change, and does so. All of its state is in the store."""
 
 from __future__ import annotations
 
@@ -45,7 +45,9 @@ def check(plane: ControlPlane, service: str, version: int, watching_since: datet
                 seen = formats.counted(after.requests, "request")
                 verdict = (
                     state,
-                    f"Its bounds held over {seen}." if state == "passed" else f"Only {seen} came, too few to tell.",
+                    f"It stayed within its bounds over {seen}."
+                    if state == "passed"
+                    else f"Only {seen} arrived, too few to tell.",
                 )
     if found:
         verdict = _roll_back(plane, change, found, is_last_try=is_over)
@@ -57,9 +59,9 @@ def check(plane: ControlPlane, service: str, version: int, watching_since: datet
 def _no_longer_in_force(view: ServiceView, change: Change) -> _Decision | None:
     if undo := next((each for each in view.state.log if each.idempotency_key == _key(change)), None):
         return _undid(undo)
-    standing = view.state.standing(change, view.now)
-    fate = "expired" if standing == "expired" else f"was {standing}"
-    return None if standing == "active" else ("ended", f"The change {fate} during the watch.")
+    status = view.state.status_of(change, view.now)
+    fate = "expired" if status == "expired" else f"was {status}"
+    return None if status == "active" else ("ended", f"The change {fate} during the watch.")
 
 
 def _roll_back(plane: ControlPlane, change: Change, found: str, *, is_last_try: bool) -> _Decision | None:

@@ -34,41 +34,41 @@ class _Effect(NamedTuple):
     expires_at: datetime | None
 
 
-def submit(plane: ControlPlane, who: Identity, service: str, ask: ChangeRequest) -> Change:
+def submit(plane: ControlPlane, who: Identity, service: str, request: ChangeRequest) -> Change:
     """Checks and logs a change in one transaction, then has it delivered. Raises `Refused` or `UnknownService`."""
     who.require("change", service)
-    with plane.store.precedence.claimed():
-        return _make(plane, who, service, ask)
+    with plane.store.priority.claimed():
+        return _make(plane, who, service, request)
 
 
-def _make(plane: ControlPlane, who: Identity, service: str, ask: ChangeRequest) -> Change:
-    guard = None if isinstance(ask, Undo) or ask.guard is None else GuardBounds(**ask.guard.model_dump())
-    seen = _prediction(plane, service, ask, guard)
+def _make(plane: ControlPlane, who: Identity, service: str, request: ChangeRequest) -> Change:
+    guard = None if isinstance(request, Undo) or request.guard is None else GuardBounds(**request.guard.model_dump())
+    seen = _prediction(plane, service, request, guard)
     with plane.store.write() as session:
         changelog.lock(session, service)
         view = ServiceView(session, service, plane.settings(service), plane.clock())
-        if ask.idempotency_key is not None:
+        if request.idempotency_key is not None:
             for earlier in view.state.log:
-                if earlier.idempotency_key == ask.idempotency_key:
+                if earlier.idempotency_key == request.idempotency_key:
                     return earlier
-        effect = _undoing(view, ask) if isinstance(ask, Undo) else _setting(view, ask)
-        _check_version(view.state, ask.expected_version)
+        effect = _undoing(view, request) if isinstance(request, Undo) else _setting(view, request)
+        _check_version(view.state, request.expected_version)
         change = Change(
             service=service,
             version=view.state.version + 1,
             fingerprint=secrets.token_hex(8),
-            undoes=ask.version if isinstance(ask, Undo) else None,
-            actor=who.name if who.signed_in else ask.actor or who.name,
-            reason=ask.reason,
+            undoes=request.version if isinstance(request, Undo) else None,
+            actor=who.name if who.signed_in else request.actor or who.name,
+            reason=request.reason,
             time=view.now,
-            idempotency_key=ask.idempotency_key,
+            idempotency_key=request.idempotency_key,
             baseline_from=seen.baseline_from,
             predicted=seen.predicted,
             guard=guard,
             **effect._asdict(),
         )
         warnings = [
-            warning for check in (safety_checks.check, *plane.checks) for warning in check(view, change, ask.force)
+            warning for check in (safety_checks.check, *plane.checks) for warning in check(view, change, request.force)
         ]
         change = replace(change, warnings=(*warnings, *seen.warnings))
         changelog.append(session, change)
@@ -80,12 +80,14 @@ def _make(plane: ControlPlane, who: Identity, service: str, ask: ChangeRequest) 
     return change
 
 
-def _prediction(plane: ControlPlane, service: str, ask: ChangeRequest, guard: GuardBounds | None) -> ChangePrediction:
+def _prediction(
+    plane: ControlPlane, service: str, request: ChangeRequest, guard: GuardBounds | None
+) -> ChangePrediction:
     """Worked out before the write begins, so that ingest does not wait for it."""
     with plane.store.read() as session:
         view = ServiceView(session, service, plane.settings(service), plane.clock())
         try:
-            effect = _undoing(view, ask) if isinstance(ask, Undo) else _setting(view, ask)
+            effect = _undoing(view, request) if isinstance(request, Undo) else _setting(view, request)
         except Refused:  # the write decides: this may be the repeat of a change that has been made
             return ChangePrediction()
         return predict(view, effect.name, effect.target, effect.value, guard)
@@ -94,17 +96,19 @@ def _prediction(plane: ControlPlane, service: str, ask: ChangeRequest, guard: Gu
 def _check_version(state: ConfigState, expected: int | None) -> None:
     if expected is not None and expected != state.version:
         by = f", made by {state.log[-1].actor}" if state.log else ""
-        raise Refused("version_conflict", f"The config is at version {state.version}{by}, not {expected}. Look again")
+        raise Refused(
+            "version_conflict", f"The config is at version {state.version}{by}, not {expected}. Reload it and try again"
+        )
 
 
-def _setting(view: ServiceView, ask: SetDeadline | SetBreaker | SetSetting) -> _Effect:
+def _setting(view: ServiceView, request: SetDeadline | SetBreaker | SetSetting) -> _Effect:
     value: float | str | None
-    if isinstance(ask, SetDeadline):
-        name, target, value = "deadline_ms", ask.path, ask.deadline_ms
-    elif isinstance(ask, SetBreaker):
-        name, target, value = "forced", ask.breaker, None if ask.state == "auto" else ask.state
+    if isinstance(request, SetDeadline):
+        name, target, value = "deadline_ms", request.path, request.deadline_ms
+    elif isinstance(request, SetBreaker):
+        name, target, value = "forced", request.breaker, None if request.state == "auto" else request.state
     else:
-        name, target, value = ask.name, ask.target, ask.value
+        name, target, value = request.name, request.target, request.value
     if name not in TUNABLES:
         raise _unknown("setting", name, TUNABLES)
     if value is not None and (problem := TUNABLES[name].problem(value)):
@@ -114,21 +118,21 @@ def _setting(view: ServiceView, ask: SetDeadline | SetBreaker | SetSetting) -> _
         raise Refused("invalid", f"{name} belongs to the whole service, so it takes no target")
     if scope != "service" and target not in (known := _known_targets(view, scope)):
         raise _unknown(scope, target, known)
-    ttl_s = ask.ttl_s
+    ttl_s = request.ttl_s
     if name == "forced":
         # Auto ends an override; there is nothing in it that could run out.
-        ttl_s = None if value is None else ttl_s if "ttl_s" in ask.model_fields_set else OVERRIDE_TTL_S
+        ttl_s = None if value is None else ttl_s if "ttl_s" in request.model_fields_set else OVERRIDE_TTL_S
     expires_at = None if ttl_s is None else view.now + timedelta(seconds=ttl_s)
     return _Effect(_KIND_OF.get(name, "setting"), name, target, value, expires_at)
 
 
-def _undoing(view: ServiceView, ask: Undo) -> _Effect:
-    change = view.change(ask.version)
-    standing = view.state.standing(change, view.now)
-    if standing != "active":
-        fate = "has expired" if standing == "expired" else f"has been {standing}"
-        raise Refused("superseded", f"Version {ask.version} {fate}, so there is nothing to undo")
-    restored = view.state.restored_by_undo(ask.version, view.now)
+def _undoing(view: ServiceView, request: Undo) -> _Effect:
+    change = view.change(request.version)
+    status = view.state.status_of(change, view.now)
+    if status != "active":
+        fate = "has expired" if status == "expired" else f"has been {status}"
+        raise Refused("superseded", f"Version {request.version} {fate}, so there is nothing to undo")
+    restored = view.state.restored_by_undo(request.version, view.now)
     value, expires_at = (restored.value, restored.expires_at) if restored else (None, None)
     return _Effect("undo", change.name, change.target, value, expires_at)
 

@@ -42,7 +42,9 @@ class Envoy:
         in_effect = {key: entry.get("final_value") for key, entry in entries.items()}
         breakers = {name: self._breaker(name, each, in_effect, layer is not None) for name, each in clusters.items()}
         notes = [breakers[name].note or "" for name in self._shifts if name in breakers and not breakers[name].switches]
-        notes += [f"shift names {name}, which is no cluster here" for name in self._shifts if name not in clusters]
+        notes += [
+            f"shift names {name}, which is not a cluster of this proxy" for name in self._shifts if name not in clusters
+        ]
         if self._shifts and self._routes is None:
             notes.append("/config_dump cannot be read, so nothing shows that a route reads the keys in shift")
         if layer is None:

@@ -79,7 +79,7 @@ class Reconciler:
             is_stuck = any(stuck & each.keys() for each in breaker.switches.values())
             if breaker.forced != goal and (goal or name in ending or is_stuck):
                 reads = f"forced {breaker.forced}" if breaker.forced else "not forced"
-                refused.setdefault(name, failure or f"it reads back as {reads}")
+                refused.setdefault(name, failure or f"the target still reports it as {reads}")
         done = {name: fingerprint for name, fingerprint in autos.items() if name not in refused}
         await self._keep(plane, stored, SavedValues(switches, done))
         expiry = min((change.expires_at for change in overrides.values() if change.expires_at), default=None)
@@ -103,7 +103,7 @@ class Reconciler:
             elif breaker.danger and not any(CALLERS_GET_ERRORS in warning for warning in change.warnings):
                 refused[name] = f"{breaker.danger}. Make the change again, with force"
             elif any(wanted.get(key, value) != value for key, value in switches.items()):
-                refused[name] = "another override holds one of its keys at a different value"
+                refused[name] = "another override has set one of its runtime keys to a different value"
             else:
                 wanted |= switches
         return wanted, refused
@@ -115,7 +115,7 @@ class Reconciler:
 
     def _notes(self, snapshot: Snapshot) -> list[str]:
         absent = [own for own in self._paths.values() if own not in snapshot.breakers]
-        return [*snapshot.notes, *(f"paths names {own}, which it does not have" for own in absent)]
+        return [*snapshot.notes, *(f"paths names {own}, which this target does not have" for own in absent)]
 
     def _load(self, plane: ControlPlane) -> tuple[ConfigState, SavedValues]:
         with plane.store.read() as session:

@@ -28,7 +28,7 @@ class Resilience4j:
         status, body = await get_object(self._http, self._below)
         listed = body.get("circuitBreakers")
         if isinstance(listed, list):
-            raise TargetError("this Resilience4j lists only its breakers' names, so no change could be read back")
+            raise TargetError("this Resilience4j lists only its breakers' names, so a change could not be verified")
         if not isinstance(listed, dict):
             raise TargetError(
                 f"HTTP {status}, with no list of breakers. Give the actuator's URL, and add circuitbreakers to "

@@ -1,6 +1,7 @@
 // The pointer on a chart over time: hover shows a step's values, a click pins them, and a drag sets the page's range.
 import { element, swatch } from "./elements.js";
-import { navigate, withRange } from "./navigate.js";
+import { withRange } from "./range_url.js";
+import { navigate } from "./streamlit.js";
 import { spellStep } from "./times.js";
 
 const DRAG_PX = 6;

@@ -1,5 +1,5 @@
 // What every page needs once: links that need no reload, Copy link, and a warning when refreshes stop.
-import { navigate } from "./navigate.js";
+import { navigate, openDialog, scrollToTop } from "./streamlit.js";
 
 const SILENT_MS = 20_000;
 
@@ -20,7 +20,7 @@ function follow(link) {
     }, () => navigate(link.href));
     return;
   }
-  if (link.pathname !== location.pathname) document.querySelector('[data-testid="stMain"]')?.scrollTo(0, 0);
+  if (link.pathname !== location.pathname) scrollToTop();
   navigate(link.href);
 }
 
@@ -42,8 +42,7 @@ document.addEventListener("pointerup", (event) => {
 // A dialog opens with the cursor in its first field, so a reason can be typed at once.
 const greeted = new WeakSet();
 new MutationObserver(() => {
-  const dialog = document.querySelector('[role="dialog"]');
-  const field = dialog?.querySelector('[class*="st-key-typed-"]')?.querySelector("input");
+  const { dialog, field } = openDialog();
   if (!field || greeted.has(dialog)) return;
   greeted.add(dialog);
   if (!matchMedia("(pointer: coarse)").matches) field.focus({ preventScroll: true });

@@ -32,14 +32,14 @@ class Proposal:
     service: str
     # The config version that the operator was looking at.
     version: int
-    # Builds the ask from the fields that all asks share.
+    # Builds the request from the fields that all requests share.
     build: Callable[..., ChangeRequest]
     # Draws what the operator should know first.
     explain: Callable[[], None]
     # The duration offered first. None for a change that cannot have one.
     duration: str | None = FOR_GOOD
     reason: str = ""
-    # Draws the first fields of the form, and returns them as fields of the ask.
+    # Draws the first fields of the form, and returns them as fields of the request.
     more: Callable[[], Mapping[str, Any]] = dict
     guardable: bool = False
     # Sent with the change, so that a second click on Confirm makes no second change.
@@ -63,7 +63,7 @@ def _dialog(visit: Visit, proposal: Proposal) -> None:
                 proposal.reason,
                 max_chars=2000,
                 key=dialogs.key("typed-reason"),
-                placeholder="For whoever comes after you",
+                placeholder="Why, for the next person on call",
             )
             duration = proposal.duration and st.selectbox(
                 "For", _DURATIONS, _DURATIONS.index(proposal.duration), accept_new_options=True, width=170
@@ -91,8 +91,8 @@ def _submit(visit: Visit, proposal: Proposal, duration: str | None, fields: dict
             raise Refused("invalid", "Give a reason. It is kept in the change log.")
         if duration:
             fields["ttl_s"] = None if duration == FOR_GOOD else parse_duration(duration).total_seconds()
-        ask = proposal.build(**fields, expected_version=proposal.version, idempotency_key=proposal.token)
-        change = submit.submit(visit.context.plane, visit.who(), proposal.service, ask)
+        request = proposal.build(**fields, expected_version=proposal.version, idempotency_key=proposal.token)
+        change = submit.submit(visit.context.plane, visit.who(), proposal.service, request)
     except ValidationError as error:
         problem = error.errors()[0]
         what = {"ttl_s": "duration"}.get(name := str(next(iter(problem["loc"]), "value")), name)

@@ -18,22 +18,22 @@ _MOST_SCORES = 2
 class _Figure:
     label: str
     value: Estimate
-    spell: Callable[[float | None], str]
+    write: Callable[[float | None], str]
 
     @property
     def bounds(self) -> str:
         low, high = self.value.low, self.value.high
         if low is None:
-            return formats.NO_DATA if high is None else f"at most {self.spell(high)}"
+            return formats.NO_DATA if high is None else f"at most {self.write(high)}"
         return (
-            f"at least {self.spell(low)}"
+            f"at least {self.write(low)}"
             if high is None
-            else f"{self.spell(low).removesuffix(' ms')} to {self.spell(high)}"
+            else f"{self.write(low).removesuffix(' ms')} to {self.write(high)}"
         )
 
     @property
     def text(self) -> str:
-        return self.bounds if self.value.estimate is None else self.spell(self.value.estimate)
+        return self.bounds if self.value.estimate is None else self.write(self.value.estimate)
 
 
 def tiles(title: str, then: Forecast, now: Forecast | None = None) -> Markup:

@@ -24,7 +24,7 @@ _EFFECTS: dict[State, str] = {
 }
 
 
-def ask(visit: Visit, service: str, breaker: str, state: State) -> NoReturn:
+def open_dialog(visit: Visit, service: str, breaker: str, state: State) -> NoReturn:
     with visit.view(service) as view:
         version, control = view.state.version, view.controls.breaker(breaker)
         told = [markup.line(markup.strong(markup.name(breaker)), _EFFECTS[state], markup.name(service), ".")]

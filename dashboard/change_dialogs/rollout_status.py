@@ -1,4 +1,4 @@
-"""Whether a change has landed: "applied on n of m", naming those that have not applied it."""
+"""A change's rollout: "applied on n of m", naming those that have not applied it."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def of(view: ServiceView, change: Change) -> Markup:
 
 def byline(view: ServiceView, change: Change) -> Markup:
     """Who, when and why."""
-    runs_out = change.expires_at and change.expires_at > view.now and view.state.standing(change, view.now) == "active"
+    runs_out = change.expires_at and change.expires_at > view.now and view.state.status_of(change, view.now) == "active"
     expiry = f", {formats.left(change.expires_at, view.now)}" if runs_out else ""
     when = f", {formats.ago(change.time, view.now)}{expiry}: "
     return markup.quiet("By ", markup.name(change.actor), when, markup.name(change.reason))

@@ -16,33 +16,38 @@ from dashboard.change_dialogs import rollout_status
 from dashboard.change_dialogs.confirm import Proposal, propose
 from dashboard.ui import markup
 from dashboard.visit import Visit
-from model.changes.descriptions import spell_value
+from model.changes.descriptions import format_value
 from queries.service import ServiceView, Setting
 
 
-def ask_deadline(
-    visit: Visit, view: ServiceView, path: str, deadline_ms: float | None, version: int, foresee: Callable[[], None]
+def open_deadline_dialog(
+    visit: Visit,
+    view: ServiceView,
+    path: str,
+    deadline_ms: float | None,
+    version: int,
+    draw_prediction: Callable[[], None],
 ) -> NoReturn:
-    """A deadline of None returns to the code's value. `foresee` draws the prediction."""
+    """A deadline of None returns to the code's value. `draw_prediction` draws the prediction."""
     setting = view.config.get(("deadline_ms", path))
-    standing = _standing(view, setting)
-    goal = "the code's value" if deadline_ms is None else spell_value("deadline_ms", deadline_ms)
+    current = _current_value(view, setting)
+    goal = "the code's value" if deadline_ms is None else format_value("deadline_ms", deadline_ms)
 
     def explain() -> None:
         subject = markup.join(["The deadline of ", markup.strong(markup.name(path)), " on ", markup.name(view.name)])
-        markup.show(markup.line(subject, " becomes ", markup.strong(goal), "."), standing)
-        foresee()
+        markup.show(markup.line(subject, " becomes ", markup.strong(goal), "."), current)
+        draw_prediction()
 
     build = partial(SetDeadline, path=path, deadline_ms=deadline_ms)
     propose(visit, "Change the deadline", Proposal(view.name, version, build, explain, guardable=True))
 
 
-def ask(visit: Visit, view: ServiceView, setting: Setting) -> NoReturn:
-    tunable, standing = TUNABLES[setting.name], _standing(view, setting)
+def open_dialog(visit: Visit, view: ServiceView, setting: Setting) -> NoReturn:
+    tunable, current = TUNABLES[setting.name], _current_value(view, setting)
 
     def explain() -> None:
         owner = markup.join([markup.name(setting.target), " on "]) if setting.target else ""
-        markup.show(markup.line(markup.strong(tunable.label), " of ", owner, markup.name(view.name)), standing)
+        markup.show(markup.line(markup.strong(tunable.label), " of ", owner, markup.name(view.name)), current)
 
     def value() -> dict[str, Any]:
         label, live = f"New value ({tunable.unit})" if tunable.unit else "New value", setting.live_value
@@ -74,11 +79,11 @@ def values(setting: Setting | None) -> Markup:
         return markup.quiet("No instance has declared it")
     if setting.live_value is None:
         return markup.quiet("not set")
-    live = markup.strong(spell_value(setting.name, setting.live_value))
-    in_code = f"{spell_value(setting.name, setting.code_value)} in the code" if setting.declared else "not declared"
+    live = markup.strong(format_value(setting.name, setting.live_value))
+    in_code = f"{format_value(setting.name, setting.code_value)} in the code" if setting.declared else "not declared"
     return markup.join([live, " live", markup.quiet(f" · {in_code}")])
 
 
-def _standing(view: ServiceView, setting: Setting | None) -> Markup:
+def _current_value(view: ServiceView, setting: Setting | None) -> Markup:
     by = markup.line(rollout_status.byline(view, setting.change)) if setting and setting.change else ""
     return markup.line(values(setting)) + by

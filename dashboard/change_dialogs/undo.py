@@ -10,14 +10,14 @@ from dashboard.change_dialogs.confirm import Proposal, propose
 from dashboard.ui import markup
 from dashboard.visit import Visit
 from model.changes.change import Change
-from model.changes.descriptions import describe, spell_value
+from model.changes.descriptions import describe, format_value
 from queries.service import ServiceView
 
 
-def ask(visit: Visit, view: ServiceView, change: Change) -> NoReturn:
+def open_dialog(visit: Visit, view: ServiceView, change: Change) -> NoReturn:
     restored = view.state.restored_by_undo(change.version, view.now)
     if restored and restored.value is not None:
-        goal = f"forced {restored.value}" if change.name == "forced" else spell_value(change.name, restored.value)
+        goal = f"forced {restored.value}" if change.name == "forced" else format_value(change.name, restored.value)
     else:
         goal = "Auto" if change.name == "forced" else "the code's value"
 

@@ -53,7 +53,7 @@ class Frame:
     marks: Sequence[tuple[datetime, str]]
 
     def plot(
-        self, title: str, series: Sequence[PlotSeries], spell: Callable[[float], str], *, stacked: bool
+        self, title: str, series: Sequence[PlotSeries], write: Callable[[float], str], *, stacked: bool
     ) -> Plot | None:
         """None if there is nothing to draw."""
         series = [each for each in series if any(v if stacked else v is not None for v in each.values)]
@@ -72,7 +72,7 @@ class Frame:
         marks = [(self._x(at), label) for at, label in self.marks]
         # Labels that would run into the one before are left to the table of changes.
         marks = [(x, label if not i or x - marks[i - 1][0] > 24 else "") for i, (x, label) in enumerate(marks)]
-        return Plot(title, stacked, shapes, [(y(tick), spell(tick)) for tick in ticks], self._x_ticks(), marks)
+        return Plot(title, stacked, shapes, [(y(tick), write(tick)) for tick in ticks], self._x_ticks(), marks)
 
     def _x(self, at: datetime) -> float:
         return round(LEFT + (RIGHT - LEFT) * ((at - self.range.start) / self.range.length), 1)

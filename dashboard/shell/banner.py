@@ -50,4 +50,4 @@ def _row(visit: Visit, change: Change) -> None:
             if change.expires_at and st.button("Extend", key=f"extend-{key}"):
                 override.extend(visit, change)
             if st.button("End", key=f"end-{key}"):
-                override.ask(visit, change.service, change.target, "auto")
+                override.open_dialog(visit, change.service, change.target, "auto")

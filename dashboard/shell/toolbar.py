@@ -10,10 +10,10 @@ import streamlit as st
 from rich.cells import cell_len
 
 from dashboard import signin
-from dashboard.selection import KEYS, Selection, spell_instant
+from dashboard.selection import KEYS, Selection, format_instant
 from dashboard.shell import freshness
 from dashboard.shell.page import Page
-from dashboard.streamlit_compat.url_widgets import mirroring
+from dashboard.streamlit_compat.url_widgets import url_bound
 from dashboard.ui import markup
 from dashboard.visit import Visit
 from model import formats
@@ -68,7 +68,7 @@ def _service(visit: Visit, services: Sequence[str], *, optional: bool) -> None:
         "Service",
         options,
         format_func=lambda name: name or _ALL,
-        **mirroring("service", chosen, choose),
+        **url_bound("service", chosen, choose),
         label_visibility="collapsed",
         # Wide enough to show the end of a long name, where its environment stands.
         width=min(max(250, 60 + 7 * cell_len(chosen)), 640),
@@ -90,7 +90,7 @@ def _window(visit: Visit) -> None:
     st.selectbox(
         "Range",
         list(windows) if shown in windows else [shown, *windows],
-        **mirroring("window", shown, choose),
+        **url_bound("window", shown, choose),
         accept_new_options=True,
         placeholder="Such as 90m or 3d",
         label_visibility="collapsed",
@@ -106,7 +106,7 @@ def _as_duration(typed: str) -> str:
 def _exact(visit: Visit) -> None:
     def apply() -> None:
         typed: dict[str, datetime] = {name: st.session_state[f"exact-{name}"] for name in ("start", "end")}
-        instants = {name: spell_instant(each.replace(tzinfo=visit.zone.info)) for name, each in typed.items() if each}
+        instants = {name: format_instant(each.replace(tzinfo=visit.zone.info)) for name, each in typed.items() if each}
         _go_to_range(visit, instants)
         st.session_state["exact"] = False
 
@@ -136,5 +136,5 @@ def _buttons(visit: Visit, page: Page) -> None:
     if page.compares:
         st.toggle(
             "Compare with yesterday",
-            **mirroring("compare", selection.compare, lambda is_on: _go(replace(selection, compare=is_on))),
+            **url_bound("compare", selection.compare, lambda is_on: _go(replace(selection, compare=is_on))),
         )

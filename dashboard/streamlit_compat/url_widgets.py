@@ -14,11 +14,11 @@ from typing import Any
 
 import streamlit as st
 
-_MIRRORS = "mirrors"
+_BINDINGS = "bindings"
 
 
 @dataclass
-class _Mirror:
+class _Binding:
     key: str
     shown: object
     # What the user last entered, which the page may have put into other words since.
@@ -34,25 +34,25 @@ class _Mirror:
             self.entered, self.waiting = value, partial(on_edit, value)
 
 
-def mirroring(name: str, value: object, on_edit: Callable[[Any], object]) -> dict[str, Any]:
+def url_bound(name: str, value: object, on_edit: Callable[[Any], object]) -> dict[str, Any]:
     """The arguments that make a widget outside any fragment show `value`, and hand the user's edits to `on_edit`."""
-    mirror = _mirrors().get(name)
-    if mirror is None or mirror.key not in st.session_state or (value != mirror.shown and not mirror.is_edited):
+    binding = _bindings().get(name)
+    if binding is None or binding.key not in st.session_state or (value != binding.shown and not binding.is_edited):
         # Under a new key, since the old value may still come in under the old one.
-        mirror = _mirrors()[name] = _Mirror(f"{name}-{secrets.token_hex(4)}", value, value)
-    st.session_state[mirror.key] = mirror.shown = value
-    mirror.is_edited = False
-    return {"key": mirror.key, "on_change": partial(mirror.note, on_edit)}
+        binding = _bindings()[name] = _Binding(f"{name}-{secrets.token_hex(4)}", value, value)
+    st.session_state[binding.key] = binding.shown = value
+    binding.is_edited = False
+    return {"key": binding.key, "on_change": partial(binding.note, on_edit)}
 
 
 def apply_edits() -> None:
     """The shell calls this before it reads the URL. What a refresh wrote there, the next request would overwrite."""
-    for mirror in _mirrors().values():
-        if edit := mirror.waiting:
-            mirror.waiting, mirror.is_edited = None, True
+    for binding in _bindings().values():
+        if edit := binding.waiting:
+            binding.waiting, binding.is_edited = None, True
             edit()
 
 
-def _mirrors() -> dict[str, _Mirror]:
-    mirrors: dict[str, _Mirror] = st.session_state.setdefault(_MIRRORS, {})
-    return mirrors
+def _bindings() -> dict[str, _Binding]:
+    bindings: dict[str, _Binding] = st.session_state.setdefault(_BINDINGS, {})
+    return bindings

@@ -15,15 +15,16 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 _ASSETS = files("dashboard") / "assets"
-_SCRIPTS = {each.name: each for each in _ASSETS.iterdir() if each.name.endswith(".js")}
+_COMPAT = files("dashboard.streamlit_compat")
+_SCRIPTS = {each.name: each for each in (*_ASSETS.iterdir(), *_COMPAT.iterdir()) if each.name.endswith(".js")}
 # In each URL, so that a browser may keep a script for ever.
 _EDITION = hashlib.sha256(
     b"".join([version("plotly").encode(), *(_SCRIPTS[name].read_bytes() for name in sorted(_SCRIPTS))])
 ).hexdigest()[:12]
 _SCRIPTS["plotly.js"] = files("plotly") / "package_data" / "plotly.min.js"
 
-_SHEETS = ("page.css", "chart.css", "requests.css")
-STYLE = f"<style>{''.join((_ASSETS / name).read_text('utf-8') for name in _SHEETS)}</style>"
+_SHEETS = (_ASSETS / "page.css", _ASSETS / "chart.css", _ASSETS / "requests.css", _COMPAT / "streamlit.css")
+STYLE = f"<style>{''.join(sheet.read_text('utf-8') for sheet in _SHEETS)}</style>"
 ICON = (_ASSETS / "icon.svg").read_text("utf-8")
 
 

@@ -43,7 +43,7 @@ def breakers_open(
             if is_firing(fired, key) or _has_cost(history, settings, now):
                 blocked = [path for path in chain.paths if name in chain.breakers_of(path)]
                 message = f"Breaker {name} is open on {opened:,} of {len(states):,} instances"
-                yield Breach(key, message + (f", so requests pass over {_listed(blocked)}." if blocked else "."))
+                yield Breach(key, message + (f", so requests skip {_listed(blocked)}." if blocked else "."))
         # With a probe due, the primary's breaker has yet to prove itself. An idle fallback's may wait for ever.
         elif "half_open" in unforced and chain.primary and name in chain.breakers_of(chain.primary):
             yield Undecided(key)

@@ -1,4 +1,4 @@
-"""Whom to tell what: each receiver hears of an incident once, and of its end once."""
+"""Whom to tell what: each receiver is notified of an incident once, and of its end once."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def _firing(incident: int, alerts: Sequence[Alert], receiver: str, url: str, now
         kind="firing",
         severity=lead.severity,
         title=f"{lead.service}: {RULE_INFO[lead.rule].title}",
-        body="\n".join([*lines, f"Since {_spell(since, now)}."]),
+        body="\n".join([*lines, f"Since {_format_time(since, now)}."]),
         link=url + live_link(RULE_INFO[lead.rule].page, lead.service, since, now),
         time=now,
         due_at=now,
@@ -95,12 +95,12 @@ def _resolved(first: Notification, alerts: Sequence[Alert], url: str, now: datet
         kind="resolved",
         severity=first.severity,
         title=f"Resolved: {first.title}",
-        body=f"It lasted {formats.duration(until - since)}, from {_spell(since, now)}.\nEnded: {titles}.",
+        body=f"It lasted {formats.duration(until - since)}, from {_format_time(since, now)}.\nEnded: {titles}.",
         link=f"{url}{RULE_INFO[alerts[0].rule].page}?{urlencode(query)}",
         time=now,
         due_at=now,
     )
 
 
-def _spell(time: datetime, now: datetime) -> str:
+def _format_time(time: datetime, now: datetime) -> str:
     return f"{time:%H:%M} UTC" if time.date() == now.date() else f"{time:%Y-%m-%d %H:%M} UTC"

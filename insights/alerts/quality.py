@@ -40,7 +40,7 @@ def watched(
         if path in unscored_paths:
             continue
         if watch.unscored:
-            message = f"No {name} score has come for {path}, which has given {watch.unscored:,} answers since."
+            message = f"No {name} score has arrived for {path}, although it has given {watch.unscored:,} more answers."
             yield Breach(key, message, watch.scored_at)
         elif is_firing(fired, key) and _is_same_gap(fired[key].since, watch.scored_at, now - score.late_by):
             yield Undecided(key)

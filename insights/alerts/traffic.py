@@ -22,7 +22,7 @@ from model.times import from_ms, to_ms
 
 _MINUTE, _HOUR = timedelta(minutes=1), timedelta(hours=1)
 _HOLD = 0.75
-# Before a silence, the stretch whose traffic says what to expect, and how long the traffic must have run.
+# Before a silence, the period whose traffic says what to expect, and how long the traffic must have run.
 _USUAL, _ESTABLISHED = timedelta(minutes=30), timedelta(minutes=10)
 _TAIL_REQUESTS, _TAIL_MS, _TAIL_FACTOR = 300, 1000, 4
 
@@ -82,7 +82,7 @@ def service_silent(
             return Breach(key, f"Requests have stopped. Until then there were about {usual} a minute.", last, rate)
     newest = max(instances, key=lambda each: each.seen_at, default=None)
     if newest and not newest.report.leaving and settings.silent_after <= now - newest.seen_at < stale:
-        message = f"No instance reports, and the last one, {newest.name}, did not sign off."
+        message = f"No instance reports, and the last one, {newest.name}, did not shut down cleanly."
         return Breach(key, message, max(newest.seen_at, last or newest.seen_at))
     return None
 

@@ -1,4 +1,4 @@
-"""Why a path gives no answer, and what fits that cause. There is one small rule for each cause."""
+"""Picks the root cause of a path giving no answer, and the advice for it. There is one small rule for each cause."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def _error(data: IncidentData, path: str) -> RootCause:
     if error and re.search(r"\b40[13]\b", error):
         advice = "Check the key and its permissions; no deadline or retry will help."
     else:
-        advice = f"Check what {stage or path} depends on. Forcing it open spares users the wait meanwhile."
+        advice = f"Check what {stage or path} depends on. Until then, force it open so that users do not wait for it."
     return RootCause("errors", f"{subject} fails with {error or 'errors'}.", advice, stage)
 
 
@@ -123,7 +123,7 @@ def _forced_open(data: IncidentData, path: str) -> RootCause:
         stage = None if override.target == path else override.target
     else:
         cause = f"{stage or path} was forced open."
-    return RootCause("forced_open", cause, "Return it to Auto once the reason has passed.", stage)
+    return RootCause("forced_open", cause, "Return it to Auto once that reason no longer applies.", stage)
 
 
 def _rate_limited(data: IncidentData, path: str) -> RootCause:
@@ -139,12 +139,12 @@ def _rate_limited(data: IncidentData, path: str) -> RootCause:
 def _shed(data: IncidentData, path: str) -> RootCause:
     levels = _counts(data.tally.cells(Metric.LEVEL), "label")
     reached = [level for level in ("high", "critical") if levels.get(level)]
-    cause = f"Load is {' and at times '.join(reached) or 'high'}, so requests are sent past {path}"
+    cause = f"Load is {' and at times '.join(reached) or 'high'}, so requests skip {path}"
     if queued := _counts(data.tally.cells(Metric.MISS, path, "shed"), "detail").get("queued"):
         cause += f"; {formats.counted(queued, 'request')} went to the app's queue"
     advice = "Add capacity, or lower the request limit."
     if "critical" in reached:
-        advice += " Pinning the level at high answers everyone, if the fallback can take the load."
+        advice += " Pin the load level at high to answer every request, if the fallback can take the load."
     return RootCause("high_load", f"{cause}.", advice)
 
 
@@ -152,7 +152,7 @@ def _saturated(data: IncidentData, path: str) -> RootCause:
     stage = _stage(data, path, "saturated")
     return RootCause(
         "saturated",
-        f"Every thread of {stage or path} is taken, most likely by calls that hang.",
+        f"Every thread of {stage or path} is busy, most likely by calls that hang.",
         "Give its client a timeout, so that calls which are cut off end, or add instances.",
         stage,
     )

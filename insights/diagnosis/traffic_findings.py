@@ -61,9 +61,7 @@ def with_new_deadline(finding: Finding, deadline_ms: float, fallback_share: floa
 def with_no_better_deadline(finding: Finding, *, is_known: bool) -> Finding:
     advice = "A longer deadline would help little, or make users wait too long."
     if not is_known:
-        advice = (
-            "Let some cut-off calls finish (the setting finish_rate) to learn whether a longer deadline would help."
-        )
+        advice = "Set finish_rate to let some cut-off calls finish, which shows whether a longer deadline would help."
     return replace(finding, advice=f"{finding.advice} {advice}")
 
 

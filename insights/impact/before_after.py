@@ -39,20 +39,20 @@ class Measure:
     # After against before, at 95% confidence.
     verdict: Comparison
 
-    def spelled(self, value: float | None) -> str:
-        return _SPELL[self.unit](value)
+    def formatted(self, value: float | None) -> str:
+        return _FORMATS[self.unit](value)
 
     @property
-    def spelled_prediction(self) -> str:
+    def formatted_prediction(self) -> str:
         estimate = self.predicted or Estimate()
         if estimate.low is None:
             return "none"
-        low, high = self.spelled(estimate.low), self.spelled(estimate.high)
+        low, high = self.formatted(estimate.low), self.formatted(estimate.high)
         bounds = f"at least {low}" if estimate.high is None else f"{low} to {high}"
-        return bounds if estimate.estimate is None else f"{self.spelled(estimate.estimate)} ({bounds})"
+        return bounds if estimate.estimate is None else f"{self.formatted(estimate.estimate)} ({bounds})"
 
 
-_SPELL: dict[Unit, Callable[[float | None], str]] = {
+_FORMATS: dict[Unit, Callable[[float | None], str]] = {
     "share": formats.percent,
     "ms": formats.millis,
     "score": formats.score,
@@ -106,19 +106,19 @@ def measures(
 def result(found: list[Measure]) -> tuple[Impact, str]:
     """With a sentence that says it."""
     if all(measure.verdict == "too_few" for measure in found):
-        return "too_few", "There are too few requests on one side of it to tell."
+        return "too_few", "There were too few requests before or after the change to tell."
     if not (moved := [measure for measure in found if measure.verdict in ("better", "worse")]):
         return "no_effect", "Nothing has clearly changed."
     moves = formats.listed([_move(measure) for measure in moved])
     verdicts = {measure.verdict for measure in moved}
     if len(verdicts) > 1:
-        return "mixed", f"It cut both ways: {moves}."
+        return "mixed", f"Some figures got better and others worse: {moves}."
     return ("helped", f"It helped: {moves}.") if verdicts == {"better"} else ("harmed", f"Things got worse: {moves}.")
 
 
 def _move(measure: Measure) -> str:
     subject = measure.label if measure.unit == "score" else f"the {measure.label.lower()}"
-    return f"{subject} went from {measure.spelled(measure.before)} to {measure.spelled(measure.after)}"
+    return f"{subject} went from {measure.formatted(measure.before)} to {measure.formatted(measure.after)}"
 
 
 def _share(before: Tally, after: Tally, counts: list[float]) -> _Compared:

@@ -39,7 +39,11 @@ def blind_spots(before: Tally, bounds: GuardBounds) -> list[str]:
     scored = tuple(before.split(Metric.SCORE, "label").values())
     if bounds.score_drop is not None and all(stat.count < ENOUGH_SCORES for stat in scored):
         blind.append("quality")
-    return [f"Too little is known from before this change for the guard to watch {' or '.join(blind)}"] if blind else []
+    return (
+        [f"There is too little data from before this change for the guard to watch {' or '.join(blind)}"]
+        if blind
+        else []
+    )
 
 
 def _failures(before: Tally, after: Tally, bound: float | None) -> str | None:

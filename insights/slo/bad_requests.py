@@ -55,7 +55,7 @@ class BadRequests:
         return BadCount(self._requests[first], self._bad[first])
 
     def onset(self, share: float) -> datetime:
-        """When the bad requests began to exceed `share`. An earlier spell, with a calm one between, is not this one."""
+        """When the bad requests began to exceed `share`. An earlier rise, with a calm time between, is not this one."""
         first = len(self._steps) - 1
         for index in reversed(range(first)):
             between = BadCount(self._requests[index] - self._requests[first], self._bad[index] - self._bad[first])

@@ -68,7 +68,7 @@ def applying(settings: ServiceSettings, primary: str | None, budget_ms: float | 
     if primary is not None:
         objectives.append(Objective("on_primary", targets.on_primary, f"answered by {primary}", path=primary))
     if floored := [name for name, score in settings.scores.items() if score.floor is not None]:
-        description = f"answered by a path that keeps the floor of {' and '.join(floored)}"
+        description = f"answered by a path that meets the floor of {' and '.join(floored)}"
         objectives.append(Objective("above_floor", targets.above_floor, description))
     return objectives
 

@@ -82,9 +82,9 @@ def recommend(
         why += f", and {formats.percent(1 - late[chosen])} end within the objective's {formats.millis(stated_ms)}"
     why += "."
     if curve[max(curve)].forecast.failed_share.estimate is None and chosen == max(runs):
-        why += " Longer deadlines could not be weighed."
+        why += " There is no data on longer deadlines."
     elif not stated_ms and max(run.answered[path] for run in runs.values()) > most + _WORTH_A_CHANGE:
-        why += " Any longer, and users would wait over a quarter more than they do now for a fallback."
+        why += " With a longer one, users would wait over 25% longer than they now do for a fallback."
     return Recommendation(chosen, in_time and on_primary >= objectives.on_primary, why)
 
 
@@ -110,14 +110,14 @@ def warnings(predictor: Predictor, deadline_ms: float, prediction: Prediction) -
         found.append("No path is known to be the primary; name it with primary_path in the config file.")
     if prediction.forecast.failed_share.estimate is None:
         found.append(
-            f"Nothing shows whether the {formats.percent(prediction.unknown_share)} of requests that were cut off "
-            f"would make it in {formats.millis(deadline_ms)}, so there are only bounds. "
-            "Let a sample of them finish (the setting finish_rate)."
+            f"It is not known whether the {formats.percent(prediction.unknown_share)} of requests that were cut off "
+            f"would finish within {formats.millis(deadline_ms)}, so there are only bounds. "
+            "Set finish_rate to let a sample of them finish."
         )
     if prediction.breaker_open_share >= 0.02:
         found.append(
-            f"So many calls would miss that the breaker of {path} would trip, "
-            f"and turn away about {formats.percent(prediction.breaker_open_share)} of requests untried."
+            f"So many calls would time out that the breaker of {path} would trip, "
+            f"and about {formats.percent(prediction.breaker_open_share)} of requests would skip that path."
         )
     return found + _unproven(predictor, prediction.run)
 
@@ -145,9 +145,9 @@ def _unproven(predictor: Predictor, run: SimulationResult) -> list[str]:
     assert predictor.simulation is not None
     unproven = (path for path, each in predictor.simulation.paths.items() if each.attempts is None)
     return [
-        "No record names a fallback. One is taken to answer, and how fast is unknown."
+        "No record names a fallback. The prediction assumes that one answers, at an unknown speed."
         if path == UNNAMED
-        else f"{path} has had no calls lately. It is taken to answer, and how fast is unknown."
+        else f"{path} has had no calls lately. The prediction assumes that it answers, at an unknown speed."
         for path in unproven
         if run.answered[path] >= 0.01
     ]

@@ -67,17 +67,17 @@ def path_readiness(timeline: Timeline, paths: Sequence[str], path: str, now: dat
         None,
     )
     latency = percentiles.measured(*(latest.stat(m, path, "").histogram for m in (Metric.ANSWERED, Metric.SHADOW)))
-    spell = miss_streak(timeline, paths, path)
+    streak = miss_streak(timeline, paths, path)
     standing: ReadinessStatus
     if calls < 1:
         standing, summary = (
             "untried",
             f"{path} is untried: it has had no calls in {formats.duration(timeline.range.length)}.",
         )
-    elif spell or calls - answered > max(_FAILING * calls, 1 if answered else 0):
-        cause = spell.cause if spell else max(faults, key=lambda each: faults[each])
+    elif streak or calls - answered > max(_FAILING * calls, 1 if answered else 0):
+        cause = streak.cause if streak else max(faults, key=lambda each: faults[each])
         standing = "empty" if cause == "empty" else "failing"
-        missed, of = (spell.calls, spell.calls) if spell else (calls - answered, calls)
+        missed, of = (streak.calls, streak.calls) if streak else (calls - answered, calls)
         what = {"empty": "came back empty", "error": "failed", "deadline": "missed its deadline"}[cause]
         summary = f"{path} {what} on {missed:,.0f} of its last {formats.counted(of, 'call')}."
     else:

@@ -69,7 +69,7 @@ class ConfigState:
     def overrides(self, now: datetime) -> list[Change]:
         return [stack[0] for (name, _), stack in self.stacks(now).items() if name == "forced"]
 
-    def standing(self, change: Change, now: datetime) -> ChangeStatus:
+    def status_of(self, change: Change, now: datetime) -> ChangeStatus:
         """Only an active change can be undone."""
         if change.version in self._undone:
             return "undone"

@@ -7,7 +7,7 @@ from model import formats
 from model.changes.change import Change, GuardBounds
 
 
-def spell_value(name: str, value: float | str | None) -> str:
+def format_value(name: str, value: float | str | None) -> str:
     if value is None or isinstance(value, str):
         return value or "not set"
     unit = TUNABLES[name].unit if name in TUNABLES else ""
@@ -26,7 +26,7 @@ def describe_guard(guard: GuardBounds) -> str:
         ("a score gets {:.4g}% worse", guard.score_drop),
     )
     harms = ", or ".join(words.format(100 * bound) for words, bound in bounds if bound is not None)
-    return f"It undoes itself if, within {formats.duration(timedelta(seconds=guard.watch_s))}, {harms}."
+    return f"It is undone automatically if, within {formats.duration(timedelta(seconds=guard.watch_s))}, {harms}."
 
 
 def _effect(change: Change) -> str:
@@ -36,4 +36,4 @@ def _effect(change: Change) -> str:
     subject = f"{label} of {change.target}" if change.target else label
     if change.value is None:
         return f"{subject} returned to the code's value"
-    return f"{subject} set to {spell_value(change.name, change.value)}"
+    return f"{subject} set to {format_value(change.name, change.value)}"

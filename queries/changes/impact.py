@@ -32,7 +32,7 @@ class ChangeImpact:
     after: ComparedRange
     # Whether each request was put on its side by the config version that it ran under, and not only by its time.
     by_version: bool
-    # A row for each figure. `spelled(value)` and `spelled_prediction` give its cells as text.
+    # A row for each figure. `formatted(value)` and `formatted_prediction` give its cells as text.
     measures: list[Measure]
     # None if the change is not guarded.
     guard: GuardStatus | None

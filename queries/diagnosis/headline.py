@@ -45,7 +45,7 @@ def diagnosis(view: ServiceView, range_: Range) -> Diagnosis:
 
 
 def troubles(view: ServiceView, range_: Range) -> list[Finding]:
-    """The spells of trouble in a range, the one that lost most requests first. Each has its `since` and `until`."""
+    """The troubled episodes in a range, the one that lost most requests first. Each has its `since` and `until`."""
     found = sorted(_troubled(view, range_), key=lambda episode: -(episode.fell_back + 10 * episode.failed))
     return [_past(view, episode) for episode in found[:_MOST_TROUBLES]]
 

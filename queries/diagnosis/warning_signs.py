@@ -42,10 +42,8 @@ def _poor_quality(view: ServiceView, current: Tally) -> Iterator[Finding]:
             severity="warning",
             headline=f"{subject} on {path} has averaged {mean}",
             since=fall.since,
-            cause=f"{against}; over {formats.counted(fall.count, 'score')}, that is more than chance.",
-            cost=""
-            if share is None
-            else f"It answers {formats.percent(share)} of requests, with no error to show for it.",
+            cause=f"{against}; over {formats.counted(fall.count, 'score')}, that is too large a change to be chance.",
+            cost="" if share is None else f"It answers {formats.percent(share)} of requests, and returns no errors.",
             advice=advice,
             path=path,
         )
@@ -53,15 +51,15 @@ def _poor_quality(view: ServiceView, current: Tally) -> Iterator[Finding]:
 
 def _dead_fallbacks(view: ServiceView, recent: Timeline) -> Iterator[Finding]:
     for path in view.chain.paths[1:] if view.chain.primary else ():
-        if spell := miss_streak(recent, view.chain.paths, path):
-            why = find_root_cause(IncidentData(Tally.joined(recent.tallies), view.chain), path, spell.cause)
+        if streak := miss_streak(recent, view.chain.paths, path):
+            why = find_root_cause(IncidentData(Tally.joined(recent.tallies), view.chain), path, streak.cause)
             yield Finding(
                 kind=why.kind,
                 severity="warning",
-                headline=f"{path} has answered none of {spell.calls:,} calls",
-                since=spell.since,
+                headline=f"{path} has answered none of {streak.calls:,} calls",
+                since=streak.since,
                 cause=why.cause,
-                cost="Requests that need it must go further down the chain, or get no answer.",
+                cost="Requests that reach it go on to the next path, or get no answer.",
                 advice=why.advice,
                 path=path,
                 stage=why.stage,

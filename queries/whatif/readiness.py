@@ -44,14 +44,14 @@ def readiness(view: ServiceView, breaker: str, current: Range | None = None) -> 
         _require_known(view, breaker)
     later = [path for path in chain.paths[chain.paths.index(closes[0]) :] if path not in closes] if closes else []
     usable = usable_paths(view, {breaker: "open"})
-    proofs = [each if each.path in usable else _passed_over(each) for each in _proofs(view, later)]
-    taker = next((each for each in proofs if each.path in usable), None)
+    checked = [each if each.path in usable else _passed_over(each) for each in _check_paths(view, later)]
+    taker = next((each for each in checked if each.path in usable), None)
     model = Predictor(predictions.gather(view, view.totals(current or predictions.current_range(view), detail=True)))
     warnings = [] if taker is None else _doubts(view, taker)
     if closes and taker is None:
         warnings.append(f"No path is left after {closes[0]}, so the requests that reach it would get no answer.")
     predicted = model.without([*closes, *(path for path in later if path not in usable)])
-    return Readiness(breaker, closes, taker.path if taker else None, proofs, predicted.forecast, warnings)
+    return Readiness(breaker, closes, taker.path if taker else None, checked, predicted.forecast, warnings)
 
 
 def _require_known(view: ServiceView, breaker: str) -> None:
@@ -62,7 +62,7 @@ def _require_known(view: ServiceView, breaker: str) -> None:
         raise Refused("not_found", f"No breaker is named {breaker!r}. Known: {names}")
 
 
-def _proofs(view: ServiceView, paths: list[str]) -> list[PathReadiness]:
+def _check_paths(view: ServiceView, paths: list[str]) -> list[PathReadiness]:
     found: dict[str, PathReadiness] = {}
     usual = view.totals(Range.last(predictions.EARLIER, view.now)).tally if paths else Tally()
     for window, points in _LOOK_BACK:
@@ -77,13 +77,17 @@ def _proofs(view: ServiceView, paths: list[str]) -> list[PathReadiness]:
 
 
 def _passed_over(each: PathReadiness) -> PathReadiness:
-    return replace(each, standing="open", summary=f"{each.path} would be passed over, since a breaker of it is open.")
+    return replace(
+        each,
+        standing="open",
+        summary=f"{each.path} would be skipped, since its breaker or that of one of its stages is open.",
+    )
 
 
 def _doubts(view: ServiceView, taker: PathReadiness) -> list[str]:
     doubts = []
     if taker.standing in ("untried", "stale"):
-        doubts.append(f"{taker.summary} Shadow calls (shadow_rate) keep an idle fallback proven.")
+        doubts.append(f"{taker.summary} Set shadow_rate to keep testing a fallback while it is idle.")
     elif taker.standing != "ready":
         doubts.append(taker.summary)
     for (name, path), watch in watches(view).items() if taker.scores else ():

@@ -127,7 +127,7 @@ class Service(Generic[R_contra, T_co]):
         the path. Earlier chunks are held back. The deadline and the budget apply to that chunk.
         """
         call = self._begin_stream(request, commit_on, options)
-        return Stream(self._instance.chain, call, keep=self._instance.sampler.keeps_answers)
+        return Stream(call, chain=self._instance.chain, keep=self._instance.sampler.keeps_answers)
 
     def astream(
         self: Service[R, Iterable[C] | AsyncIterable[C]],
@@ -138,7 +138,7 @@ class Service(Generic[R_contra, T_co]):
     ) -> AsyncStream[C]:
         """`stream` for asyncio."""
         call = self._begin_stream(request, commit_on, options)
-        return AsyncStream(self._instance.chain, call, keep=self._instance.sampler.keeps_answers)
+        return AsyncStream(call, chain=self._instance.chain, keep=self._instance.sampler.keeps_answers)
 
     def score(self, request_id: str, /, **scores: float | None) -> None:
         """Say how good an answer was, at any time after it. None and NaN leave it unscored. Never raises."""

@@ -16,15 +16,17 @@ NOT_CONFIRMED = 3
 
 Reason = Annotated[str, typer.Option("--reason", help="Why; it goes into the change log.")]
 ForOption = Annotated[str | None, typer.Option("--for", metavar="DURATION|forever", help="How long it lasts.")]
-Force = Annotated[bool, typer.Option("--force", help="Do it even if it leaves no path.")]
+Force = Annotated[bool, typer.Option("--force", help="Do it even if no path would be left to answer.")]
 Wait = Annotated[str, typer.Option("--wait", metavar="DURATION", help="How long to wait for the instances.")]
-Guarded = Annotated[bool, typer.Option("--guard", help="Have it undo itself if failures, wait or quality get worse.")]
+Guarded = Annotated[
+    bool, typer.Option("--guard", help="Roll it back automatically if failures, wait or quality get worse.")
+]
 Bounds = Annotated[
     list[str] | None,
     typer.Option(
         "--bound",
         metavar="NAME=VALUE",
-        help="A bound of the guard, which it turns on. The defaults are failed=2%, wait=25%, score=5% and watch=15m; "
+        help="One bound of the guard; implies --guard. The defaults are failed=2%, wait=25%, score=5% and watch=15m; "
         "off leaves one out.",
     ),
 ]
@@ -51,8 +53,8 @@ def breaker(
     url: UrlOption = DEFAULT_URL,
 ) -> None:
     """Force a breaker open or closed, for an hour unless --for says otherwise, or return it to auto."""
-    ask = {"kind": "breaker", "breaker": breaker, "state": "closed" if state == "close" else state}
-    _change(url, service, {**ask, "reason": reason, "force": force, **_ttl(lasting), **_guard(guarded, bounds)}, wait)
+    body = {"kind": "breaker", "breaker": breaker, "state": "closed" if state == "close" else state}
+    _change(url, service, {**body, "reason": reason, "force": force, **_ttl(lasting), **_guard(guarded, bounds)}, wait)
 
 
 def deadline(
@@ -71,8 +73,8 @@ def deadline(
     value = _value(ms.lower().removesuffix("ms"))
     if isinstance(value, str):
         fail(f"the deadline must be a number of milliseconds or the word default, not {ms!r}")
-    ask = {"kind": "deadline", "path": path, "deadline_ms": value}
-    _change(url, service, {**ask, "reason": reason, "force": force, **_ttl(lasting), **_guard(guarded, bounds)}, wait)
+    body = {"kind": "deadline", "path": path, "deadline_ms": value}
+    _change(url, service, {**body, "reason": reason, "force": force, **_ttl(lasting), **_guard(guarded, bounds)}, wait)
 
 
 def set_setting(
@@ -89,8 +91,8 @@ def set_setting(
     url: UrlOption = DEFAULT_URL,
 ) -> None:
     """Change any live setting, such as max_retries or level. An unknown name lists them all."""
-    ask = {"kind": "setting", "name": name, "target": target, "value": _value(value)}
-    _change(url, service, {**ask, "reason": reason, "force": force, **_ttl(lasting), **_guard(guarded, bounds)}, wait)
+    body = {"kind": "setting", "name": name, "target": target, "value": _value(value)}
+    _change(url, service, {**body, "reason": reason, "force": force, **_ttl(lasting), **_guard(guarded, bounds)}, wait)
 
 
 def undo(
@@ -130,12 +132,12 @@ def _guard(guarded: bool, bounds: list[str] | None) -> dict[str, Any]:
     return {"guard": guard} if guarded or guard else {}
 
 
-def _change(url: str, service: str, ask: dict[str, Any], wait: str) -> None:
+def _change(url: str, service: str, body: dict[str, Any], wait: str) -> None:
     wait_s = seconds("--wait", wait)
     with suppress(KeyError, OSError):  # a container's user may have no name
-        ask["actor"] = getpass.getuser()
+        body["actor"] = getpass.getuser()
     server = ApiClient(url)
-    accepted = server.post(of_service(service, "changes"), ask)
+    accepted = server.post(of_service(service, "changes"), body)
     expires_at = accepted["expires_at"] and datetime.fromisoformat(accepted["expires_at"]).astimezone()
     until = f", until {expires_at:%Y-%m-%d %H:%M:%S %Z}" if expires_at else ""
     print(f"Recorded as version {accepted['version']} of {plain(service)}{until}.", flush=True)
@@ -143,7 +145,7 @@ def _change(url: str, service: str, ask: dict[str, Any], wait: str) -> None:
         print(f"Warning: {plain(warning)}", file=sys.stderr)
     route = of_service(service, f"changes/{accepted['version']}")
     try:
-        if "guard" in ask:
+        if "guard" in body:
             print(plain(server.get(f"{route}/outcome")["guard"]["why"]), flush=True)
         rollout = _settled(server, f"{route}/rollout", wait_s)
     except typer.Exit:  # the change stands, though the server was lost since

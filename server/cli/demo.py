@@ -41,7 +41,9 @@ def demo(
         if chosen.oidc:
             fail(f"{config}: the demo has no sign-in; leave out [oidc], or use breakerboard serve")
         with TemporaryDirectory(prefix="breakerboard-demo-", ignore_cleanup_errors=True) as folder:
-            director = DemoProcesses(Path(folder), opening)
-            server.serve("127.0.0.1", port, str(Path(folder, "demo.db")), chosen, demo=director, tasks=[director.run])
+            demo_processes = DemoProcesses(Path(folder), opening)
+            server.serve(
+                "127.0.0.1", port, str(Path(folder, "demo.db")), chosen, demo=demo_processes, tasks=[demo_processes.run]
+            )
     except (SettingsError, StoreError) as error:
         fail(error)

@@ -29,20 +29,22 @@ def register(app: typer.Typer) -> None:
 def import_(
     file: Annotated[Path, typer.Argument(help="CSV, JSON or JSON Lines, gzipped if it ends in .gz; - reads a pipe.")],
     service: Annotated[str, typer.Option(help="The service that the rows belong to.")],
-    path: Annotated[str | None, typer.Option(help="The path of rows that name none.")] = None,
+    path: Annotated[str | None, typer.Option(help="The path to use for rows that have none.")] = None,
     maps: Annotated[
         list[str] | None,
-        typer.Option("--map", metavar="FIELD=COLUMN[:s]", help="The column that holds a field; :s says in seconds."),
+        typer.Option("--map", metavar="FIELD=COLUMN[:s]", help="The column that holds a field. Add :s for seconds."),
     ] = None,
     scores: Annotated[
         list[str] | None, typer.Option("--score", metavar="NAME=COLUMN", help="A column that holds a score.")
     ] = None,
-    timezone: Annotated[str | None, typer.Option(help="Of times with no offset.", show_default="UTC")] = None,
+    timezone: Annotated[
+        str | None, typer.Option(help="The time zone of times that have no offset.", show_default="UTC")
+    ] = None,
     date_order: Annotated[
-        Literal["dmy", "mdy"] | None, typer.Option(help="For 01/02/2026, if the file does not show it.")
+        Literal["dmy", "mdy"] | None, typer.Option(help="How to read 01/02/2026, if the file leaves it open.")
     ] = None,
     decimal: Annotated[
-        Literal["point", "comma"] | None, typer.Option(help="For 1,234, if the file does not show it.")
+        Literal["point", "comma"] | None, typer.Option(help="How to read 1,234, if the file leaves it open.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what the file holds, and send nothing.")] = False,
     url: UrlOption = DEFAULT_URL,

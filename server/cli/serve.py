@@ -19,7 +19,9 @@ def register(app: typer.Typer) -> None:
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs sign-in.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any address other than loopback needs sign-in.")
+    ] = "127.0.0.1",
     port: PortOption = 8501,
     db: DbOption = DEFAULT_DB,
     config: ConfigOption = None,

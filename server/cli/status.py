@@ -40,7 +40,7 @@ def status(
     if service is not None:
         _print_diagnosis(console, found[service])
         _print_figures(console, service, summaries[service], window)
-        _print_standing(console, server, service)
+        _print_changes_and_alerts(console, server, service)
     elif summaries:
         console.print(_services(summaries, found))
     else:
@@ -85,7 +85,7 @@ def _print_figures(console: Console, service: str, summary: Any, window: str) ->
     console.print(table)
 
 
-def _print_standing(console: Console, server: ApiClient, service: str) -> None:
+def _print_changes_and_alerts(console: Console, server: ApiClient, service: str) -> None:
     for setting in server.get(of_service(service, "config"))["settings"]:
         if (change := setting["change"]) and change["value"] is not None:
             ends = change["expires_at"] and datetime.fromisoformat(change["expires_at"]).astimezone()

@@ -22,7 +22,7 @@ def create(
     service: Annotated[list[str] | None, typer.Option(help="Limit it to this service; can be repeated.")] = None,
     db: DbOption = DEFAULT_DB,
 ) -> None:
-    """Print a new token, once. From the first one on, the server needs sign-in."""
+    """Create a token and print it once. As soon as any token exists, the server requires sign-in."""
     from store import tokens
 
     if not (name.strip() and name.isprintable() and len(name) <= NAME_LENGTH):

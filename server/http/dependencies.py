@@ -42,8 +42,8 @@ _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto
 
 def _allowed_to(action: Action) -> Callable[..., Awaitable[Identity]]:
     async def identify(request: Request, bearer: _Bearer) -> Identity:
-        gate = await (await _runtime(request)).gate.freshened()
-        who = gate.identify(bearer.credentials if bearer else None)
+        authenticator = await (await _runtime(request)).authenticator.freshened()
+        who = authenticator.identify(bearer.credentials if bearer else None)
         who.require(action, request.path_params.get("service"))
         # No name holds a control character, and PostgreSQL cannot even be asked about one that holds NUL.
         for parameter, value in request.path_params.items():

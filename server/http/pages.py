@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
-from streamlit.web.bootstrap import load_config_options
 
 import dashboard
 from dashboard.app import run
 from dashboard.context import Context
+from dashboard.streamlit_compat.options import set_options
 from dashboard.ui.static import ROUTES
 
 
@@ -24,8 +24,7 @@ def build_pages(
     secrets: dict[str, Any],
     lifespan: Callable[[Any], AbstractAsyncContextManager[None]],
 ) -> st.App:
-    # Given as options, since Streamlit looks for the file only in the working folder and beside the script.
-    load_config_options({**_flattened(_theme_file()), "server.address": host, "server.port": port})
+    set_options({**_theme_file(), "server.address": host, "server.port": port})
 
     def script() -> None:
         run(context)
@@ -37,10 +36,3 @@ def _theme_file() -> dict[str, Any]:
     package = Path(dashboard.__file__).parent
     in_wheel, in_checkout = (folder / ".streamlit" / "config.toml" for folder in (package, package.parent))
     return tomllib.loads((in_wheel if in_wheel.exists() else in_checkout).read_text("utf-8"))
-
-
-def _flattened(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    options: dict[str, Any] = {}
-    for key, value in table.items():
-        options |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return options

@@ -1,4 +1,4 @@
-"""The port's front door: it keeps strangers off a server with no sign-in, and sends the rest to the API or pages."""
+"""Sends each request to the API or to the pages. A server with no sign-in serves only its own machine."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ def is_loopback(host: str | None) -> bool:
 
 
 class PortRouter:
-    def __init__(self, gate: Authenticator, api: ASGIApp, pages: ASGIApp) -> None:
-        self._gate = gate
+    def __init__(self, authenticator: Authenticator, api: ASGIApp, pages: ASGIApp) -> None:
+        self._authenticator = authenticator
         self._api = api
         self._pages = pages
 
@@ -58,7 +58,7 @@ class PortRouter:
         except ValueError:
             pass
         with suppress(StoreUnavailable):
-            await self._gate.freshened()
-        if self._gate.needs_sign_in:
+            await self._authenticator.freshened()
+        if self._authenticator.needs_sign_in:
             return None
         return "with no tokens, only this machine is served; make one with: breakerboard token create NAME --role ROLE"

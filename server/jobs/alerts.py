@@ -40,5 +40,5 @@ def _look(runtime: Runtime, service: str, retired: bool, quick: bool) -> float:
     except StoreUnavailable:
         raise
     except Exception:  # one service's odd data must not blind the others
-        log.exception("the alerts of %s could not be judged", service)
+        log.exception("the alerts of %s could not be evaluated", service)
     return time.thread_time() - started

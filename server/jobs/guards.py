@@ -22,5 +22,5 @@ async def lead(runtime: Runtime) -> None:
             except StoreUnavailable:
                 raise
             except Exception:  # the other guards must still get their turn
-                log.exception("the guard on version %d of %s could not look", version, service)
+                log.exception("the guard on version %d of %s could not be checked", version, service)
         await asyncio.sleep(INTERVAL_S)

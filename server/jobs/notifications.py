@@ -38,4 +38,4 @@ async def _serve(runtime: Runtime, receiver: Receiver) -> None:
             log.info("told %s: %s", receiver.name, tried.title)
         else:
             fate = "It will be tried again" if tried.due_at else "It is given up"
-            log.warning("could not tell %s, as %s: %s. %s", receiver.name, tried.error, tried.title, fate)
+            log.warning("could not notify %s, as %s: %s. %s", receiver.name, tried.error, tried.title, fate)

@@ -60,8 +60,8 @@ _ASKED = TypeAdapter(silencing.SilenceRequest)
 @router.post(SERVICE + "/silences", status_code=201, openapi_extra=documented(takes=_ASKED, gives=Silence, status=201))
 async def start_silence(service: str, request: Request, runtime: CurrentRuntime, who: MayChange) -> Response:
     """The alerts that it covers still fire and show, but notify nobody until it expires."""
-    ask = await read_model(request, _ASKED)
-    return reply(await asyncio.to_thread(silencing.start, runtime.plane, who, service, ask), 201)
+    body = await read_model(request, _ASKED)
+    return reply(await asyncio.to_thread(silencing.start, runtime.plane, who, service, body), 201)
 
 
 @router.delete(SERVICE + "/silences/{id}", openapi_extra=documented(gives=Silence))

@@ -23,7 +23,7 @@ from server.http.openapi import documented
 
 router = APIRouter(prefix=SERVICE, tags=["Changing"])
 
-_ASK: TypeAdapter[ChangeRequest] = TypeAdapter(Annotated[ChangeRequest, Field(discriminator="kind")])
+_CHANGE_REQUEST: TypeAdapter[ChangeRequest] = TypeAdapter(Annotated[ChangeRequest, Field(discriminator="kind")])
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ class LoggedChange:
     def of(cls, view: ServiceView, change: Change) -> LoggedChange:
         worked_out: dict[str, Any] = {
             "description": describe(change),
-            "standing": view.state.standing(change, view.now),
+            "standing": view.state.status_of(change, view.now),
         }
         copied = {name: getattr(change, name) for name in cls.__dataclass_fields__ if name not in worked_out}
         return cls(**copied, **worked_out)
@@ -77,10 +77,10 @@ class ServiceConfig:
     settings: list[ConfigSetting]
 
 
-@router.post("/changes", status_code=201, response_model=Accepted, openapi_extra=documented(takes=_ASK))
+@router.post("/changes", status_code=201, response_model=Accepted, openapi_extra=documented(takes=_CHANGE_REQUEST))
 async def make_change(service: str, request: Request, runtime: CurrentRuntime, who: MayChange) -> Response:
-    ask = await read_model(request, _ASK)
-    change = await asyncio.to_thread(submit, runtime.plane, who, service, ask)
+    body = await read_model(request, _CHANGE_REQUEST)
+    change = await asyncio.to_thread(submit, runtime.plane, who, service, body)
     return reply(Accepted(change.version, change.expires_at, change.warnings), 201)
 
 

@@ -37,6 +37,8 @@ async def sent_items(request: Request, kind: type[R], who: Identity) -> list[R |
     if who.services is None:
         return items
     return [
-        item if isinstance(item, str) or who.covers(item.service) else f"service {item.service!r} is not this token's"
+        item
+        if isinstance(item, str) or who.covers(item.service)
+        else f"service {item.service!r} is not allowed for this token"
         for item in items
     ]

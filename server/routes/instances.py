@@ -37,5 +37,5 @@ async def live_config(
     wait_s: Annotated[float, Query(ge=0, le=60)] = 0,
 ) -> Response:
     """The config, as soon as it differs from `fingerprint`."""
-    config = await runtime.delivery.next_config(service, fingerprint, wait_s)
+    config = await runtime.long_polls.next_config(service, fingerprint, wait_s)
     return Response(status_code=204) if config is None else reply(config)

@@ -18,9 +18,9 @@ _KEPT_S = 30 * 86_400
 async def sign_in(request: Request, runtime: CurrentRuntime) -> Response:
     form = parse_qs((await read_body(request))[:2000].decode(errors="replace"))
     token = form.get("token", [""])[0].strip()
-    gate = await runtime.gate.freshened()
+    authenticator = await runtime.authenticator.freshened()
     try:
-        who = gate.identify(token)
+        who = authenticator.identify(token)
         who.require("read")
     except Refused:
         return _back(request, refused=True)

@@ -32,7 +32,7 @@ class Store:
         self.url = _url(location)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
-        self.precedence = WritePriority()
+        self.priority = WritePriority()
         event.listen(self.engine, "before_cursor_execute", self._give_way_if_reading)
         self._writer = self.engine.execution_options(writes=True)
         self._turns = _WriterQueue()
@@ -62,7 +62,7 @@ class Store:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """A transaction that is durable once the block ends, and leaves nothing behind if it raises."""
-        self.precedence.give_way()
+        self.priority.give_way()
         with (
             self.unavailable_on_fault(),
             self._turns.take() if self.is_sqlite else nullcontext(),
@@ -77,7 +77,7 @@ class Store:
     def _give_way_if_reading(self, connection: Connection, *_: Any) -> None:
         """A write that has begun holds locks, so the sooner it ends the better."""
         if not connection.get_execution_options().get("writes"):
-            self.precedence.give_way()
+            self.priority.give_way()
 
     @contextmanager
     def unavailable_on_fault(self) -> Iterator[None]:

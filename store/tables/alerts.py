@@ -5,7 +5,7 @@ from store.tables.columns import big
 
 
 class AlertRow(SQLModel, table=True):
-    """One spell of one rule. `body` is the alert as JSON; `path` and `subject` are "" where it has none."""
+    """One occurrence of one rule. `body` is the alert as JSON; `path` and `subject` are "" where it has none."""
 
     __tablename__ = "alerts"
     __table_args__ = (Index("alerts_by_end", "ended_ms"),)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from dashboard.streamlit_compat.automation import MAIN
 from tests.dashboard.operating import breaker_row, button, confirm, deadline_card, expect_landed, give_reason, link
 from tests.support import fake_instances
 from tests.support.browser import PHONE, choose, wait_for_refreshes, wait_until_drawn
@@ -111,7 +112,7 @@ def test_on_a_phone_the_last_path_is_forced_open_only_with_a_second_yes_and_a_li
     server.change(service, kind="breaker", breaker="primary", state="open")
     controls.set_viewport_size(PHONE)
     expect(button(breaker_row(controls, "primary"), "Force open")).to_be_disabled()
-    eventually(lambda: controls.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth"))
+    eventually(lambda: controls.locator(MAIN).evaluate("main => main.scrollWidth <= main.clientWidth"))
     button(breaker_row(controls, "fallback"), "Force open").click()
     dialog = give_reason(controls, "stop everything")
     button(dialog, "Confirm").click()

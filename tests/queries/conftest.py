@@ -4,5 +4,5 @@ from tests.support.on_call import OnCall
 
 
 @pytest.fixture
-def console(store):
+def on_call(store):
     return OnCall(store)

@@ -19,8 +19,8 @@ def diagnosed(store, range_=LATELY, now=NOW, **settings):
         return diagnosis(view, range_)
 
 
-def test_it_says_what_happened_since_when_what_it_costs_and_what_to_try(console):
-    store = console.plane.store
+def test_it_says_what_happened_since_when_what_it_costs_and_what_to_try(on_call):
+    store = on_call.plane.store
     add(store, served(600, 600, ago(seconds=185), needs_ms=(300, 500)))
     add(store, served(1000, 185, needs_ms=(620, 920), finish_rate=0.3))
     found = diagnosed(store)
@@ -39,26 +39,26 @@ def test_it_says_what_happened_since_when_what_it_costs_and_what_to_try(console)
     )
 
 
-def test_just_after_the_cure_it_says_what_to_expect(console):
-    add(console.plane.store, served(1000, 185, needs_ms=(620, 920), finish_rate=0.3))
-    console.deadline(1000)
-    main = diagnosed(console.plane.store, now=later(seconds=2)).main
+def test_just_after_the_cure_it_says_what_to_expect(on_call):
+    add(on_call.plane.store, served(1000, 185, needs_ms=(620, 920), finish_rate=0.3))
+    on_call.deadline(1000)
+    main = diagnosed(on_call.plane.store, now=later(seconds=2)).main
     assert main.advice.startswith("With the change to 1,000 ms, about 0% should fall back from here on. Add")
     assert main.cause.startswith("primary runs past its deadline, which is now 1,000 ms;")
     assert main.deadline_ms is None
 
 
-def test_a_deadline_is_weighed_against_the_live_one_when_the_trouble_spans_two(console):
-    store, slow = console.plane.store, {"needs_ms": (400, 1400), "finish_rate": 1}
+def test_a_deadline_is_weighed_against_the_live_one_when_the_trouble_spans_two(on_call):
+    store, slow = on_call.plane.store, {"needs_ms": (400, 1400), "finish_rate": 1}
     add(store, served(200, 90, ago(seconds=30), deadline_ms=950, **slow) + served(40, 30, **slow))
     main = diagnosed(store, objectives={"wait_ms": 1330}).main
     assert main.advice.startswith("At 1,000 ms about 40% would fall back")
 
 
-def test_it_offers_no_deadline_that_would_make_users_wait_too_long(console):
-    add(console.plane.store, served(1000, 185, needs_ms=(100, 700), finish_rate=0.3))
-    add(console.plane.store, served(600, 185, needs_ms=(9000, 9500), finish_rate=0.3))
-    main = diagnosed(console.plane.store).main
+def test_it_offers_no_deadline_that_would_make_users_wait_too_long(on_call):
+    add(on_call.plane.store, served(1000, 185, needs_ms=(100, 700), finish_rate=0.3))
+    add(on_call.plane.store, served(600, 185, needs_ms=(9000, 9500), finish_rate=0.3))
+    main = diagnosed(on_call.plane.store).main
     assert main.advice.endswith("A longer deadline would help little, or make users wait too long.")
     assert main.deadline_ms is None
 
@@ -74,8 +74,8 @@ def test_it_says_so_when_all_is_well(store):
     assert diagnosed(store).text().startswith("All is well. primary answered 100% of the last 200 requests")
 
 
-def test_no_data_and_silence_are_never_well(console):
-    store = console.plane.store
+def test_no_data_and_silence_are_never_well(on_call):
+    store = on_call.plane.store
     assert (diagnosed(store).main.kind, diagnosed(store).main.severity) == ("no_data", "unknown")
     add(store, steady(100, 60, ago(hours=26)))
     assert diagnosed(store).main.title(now=NOW) == "No requests since 9 Mar 10:00."
@@ -123,11 +123,11 @@ def test_the_slow_stage_is_blamed_and_not_the_one_that_was_running_at_the_deadli
     assert (main.stage, "shrink the rerank pool" in main.advice) == ("rerank", True)
 
 
-def test_an_override_is_named_with_who_and_why(console):
-    console.wait(-60)
-    console.breaker("open", "rerank")
-    add(console.plane.store, fallen(50, 60, missed("forced_open")))
-    main = diagnosed(console.plane.store).main
+def test_an_override_is_named_with_who_and_why(on_call):
+    on_call.wait(-60)
+    on_call.breaker("open", "rerank")
+    add(on_call.plane.store, fallen(50, 60, missed("forced_open")))
+    main = diagnosed(on_call.plane.store).main
     assert (main.kind, main.cause, main.stage) == ("forced_open", 'local forced rerank open: "test".', "rerank")
 
 
@@ -166,19 +166,19 @@ def test_trouble_that_is_over_is_told_apart_from_now_and_leads_a_range_in_the_pa
     assert diagnosed(store, Range(ago(days=2), ago(days=1))).main.kind == "no_data"
 
 
-def test_shadow_calls_show_a_dead_fallback_while_the_primary_answers_everything(console):
+def test_shadow_calls_show_a_dead_fallback_while_the_primary_answers_everything(on_call):
     shadow = {"kind": "shadow", "path": "fallback"}
-    add(console.plane.store, steady(600, 600) + steady(30, 300, ago(minutes=5), **shadow))
-    add(console.plane.store, steady(30, 280, cause="empty", **shadow))
-    main = diagnosed(console.plane.store).main
+    add(on_call.plane.store, steady(600, 600) + steady(30, 300, ago(minutes=5), **shadow))
+    add(on_call.plane.store, steady(30, 280, cause="empty", **shadow))
+    main = diagnosed(on_call.plane.store).main
     assert (main.kind, main.path, main.headline) == ("empty", "fallback", "fallback has answered none of 30 calls")
 
 
-def test_a_cache_that_always_missed_often_is_not_called_dead(console):
+def test_a_cache_that_always_missed_often_is_not_called_dead(on_call):
     shadow = {"kind": "shadow", "path": "fallback"}
     hits, misses = steady(20, 540, ago(minutes=1), **shadow), steady(80, 600, cause="empty", **shadow)
-    add(console.plane.store, steady(600, 600) + hits + misses)
-    assert diagnosed(console.plane.store).main.kind == "well"
+    add(on_call.plane.store, steady(600, 600) + hits + misses)
+    assert diagnosed(on_call.plane.store).main.kind == "well"
 
 
 def test_a_failed_check_and_an_open_breaker_are_not_well(store):

@@ -10,12 +10,12 @@ SHADOW = {"kind": "shadow", "path": "fallback", "latency_ms": 300}
 
 
 @pytest.fixture
-def ready(console):
-    add(console.plane.store, steady(200, 600, scores={"faithfulness": 0.9}))
+def ready(on_call):
+    add(on_call.plane.store, steady(200, 600, scores={"faithfulness": 0.9}))
 
     def ready(*records, breaker="primary"):
-        add(console.plane.store, records)
-        with console.view() as view:
+        add(on_call.plane.store, records)
+        with on_call.view() as view:
             return readiness(view, breaker)
 
     return ready
@@ -53,13 +53,13 @@ def test_it_shows_where_the_traffic_goes_and_when_that_path_answered_how_well_an
     ],
 )
 def test_forcing_open_warns_of_a_fallback_that_is_not_ready_and_is_not_refused(
-    ready, console, records, standing, warning
+    ready, on_call, records, standing, warning
 ):
     found = ready(*records)
     assert found.paths[0].standing == standing
     assert found.warnings[0].startswith(warning)
-    assert console.breaker("open").warnings[0].startswith(warning)
-    assert console.breaker("auto").warnings == ()
+    assert on_call.breaker("open").warnings[0].startswith(warning)
+    assert on_call.breaker("auto").warnings == ()
 
 
 def test_a_fallback_that_has_just_gone_empty_is_not_saved_by_its_past(ready):
@@ -82,10 +82,10 @@ def test_a_stage_closes_every_path_that_needs_it(ready):
     assert found.predicted.failed_share.estimate == 1
 
 
-def test_a_path_that_is_open_is_passed_over(console):
-    report(console.plane.store, "pod", paths=[{"name": name} for name in ("primary", "fallback", "cache")])
-    console.breaker("open", "fallback")
-    with console.view() as view:
+def test_a_path_that_is_open_is_passed_over(on_call):
+    report(on_call.plane.store, "pod", paths=[{"name": name} for name in ("primary", "fallback", "cache")])
+    on_call.breaker("open", "fallback")
+    with on_call.view() as view:
         found = readiness(view, "primary")
     assert (found.goes_to, [proof.standing for proof in found.paths]) == ("cache", ["open", "untried"])
 
@@ -95,7 +95,7 @@ def test_an_unknown_breaker_is_refused_with_the_known_ones(ready):
         ready(breaker="rerankr")
 
 
-def test_a_breaker_opens_even_if_its_prediction_fails(console, monkeypatch, caplog):
+def test_a_breaker_opens_even_if_its_prediction_fails(on_call, monkeypatch, caplog):
     monkeypatch.setattr(prediction, "readiness", lambda *_: 1 / 0)
-    assert console.breaker("open").predicted is None
+    assert on_call.breaker("open").predicted is None
     assert "ZeroDivisionError" in caplog.text

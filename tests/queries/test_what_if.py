@@ -120,7 +120,9 @@ def test_with_no_fallback_on_record_the_share_is_predicted_and_the_wait_is_not(s
     about(then.fallback_share, 0.25, 0.01)
     assert (then.total_ms_p95.estimate, then.total_ms_p95.high) == (None, None)
     assert then.scores["faithfulness"] == Estimate()
-    assert then.warnings == ["No record names a fallback. One is taken to answer, and how fast is unknown."]
+    assert then.warnings == [
+        "No record names a fallback. The prediction assumes that one answers, at an unknown speed."
+    ]
 
 
 @pytest.mark.parametrize("proof", ["shadow calls", "earlier traffic"])
@@ -199,7 +201,7 @@ def test_the_recommendation_keeps_the_objective_for_the_wait(store):
 def test_with_no_objective_the_recommendation_says_why_it_is_no_longer(store):
     report(store, "pod", paths=DECLARED["paths"], settings=DECLARED["settings"][:2])
     add(store, served(2000, 600, needs_ms=(400, 3000), finish_rate=0.3))
-    assert "would wait over a quarter more" in preview(store).recommended.why
+    assert "would wait over 25% longer" in preview(store).recommended.why
 
 
 def test_a_deadline_that_serves_is_left_alone(store):

@@ -315,7 +315,10 @@ def test_a_server_that_cannot_be_reached_logs_one_warning_and_no_request_is_logg
     connect()
     wait_for(lambda: sum(route == "live-config" for route, _, _ in mock.requests) >= 3)
     (said,) = [record.message for record in caplog.records if record.name in ("breakerboard", "httpx")]
-    assert said == "rag: no config from the server (the server answered 502); serving on and trying again"
+    assert (
+        said
+        == "rag: no config from the server (the server answered 502); the app keeps serving, and the SDK keeps trying"
+    )
 
 
 def test_a_server_that_asks_for_a_long_wait_is_still_tried_every_ten_seconds(mock):

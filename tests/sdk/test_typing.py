@@ -4,8 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import breakerboard as bb
 from breakerboard._runtime.path import _PathOptions
+
+pytestmark = pytest.mark.slow
 
 APP = """
 from collections.abc import AsyncIterator, Iterator

@@ -37,11 +37,11 @@ def arrive(store, start, end, active):
         latest_reports.save(session, [instance], end)
 
 
-def play(watchman, minutes, active, until=lambda: False):
-    end = watchman.now + timedelta(minutes=minutes)
-    while watchman.now < end and not until():
-        arrive(watchman.plane.store, watchman.now, watchman.now + STEP, active)
-        watchman.look(STEP.total_seconds())
+def play(alert_loop, minutes, active, until=lambda: False):
+    end = alert_loop.now + timedelta(minutes=minutes)
+    while alert_loop.now < end and not until():
+        arrive(alert_loop.plane.store, alert_loop.now, alert_loop.now + STEP, active)
+        alert_loop.look(STEP.total_seconds())
 
 
 @pytest.fixture(scope="module")
@@ -73,22 +73,22 @@ def test_an_incident_notifies_once_within_two_minutes_and_once_when_it_ends(
     also,
 ):
     with closing(Store(str(shutil.copy(calm_past, tmp_path)))) as store:
-        watchman = AlertLoop(store, service=simulation.SERVICE)
-        watchman.plane.receivers[:] = build([NotifySettings(url=webhook.url)])
-        watchman.look()
-        assert not watchman.firing
+        alert_loop = AlertLoop(store, service=simulation.SERVICE)
+        alert_loop.plane.receivers[:] = build([NotifySettings(url=webhook.url)])
+        alert_loop.look()
+        assert not alert_loop.firing
 
-        play(watchman, 2, [incident])
+        play(alert_loop, 2, [incident])
         [first] = webhook.received
         assert first["title"].startswith(f"rag-demo: {title}")
         assert says in first["message"]
         assert first["message"].endswith(f"{URL}/service?service=rag-demo&window=15m")
 
-        play(watchman, 2, [incident])
-        assert also in watchman.firing
+        play(alert_loop, 2, [incident])
+        assert also in alert_loop.firing
         assert len(webhook.received) == 1
 
-        play(watchman, 8, (), until=lambda: not watchman.firing)
-        play(watchman, 1, ())
+        play(alert_loop, 8, (), until=lambda: not alert_loop.firing)
+        play(alert_loop, 1, ())
         assert webhook.titles == [first["title"], f"Resolved: {first['title']}"]
-        assert not watchman.firing
+        assert not alert_loop.firing

@@ -25,25 +25,25 @@ def test_it_opens_with_its_records_changes_alerts_and_tokens(dump, db, tmp_path)
         copying.copy(old, new)
 
     with closing(Store(db)) as store:
-        watchman = AlertLoop(store, now=later(minutes=2))
-        found = summary(store, end=watchman.now)
+        alert_loop = AlertLoop(store, now=later(minutes=2))
+        found = summary(store, end=alert_loop.now)
         assert (found.requests, found.paths["primary"].causes) == (62, {"deadline": 45})
         assert found.paths["fallback"].total_ms.p95 == pytest.approx(1100, rel=0.01)
         assert found.paths["primary"].scores["忠实度"].mean == 0.5
         assert len(raw_page(store).records) == 62
 
-        with watchman.view() as view:
+        with alert_loop.view() as view:
             assert view.config["deadline_ms", "primary"].live_value == 1000
             assert [(change.target, change.value) for change in view.state.overrides(view.now)] == [("primary", "open")]
             assert [(breaker.instance, breaker.state) for breaker in view.breakers] == [("pod", "open")]
-        assert watched(watchman.plane) == [(SERVICE, 1)]
+        assert watched(alert_loop.plane) == [(SERVICE, 1)]
         gate = Authenticator(store)
         gate.refresh()
         assert gate.identify(TOKEN).services == {SERVICE}
 
-        assert "fallback_share" in watchman.firing
-        watchman.run(0.5, traffic(primary=4, fallback=11))
-        assert watchman.titles == []
+        assert "fallback_share" in alert_loop.firing
+        alert_loop.run(0.5, traffic(primary=4, fallback=11))
+        assert alert_loop.titles == []
 
         assert add(store, [record(id="a"), record(id="waiting")]).duplicates == 1
         assert summary(store).scores["faithfulness"].mean == 0.25

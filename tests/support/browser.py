@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from dashboard.streamlit_compat.automation import EXCEPTION, SCRIPT_ENDED, SKELETON
 from tests.support.programs import program
 
 PATIENCE_MS = 60_000
@@ -42,7 +43,7 @@ def watched_page(browser, **options):
     try:
         yield page
         if not page.is_closed():
-            faults += page.locator('.bb-fault, [data-testid="stException"]').all_inner_texts()
+            faults += page.locator(f".bb-fault, {EXCEPTION}").all_inner_texts()
     finally:
         context.close()
     assert not faults
@@ -99,9 +100,10 @@ def choose(scope, label, option):
 def wait_until_drawn(page):
     """Until the script has run to its end, and each of its widgets and charts is on the screen."""
     page.wait_for_function(
-        """() => document.querySelector('.bb-fresh')
-            && document.querySelector('[data-test-script-state="notRunning"]')
-            && !document.querySelector('[data-testid="stSkeleton"]')
+        """([ended, skeleton]) => document.querySelector('.bb-fresh')
+            && document.querySelector(ended)
+            && !document.querySelector(skeleton)
             && document.querySelectorAll('[class*="st-key-chart-"], [class*="st-key-slider-"]').length
-                === document.querySelectorAll('.bb-chart[data-drawn], .bb-deadline').length"""
+                === document.querySelectorAll('.bb-chart[data-drawn], .bb-deadline').length""",
+        arg=[SCRIPT_ENDED, SKELETON],
     )

@@ -3,9 +3,7 @@
 import re
 from contextlib import contextmanager
 
-from streamlit.proto.BackMsg_pb2 import BackMsg
-from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
-
+from dashboard.streamlit_compat.automation import BackMsg, ForwardMsg
 from tests.support.browser import PATIENCE_MS
 from tests.support.waiting import eventually
 

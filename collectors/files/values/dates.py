@@ -84,5 +84,5 @@ class Dates:
         if offset_s is not None:
             return timezone(timedelta(seconds=offset_s))
         if name and self._zone is None:
-            raise BadRow(f"time is in {name}, and such letters can stand for several zones; name it with --timezone")
+            raise BadRow(f"time is in {name}, and that abbreviation can mean several zones; name it with --timezone")
         return None

@@ -27,7 +27,7 @@ class Numbers:
     def __init__(self, decimal: str | None, *, points_are_usual: bool) -> None:
         """Points are usual in JSON and between commas, where 1.234 needs no proof."""
         self.convention = Convention(
-            decimal, "could have decimals or thousands; say which mark is the decimal one: --decimal point or comma"
+            decimal, "is ambiguous; say which mark separates the decimals: --decimal point or comma"
         )
         self._points_are_usual = points_are_usual
 

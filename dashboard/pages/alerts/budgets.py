@@ -33,7 +33,7 @@ def draw(visit: Visit) -> None:
         with visit.view(service) as view:
             read = objectives.error_budgets(view)
         rows += [_row(service, budget, formats.duration(read.end - read.start)) for budget in read.budgets]
-    note = "At a burn rate of 1 a budget lasts exactly its period."
+    note = "At a burn rate of 1 the budget runs out just as its period ends. At 2 it runs out halfway."
     if len(services) > _MOST_SERVICES:
         note += f" These are {_MOST_SERVICES} of {len(services):,} services; choose one above to see any other."
     markup.show(

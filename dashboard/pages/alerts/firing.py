@@ -55,7 +55,7 @@ def draw_ended(visit: Visit) -> None:
         )
         for alert in ended[:_MOST_ENDED]
     ]
-    table = markup.table(("Alert", "Service", "Began", "Lasted", "Last seen as"), rows)
+    table = markup.table(("Alert", "Service", "Began", "Lasted", "Last message"), rows)
     markup.show(
         markup.heading("Ended in the last 7 days"),
         table if rows else markup.quiet("None."),
@@ -68,7 +68,7 @@ def _service(visit: Visit, service: str, firing: list[ShownAlert], may_silence: 
         with st.container(horizontal=True, vertical_alignment="center"):
             markup.show(markup.heading(markup.link(_link(visit, firing[0]), markup.name(service)), level=3))
             if may_silence and st.button("Silence", key=f"silence-{service}"):
-                silences.ask(visit, service, firing)
+                silences.open_dialog(visit, service, firing)
         shown = firing if visit.selection.service else firing[:_MOST_ALERTS]
         more = markup.link(visit.link("alerts", service=service), f"and {len(firing) - len(shown):,} more")
         markup.show(*(_notice(visit, alert) for alert in shown), more if len(shown) < len(firing) else "")

@@ -31,7 +31,10 @@ def draw_receivers(visit: Visit) -> None:
             hears += f" of {formats.some(receiver.audience.services)}"
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             markup.show(
-                markup.strong(receiver.name), markup.quiet(f" ({receiver.kind})"), " hears of ", markup.name(hears)
+                markup.strong(receiver.name),
+                markup.quiet(f" ({receiver.kind})"),
+                " is notified of ",
+                markup.name(hears),
             )
             if who.may("change") and who.services is None and st.button("Send a test", key=f"test-{receiver.name}"):
                 [trial] = dispatch.send_test(plane, visit.who(), visit.context.url, receiver.name)

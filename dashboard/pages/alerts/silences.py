@@ -29,7 +29,7 @@ def draw(visit: Visit) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         markup.show(markup.heading("Silences"))
         if who.may("change", service) and st.button("New silence"):
-            ask(visit, service)
+            open_dialog(visit, service)
     if not in_force:
         markup.show(markup.quiet("None is in force. A silenced alert still shows here, but notifies nobody."))
     for silence in in_force[:_MOST_SHOWN]:
@@ -44,7 +44,7 @@ def draw(visit: Visit) -> None:
         markup.show(markup.quiet(f"{len(in_force) - _MOST_SHOWN:,} more expire later."))
 
 
-def ask(visit: Visit, service: str | None, firing: Sequence[ShownAlert] = ()) -> NoReturn:
+def open_dialog(visit: Visit, service: str | None, firing: Sequence[ShownAlert] = ()) -> NoReturn:
     """With `firing` it offers those alerts, and otherwise every rule."""
     scopes: dict[str, tuple[AlertRule | None, str | None]] = {_scope(None, None): (None, None)}
     choices = [(alert.rule, alert.path) for alert in firing] or [(rule, None) for rule in RULE_INFO]
@@ -57,7 +57,7 @@ def ask(visit: Visit, service: str | None, firing: Sequence[ShownAlert] = ()) ->
             chosen = service or st.selectbox("Service to silence", visit.context.plane.service_names(visit.who()))
             scope = st.selectbox("Alerts", list(scopes))
             with st.container(horizontal=True):
-                reason = st.text_input("Reason", max_chars=2000, placeholder="For whoever comes after you")
+                reason = st.text_input("Reason", max_chars=2000, placeholder="Why, for the next person on call")
                 lasting = st.selectbox("For", _DURATIONS, 1, accept_new_options=True, width=170)
             trouble = st.container()
             with st.container(horizontal=True):

@@ -22,7 +22,7 @@ from queries.changes.overrides import states
 from queries.service import ServiceView
 
 _PAGE_ROWS = 15
-_STANDINGS: dict[str, tuple[Tone, str]] = {
+_STATUSES: dict[str, tuple[Tone, str]] = {
     "active": ("info", "In force"),
     "expired": ("quiet", "Expired"),
     "undone": ("quiet", "Undone"),
@@ -59,7 +59,7 @@ def draw(visit: Visit) -> None:
         if not found:
             controls = markup.link(visit.link("controls"), "Controls")
             told = (
-                ["No change fits."]
+                ["No change matches the search."]
                 if text
                 else ["Nothing has been changed yet. Changes are made under ", controls, "."]
             )
@@ -92,23 +92,23 @@ def _searched(change: Change) -> str:
 
 
 def _entry(visit: Visit, view: ServiceView, change: Change, guard: GuardStatus | None, *, is_newest: bool) -> None:
-    standing = view.state.standing(change, view.now)
+    status = view.state.status_of(change, view.now)
     service = markup.link(visit.link("service", service=change.service), markup.name(change.service))
     with st.container(horizontal=True, vertical_alignment="top"):
         markup.show(
-            markup.line(markup.strong(describe(change)), " ", markup.badge(*_STANDINGS[standing])),
+            markup.line(markup.strong(describe(change)), " ", markup.badge(*_STATUSES[status])),
             markup.line(service, markup.quiet(f" · version {change.version} · {visit.zone.moment(change.time)}")),
             markup.line(rollout_status.byline(view, change)),
-            markup.line(rollout_status.of(view, change)) if standing == "active" else "",
+            markup.line(rollout_status.of(view, change)) if status == "active" else "",
             *(markup.aside("Warned: ", warning) for warning in change.warnings),
             _guard(change, guard),
         )
         if (
-            standing == "active"
+            status == "active"
             and visit.may_change(change.service)
             and st.button("Undo", key=f"undo-{change.fingerprint}")
         ):
-            undo.ask(visit, view, change)
+            undo.open_dialog(visit, view, change)
     helped = st.expander(
         "Did it help?", is_newest, key=f"helped-{change.fingerprint}", type="compact", on_change="rerun"
     )
@@ -128,9 +128,9 @@ def _outcome(visit: Visit, found: ChangeImpact) -> Markup:
     rows = (
         (
             markup.name(measure.label),
-            measure.spelled(measure.before),
-            measure.spelled_prediction,
-            measure.spelled(measure.after),
+            measure.formatted(measure.before),
+            measure.formatted_prediction,
+            measure.formatted(measure.after),
             markup.badge(*_VERDICTS[measure.verdict]),
         )
         for measure in found.measures
@@ -138,7 +138,7 @@ def _outcome(visit: Visit, found: ChangeImpact) -> Markup:
     by = "the config version that they ran" if found.by_version else "their time"
     counted = (
         f"{formats.counted(found.before.requests, 'request')} before, from {visit.zone.moment(found.before.start)}, "
-        f"and {found.after.requests:,} after, told apart by {by}."
+        f"and {found.after.requests:,} after, assigned by {by}."
     )
     table = markup.table(("Figure", "Before", "Predicted", "After", "Verdict"), rows, numeric=(1, 2, 3))
     return markup.join(

@@ -41,10 +41,10 @@ preset = "resilience4j"    # or envoy, litellm, vllm"""
 
 
 def draw(visit: Visit) -> None:
-    url, needs_token = visit.context.url, visit.context.gate.needs_sign_in
+    url, needs_token = visit.context.url, visit.context.authenticator.needs_sign_in
     with st.container(horizontal_alignment="center"), st.container(width=820):
         st.title("Connect your first service", anchor=False)
-        markup.show("Nothing has reported yet. This page gives way to the charts once the first record arrives.")
+        markup.show("Nothing has reported yet. The charts appear here once the first record arrives.")
         if needs_token:
             st.markdown("Make a token with `breakerboard token create NAME --role app`, and set `BREAKERBOARD_TOKEN`.")
         sdk, http, file, poll = st.tabs(["Python", "Any language", "A file", "Health URL or Prometheus"])

@@ -42,7 +42,7 @@ def draw(visit: Visit) -> None:
     with st.container(key="landing"):
         visit.live(newest_change, every_s=_LANDING_REFRESH_S)
     if not visit.may_change():
-        markup.show(markup.notice("quiet", "You can look and preview. Making a change takes the operator role."))
+        markup.show(markup.notice("quiet", "You can look and preview. Making a change needs the operator role."))
     with st.grid(2, min_column_width=520, gap="medium"):
         with st.container():
             breakers.draw(visit)

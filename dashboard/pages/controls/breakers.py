@@ -44,7 +44,9 @@ def _row(visit: Visit, view: ServiceView, breaker: FleetBreaker, may_change: boo
     control = view.controls.breaker(name)
     named = markup.swatch(colors.path_color(paths, name), name) if name in paths else markup.name(name)
     needed_by = f"Needed by {formats.some(breaker.paths)}" if breaker.paths and name not in paths else ""
-    notes = control.notes if control.positions else ("Only watched: nothing that runs it can force it.",)
+    notes = (
+        control.notes if control.positions else ("Read-only: no connected instance or target can force this breaker.",)
+    )
     held = breaker.override.value if breaker.override else "auto"
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key=f"breaker-{name}"):
         title = markup.line(markup.strong(named), " ", badges.breaker(breaker, view.now))
@@ -56,4 +58,4 @@ def _row(visit: Visit, view: ServiceView, breaker: FleetBreaker, may_change: boo
                 if st.button(
                     _LABELS[position], key=f"{position}-{name}", disabled=is_moot or not may_change, size="small"
                 ):
-                    override.ask(visit, view.name, name, position)
+                    override.open_dialog(visit, view.name, name, position)

@@ -45,8 +45,8 @@ def _card(visit: Visit, view: ServiceView, path: str, may_change: bool) -> None:
             "Apply", key=f"apply-{draft.key}", type="primary" if is_moved else "secondary", disabled=not may_change
         )
         if is_applied and not draft.problem:
-            foresee = partial(what_if.figures, what_if.preview(view, path), draft.ms)
-            changing.ask_deadline(visit, view, path, draft.ms, draft.version, foresee)
+            draw_prediction = partial(what_if.figures, what_if.preview(view, path), draft.ms)
+            changing.open_deadline_dialog(visit, view, path, draft.ms, draft.version, draw_prediction)
     with st.container(gap="xsmall"):
         if draft.problem:
             markup.show(markup.notice("bad", draft.problem))
@@ -55,4 +55,4 @@ def _card(visit: Visit, view: ServiceView, path: str, may_change: bool) -> None:
     if setting and setting.live_value != setting.code_value:
         label = "Return to the code's value"
         if st.button(label, key=f"default-{draft.key}", size="small", disabled=not may_change):
-            changing.ask_deadline(visit, view, path, None, view.state.version, lambda: None)
+            changing.open_deadline_dialog(visit, view, path, None, view.state.version, lambda: None)

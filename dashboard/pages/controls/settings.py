@@ -63,4 +63,4 @@ def _row(visit: Visit, view: ServiceView, setting: Setting, may_change: bool, ow
     with st.container(horizontal=True, vertical_alignment="center", gap="small", wrap=False, key=f"setting-{key}"):
         markup.show(markup.tag("div", "bb-spread", label, markup.tag("span", "", changing.values(setting))), by)
         if st.button("Change", key=f"change-{key}", size="small", disabled=not may_change):
-            changing.ask(visit, view, setting)
+            changing.open_dialog(visit, view, setting)

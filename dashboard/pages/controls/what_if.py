@@ -41,7 +41,7 @@ def draw(view: ServiceView, path: str, deadline_ms: float, move: Callable[[float
         )
         rests_on = (
             f"From {formats.counted(known.requests, 'request')} in {formats.duration(known.range.length)}. "
-            f"{known.cut_off:,} were cut off, and {known.finished:,} of those left to finish."
+            f"{known.cut_off:,} were cut off, and {known.finished:,} of those were left to finish."
         )
         markup.show(advice, markup.aside(rests_on))
         if best and round(best.deadline_ms) != deadline_ms:

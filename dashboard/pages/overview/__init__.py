@@ -24,7 +24,7 @@ _HEADERS = (
     "Status now",
     "Requests",
     "Fell back",
-    "Off the primary",
+    "Not on the primary",
     "No answer",
     "p95 wait",
     "Open breakers",
@@ -45,7 +45,7 @@ def draw(visit: Visit) -> None:
             if text.casefold() in row.service.casefold() and environment in (_ALL, row.environment or _NO_ENVIRONMENT)
         ]
         if not rows:
-            return markup.show(markup.notice("quiet", "No service fits the filter."))
+            return markup.show(markup.notice("quiet", "No service matches the filter."))
         listed = ShowMore("overview-rows", rows, _PAGE_ROWS)
         shown = listed.shown
         lines = overview.sparklines(plane, who, shown, range_)

@@ -74,7 +74,7 @@ def _nothing(visit: Visit, range_: Range, only: RequestFilter) -> str:
     with visit.view() as view:
         why = requests.absence(view, range_, kept)
     parts = [
-        "No request in this range fits these filters." if only != RequestFilter() else "No requests in this range."
+        "No request in this range matches these filters." if only != RequestFilter() else "No requests in this range."
     ]
     if why.only_counters:
         parts.append("This service's charts come from Prometheus counters, which hold no single requests.")

@@ -37,7 +37,7 @@ def button(visit: Visit, range_: Range, only: RequestFilter, *, is_long: bool) -
         f"requests-{name}-{range_.start.astimezone(UTC):%Y%m%dT%H%M%SZ}.csv",
         "text/csv",
         on_click="ignore",
-        help=f"Every request that fits the filters, up to the newest {MOST_ROWS:,}" if is_long else None,
+        help=f"Every request that matches the filters, up to the newest {MOST_ROWS:,}" if is_long else None,
     )
 
 

@@ -9,7 +9,7 @@ from functools import partial
 
 import streamlit as st
 
-from dashboard.streamlit_compat.url_widgets import mirroring
+from dashboard.streamlit_compat.url_widgets import url_bound
 from dashboard.ui import markup
 from dashboard.visit import Visit
 from model.causes import cause_label
@@ -79,7 +79,7 @@ def _pick(
     name: str,
     label: str,
     options: Sequence[str],
-    spell: Callable[[str], str] = str,
+    write: Callable[[str], str] = str,
     *,
     width: int,
     takes_any: bool = False,
@@ -89,8 +89,8 @@ def _pick(
         label,
         options if chosen is None or chosen in options else [chosen, *options],
         index=None,
-        format_func=spell,
-        **mirroring(f"filter-{name}", chosen, partial(_to_url, name)),
+        format_func=write,
+        **url_bound(f"filter-{name}", chosen, partial(_to_url, name)),
         placeholder="Any",
         accept_new_options=takes_any,
         width=width,
@@ -98,7 +98,7 @@ def _pick(
 
 
 def _type(name: str, label: str, *, width: int) -> None:
-    mirrored = mirroring(f"filter-{name}", st.query_params.get(name, ""), partial(_to_url, name))
+    mirrored = url_bound(f"filter-{name}", st.query_params.get(name, ""), partial(_to_url, name))
     st.text_input(label, **mirrored, placeholder="Any", width=width)
 
 

@@ -41,7 +41,7 @@ def breakers_and_health(page: PageData) -> None:
 
 def instances(page: PageData) -> None:
     def table(shown: list[Host]) -> str:
-        headers = ("Host", "Instances", "Config", "Release", "Load level", "Records dropped", "Scorings failed", "Seen")
+        headers = ("Host", "Instances", "Config", "Release", "Load level", "Records dropped", "Scorer failures", "Seen")
         return markup.table(headers, (_host(host, page.view.now) for host in shown), numeric=(5, 6, 7))
 
     hosts = fleet.hosts(page.view)
@@ -51,7 +51,7 @@ def instances(page: PageData) -> None:
     told = (
         f"{live:,} live on {formats.counted(len(hosts), 'host')}. The config is at version {page.view.state.version}."
     )
-    lost = f" The charts lack {formats.counted(dropped, 'record')} that instances dropped." if dropped else ""
+    lost = f" The charts are missing {formats.counted(dropped, 'record')} that instances dropped." if dropped else ""
     markup.show(markup.heading("Instances now"), markup.quiet(told, lost), table(hosts[:_MOST_HOSTS]))
     if rest := hosts[_MOST_HOSTS:]:
         more = st.expander("The other hosts", key="more-hosts", on_change="rerun")

@@ -24,10 +24,10 @@ def diagnose(page: PageData) -> None:
 
 
 def figures(page: PageData) -> None:
-    def tile(label: str, spell: Callable[[Summary], str], note: str = "") -> Markup:
+    def tile(label: str, write: Callable[[Summary], str], note: str = "") -> Markup:
         if page.summary_yesterday:
-            note = f"yesterday {spell(page.summary_yesterday)}"
-        return markup.tile(label, spell(summary), note)
+            note = f"yesterday {write(page.summary_yesterday)}"
+        return markup.tile(label, write(summary), note)
 
     def rate(of: Summary) -> str:
         return formats.rate(per_second(of.requests, Range(of.start, of.end), page.view.now))

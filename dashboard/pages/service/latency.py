@@ -38,7 +38,7 @@ def stages(page: PageData) -> None:
         lines = [Series(name, values, colors.other(at)) for at, (name, values) in enumerate(p95s.items())]
         page.chart("p95 by stage", lines, "ms", note="A call that was cut off counts with the time it had run")
         rows = (_stage_row(*each) for each in page.breakdown.stages.items())
-        markup.show(markup.table(("Stage", "Calls", "p50", "p95", "Gave no result"), rows, numeric=(1, 2, 3)))
+        markup.show(markup.table(("Stage", "Calls", "p50", "p95", "Failed or skipped"), rows, numeric=(1, 2, 3)))
 
 
 def _wait(page: PageData) -> None:

@@ -1,4 +1,4 @@
-"""What the sections of the Service page share: one reading of the store, and how to chart it."""
+"""What the sections of the Service page share: the results of its queries, and how to chart them."""
 
 from __future__ import annotations
 

@@ -48,7 +48,9 @@ class ConfigPoller:
             except Exception as error:
                 # A poll that was merely cut, as by a restart, is no news unless the next one fails too.
                 if not (self.connected or self._stopping.is_set() or self._warnings.said("token")):
-                    self._warnings.once("lost", f"no config from the server ({error}); serving on and trying again")
+                    self._warnings.once(
+                        "lost", f"no config from the server ({error}); the app keeps serving, and the SDK keeps trying"
+                    )
                 self.connected, self.error = False, str(error)
                 pause_s = self._server.pause_s(error)
             self.tried.set()

@@ -26,7 +26,7 @@ class _StreamBase:
     first_chunk_ms: float | None = None
     """What the caller waited for its first chunk, earlier attempts included."""
 
-    def __init__(self, chain: Chain, call: RequestContext, *, keep: bool) -> None:
+    def __init__(self, call: RequestContext, *, chain: Chain, keep: bool) -> None:
         self._reader: StreamReader | None = None
         self._chain = chain
         self._call = call

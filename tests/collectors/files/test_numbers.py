@@ -43,7 +43,7 @@ def test_a_cell_further_down_settles_what_an_earlier_one_meant():
 
 @pytest.mark.parametrize("cells", [("1,234", "800"), ("1.234",), ("1,234", "1.5", "1,5")])
 def test_a_number_that_nothing_settles_stops_the_import_and_says_how_to_go_on(cells):
-    with pytest.raises(BadFile, match=f"line 2: '{cells[0]}' could have decimals or thousands.*--decimal"):
+    with pytest.raises(BadFile, match=f"line 2: '{cells[0]}' is ambiguous.*--decimal"):
         latencies(*cells)
 
 

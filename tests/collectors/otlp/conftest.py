@@ -24,14 +24,14 @@ class Receiver:
         self.intake = intake
 
     def send(self, export, *, rules=(), only=None):
-        harvest = ExportContents(Exporter(lambda service: only in (None, service), only is not None), NOW)
+        contents = ExportContents(Exporter(lambda service: only in (None, service), only is not None), NOW)
         body = json.dumps(export).encode()
         if "resourceSpans" in export:
-            read_spans(encoding.decode(body, encoding.JSON, "identity", ExportTraceServiceRequest), rules, harvest)
+            read_spans(encoding.decode(body, encoding.JSON, "identity", ExportTraceServiceRequest), rules, contents)
         else:
-            read_logs(encoding.decode(body, encoding.JSON, "identity", ExportLogsServiceRequest), harvest)
-        asyncio.run(receive(harvest, self.intake, self.store))
-        return harvest
+            read_logs(encoding.decode(body, encoding.JSON, "identity", ExportLogsServiceRequest), contents)
+        asyncio.run(receive(contents, self.intake, self.store))
+        return contents
 
     def records(self, service):
         with self.store.read() as session:

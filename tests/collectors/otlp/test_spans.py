@@ -61,7 +61,7 @@ def test_evaluations_on_the_requests_own_span_are_its_scores(receiver):
 
 
 def test_each_bad_span_is_refused_alone_with_its_reason(receiver):
-    harvest = receiver.send(
+    contents = receiver.send(
         traces(
             "svc",
             request(1),
@@ -74,7 +74,7 @@ def test_each_bad_span_is_refused_alone_with_its_reason(receiver):
         )
     )
     assert len(receiver.records("svc")) == 1
-    assert harvest.rejections == [
+    assert contents.rejections == [
         "path must have at most 200 characters",
         "a span needs a start time, and an end time that is not before it",
         "a span needs a traceId of 32 hex digits and a spanId of 16",
@@ -86,12 +86,14 @@ def test_each_bad_span_is_refused_alone_with_its_reason(receiver):
 def test_a_service_that_is_missing_or_not_the_tokens_costs_only_the_spans_that_matter(receiver):
     spans = request(1), span(2, {"gen_ai.operation.name": "chat"})
     assert receiver.send(traces(None, *spans)).rejections == ["the resource has no service.name"]
-    assert receiver.send(traces("svc", *spans), only="mine").rejections == ["service 'svc' is not this token's"]
+    assert receiver.send(traces("svc", *spans), only="mine").rejections == [
+        "service 'svc' is not allowed for this token"
+    ]
 
 
 def test_an_evaluation_with_no_number_leaves_its_request_unscored(receiver):
     receiver.send(traces("svc", request(1)))
-    harvest = receiver.send(
+    contents = receiver.send(
         logs(
             "svc",
             evaluation(None, {"error.type": "timeout"}, **ids(1)),
@@ -101,4 +103,4 @@ def test_an_evaluation_with_no_number_leaves_its_request_unscored(receiver):
         )
     )
     assert receiver.scores("svc") == {"primary": {}}
-    assert (len(harvest.warnings), len(harvest.rejections)) == (1, 2)
+    assert (len(contents.warnings), len(contents.rejections)) == (1, 2)

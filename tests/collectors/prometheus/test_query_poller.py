@@ -14,6 +14,8 @@ from tests.support.outside.sites import Page, Site
 from tests.support.polling import Polling
 from tests.support.programs import free_port
 
+pytestmark = pytest.mark.slow
+
 MINUTES = 40 * 60
 RESET_AT = 1000
 
@@ -77,7 +79,7 @@ def test_the_time_of_an_outage_is_caught_up_with(store, prometheus, monkeypatch)
 
 def test_a_selector_that_is_put_right_still_gets_its_backfill(sqlite, prometheus):
     source = caught_up(Polling(sqlite, config(prometheus.url, rest="backfill = '1h'\nselector = 'job=\"typo\"'")))
-    assert source.error.startswith('no series fits calls_total{job="typo"}')
+    assert source.error.startswith('no series matches calls_total{job="typo"}')
     caught_up(polling := Polling(sqlite, config(prometheus.url, rest="backfill = '1h'")))
     assert polling.answered(hours=2)["primary"] == pytest.approx(3600, rel=0.1)
 
@@ -98,7 +100,7 @@ def test_bad_promql_is_explained_in_prometheuss_words(sqlite, prometheus):
 @pytest.mark.parametrize(
     ("page", "error"),
     [
-        (Page("", 404), "write [[scrape]]"),
+        (Page("", 404), "use [[scrape]]"),
         (Page("<html>"), "does not answer as Prometheus does"),
         (Page("", 401), "wants credentials"),
         (Page("", 302, {"Location": "/login"}), "redirects to /login"),

@@ -189,7 +189,7 @@ def test_paths_past_the_limit_are_counted_together(sqlite, app):
 
 
 @pytest.mark.parametrize(
-    ("page", "error"), [("<html></html>", "no series fits calls_total"), ("calls_total{a= 1", "not in Prometheus's")]
+    ("page", "error"), [("<html></html>", "no series matches calls_total"), ("calls_total{a= 1", "not in Prometheus's")]
 )
 def test_a_page_without_the_metrics_says_so(sqlite, app, page, error):
     app.pages["/metrics"] = Page(page)

@@ -52,7 +52,7 @@ def test_what_arrives_during_a_write_is_written_together_and_answered_apart(batc
 def test_with_too_much_waiting_more_is_refused_at_once(batcher):
     batcher.submit(list("abcd"))
 
-    with pytest.raises(StoreUnavailable, match="more is waiting"):
+    with pytest.raises(StoreUnavailable, match="arriving faster"):
         batcher.submit(["e"])
 
 

@@ -14,5 +14,5 @@ def sqlite(tmp_path):
 
 
 @pytest.fixture
-def watchman(sqlite):
+def alert_loop(sqlite):
     return AlertLoop(sqlite)

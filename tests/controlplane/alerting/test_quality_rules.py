@@ -24,32 +24,32 @@ def usual():
     return scored(record, 0.91, 28) + scored(fell_back, 0.78, 2)
 
 
-def faithfulness(watchman):
-    with watchman.view() as view:
+def faithfulness(alert_loop):
+    with alert_loop.view() as view:
         return quality(view, Range.last(timedelta(hours=1), view.now)).scores["faithfulness"]
 
 
-def budgets(watchman):
-    with watchman.view() as view:
+def budgets(alert_loop):
+    with alert_loop.view() as view:
         return {budget.objective.name: budget for budget in error_budgets(view).budgets}
 
 
-def test_a_steadily_worse_fallback_is_shown_and_the_blend_goes_by_traffic(watchman):
+def test_a_steadily_worse_fallback_is_shown_and_the_blend_goes_by_traffic(alert_loop):
     mix = [record(scores={"faithfulness": 0.91}), *traffic(primary=8), fell_back(scores={"faithfulness": 0.78})]
-    watchman.fill(50, mix)
-    watchman.run(1, mix)
-    shown = faithfulness(watchman)
+    alert_loop.fill(50, mix)
+    alert_loop.run(1, mix)
+    shown = faithfulness(alert_loop)
     fallback = shown.paths["fallback"]
     assert shown.blend.mean == pytest.approx(0.9 * 0.91 + 0.1 * 0.78)
     assert (fallback.versus_primary, fallback.count, fallback.coverage) == ("worse", 52, 1)
     assert (fallback.gap, fallback.age_s, fallback.watch.standing) == (pytest.approx(-0.13), 0, "steady")
     assert shown.paths["primary"].coverage == pytest.approx(1 / 9)
-    assert not watchman.firing
+    assert not alert_loop.firing
 
 
-def test_a_path_with_no_score_in_the_range_has_no_mean_but_an_age(watchman):
-    watchman.send([fell_back(time=ago(hours=3), scores={"faithfulness": 0.7}), fell_back(), record()])
-    shown = faithfulness(watchman)
+def test_a_path_with_no_score_in_the_range_has_no_mean_but_an_age(alert_loop):
+    alert_loop.send([fell_back(time=ago(hours=3), scores={"faithfulness": 0.7}), fell_back(), record()])
+    shown = faithfulness(alert_loop)
     fallback = shown.paths["fallback"]
     assert (shown.blend, shown.unscored_share, list(shown.paths)) == (None, 1, ["fallback"])
     assert (fallback.mean, fallback.count, fallback.coverage, fallback.watch.standing) == (None, 0, 0, "learning")
@@ -57,34 +57,34 @@ def test_a_path_with_no_score_in_the_range_has_no_mean_but_an_age(watchman):
 
 
 def test_a_drop_on_a_small_path_fires_once_lasts_while_it_is_idle_and_ends_once(sqlite):
-    watchman = AlertLoop(sqlite, alerts={"off": ["service_silent"]})
-    watchman.fill(50, usual())
-    watchman.run(4, scored(record, 0.91, 28) + scored(fell_back, 0.45, 2))
-    alert = watchman.firing["quality_drop"]
+    alert_loop = AlertLoop(sqlite, alerts={"off": ["service_silent"]})
+    alert_loop.fill(50, usual())
+    alert_loop.run(4, scored(record, 0.91, 28) + scored(fell_back, 0.45, 2))
+    alert = alert_loop.firing["quality_drop"]
     assert (alert.path, alert.subject) == ("fallback", "faithfulness")
-    assert faithfulness(watchman).paths["fallback"].watch.standing == "dropped"
+    assert faithfulness(alert_loop).paths["fallback"].watch.standing == "dropped"
 
-    watchman.run(24 * 60, scored(record, 0.91, 28), step_s=4 * 3600)
-    assert list(watchman.firing) == ["quality_drop"]
+    alert_loop.run(24 * 60, scored(record, 0.91, 28), step_s=4 * 3600)
+    assert list(alert_loop.firing) == ["quality_drop"]
 
-    watchman.run(10, usual())
-    assert watchman.titles == ["rag: Quality has dropped", "Resolved: rag: Quality has dropped"]
+    alert_loop.run(10, usual())
+    assert alert_loop.titles == ["rag: Quality has dropped", "Resolved: rag: Quality has dropped"]
 
 
-def test_late_scores_count_at_their_requests_time(watchman):
-    watchman.fill(50, usual())
-    watchman.send([record(id=f"r{n}", time=ago(seconds=20)) for n in range(15)])
-    watchman.look(600)
+def test_late_scores_count_at_their_requests_time(alert_loop):
+    alert_loop.fill(50, usual())
+    alert_loop.send([record(id=f"r{n}", time=ago(seconds=20)) for n in range(15)])
+    alert_loop.look(600)
     for n in range(15):
-        score(watchman.plane.store, f"r{n}", 0.3, now=watchman.now)
-    watchman.look()
-    assert watchman.firing["quality_drop"].since <= ago(seconds=20)
+        score(alert_loop.plane.store, f"r{n}", 0.3, now=alert_loop.now)
+    alert_loop.look()
+    assert alert_loop.firing["quality_drop"].since <= ago(seconds=20)
 
 
 def test_counters_alone_show_a_drop_and_late_answers(sqlite):
-    watchman = AlertLoop(sqlite, objectives={"wait_ms": 750})
+    alert_loop = AlertLoop(sqlite, objectives={"wait_ms": 750})
     with sqlite.write() as session:
-        delta = RollupDelta(catalog.admit_service(session, SERVICE, watchman.now), Origin.PROMETHEUS)
+        delta = RollupDelta(catalog.admit_service(session, SERVICE, alert_loop.now), Origin.PROMETHEUS)
         for minutes, mean in ((30, 0.9), (1, 0.7)):
             for cell in (
                 Cell(Metric.ANSWERED.value, "primary", "", "", 500),
@@ -95,9 +95,9 @@ def test_counters_alone_show_a_drop_and_late_answers(sqlite):
             ):
                 delta.add_cell(to_ms(ago(minutes=minutes)), cell)
         delta.write(session, key_values.horizons(session))
-    watchman.look()
-    assert "has fallen from 0.9 to 0.7" in watchman.firing["quality_drop"].message
-    assert budgets(watchman)["in_time"].good_share == pytest.approx(0.88)
+    alert_loop.look()
+    assert "has fallen from 0.9 to 0.7" in alert_loop.firing["quality_drop"].message
+    assert budgets(alert_loop)["in_time"].good_share == pytest.approx(0.88)
 
 
 def test_a_path_under_its_floor_fires_unless_it_has_a_lower_one_of_its_own(sqlite):
@@ -112,64 +112,64 @@ def test_a_path_under_its_floor_fires_unless_it_has_a_lower_one_of_its_own(sqlit
 
 
 def test_a_score_where_lower_is_better_fires_when_it_rises(sqlite):
-    watchman = AlertLoop(sqlite, scores={"faithfulness": {"lower_is_better": True, "floor": 0.3}})
-    watchman.fill(20, scored(record, 0.1, 10))
-    watchman.run(1, scored(record, 0.5, 20))
-    assert "has risen from " in watchman.firing["quality_drop"].message
-    assert "over its limit of 0.3" in watchman.firing["quality_floor"].message
-    assert len(watchman.told) == 1
+    alert_loop = AlertLoop(sqlite, scores={"faithfulness": {"lower_is_better": True, "floor": 0.3}})
+    alert_loop.fill(20, scored(record, 0.1, 10))
+    alert_loop.run(1, scored(record, 0.5, 20))
+    assert "has risen from " in alert_loop.firing["quality_drop"].message
+    assert "over its limit of 0.3" in alert_loop.firing["quality_floor"].message
+    assert len(alert_loop.told) == 1
 
 
 @pytest.mark.parametrize(("late_by", "fires"), [("15m", True), ("2h", False)])
 def test_scores_that_stop_fire_once_they_are_later_than_allowed(sqlite, late_by, fires):
-    watchman = AlertLoop(sqlite, scores={"faithfulness": {"late_by": late_by}})
-    watchman.fill(20, scored(record, 0.9, 10))
-    watchman.run(25, traffic(primary=25), step_s=150)
-    assert ("scores_stopped" in watchman.firing) is fires
-    watchman.run(0.5, scored(record, 0.9, 10))
-    assert not watchman.firing
+    alert_loop = AlertLoop(sqlite, scores={"faithfulness": {"late_by": late_by}})
+    alert_loop.fill(20, scored(record, 0.9, 10))
+    alert_loop.run(25, traffic(primary=25), step_s=150)
+    assert ("scores_stopped" in alert_loop.firing) is fires
+    alert_loop.run(0.5, scored(record, 0.9, 10))
+    assert not alert_loop.firing
 
 
-def test_a_path_that_answers_nothing_is_not_missing_scores(watchman):
-    watchman.fill(30, usual())
-    watchman.run(40, scored(record, 0.91, 50), step_s=240)
-    assert not watchman.told
+def test_a_path_that_answers_nothing_is_not_missing_scores(alert_loop):
+    alert_loop.fill(30, usual())
+    alert_loop.run(40, scored(record, 0.91, 50), step_s=240)
+    assert not alert_loop.told
 
 
-def test_a_cache_that_goes_empty_fires_and_one_that_always_misses_often_does_not(watchman):
+def test_a_cache_that_goes_empty_fires_and_one_that_always_misses_often_does_not(alert_loop):
     hit = fell_back(path="cache")
     missed = fell_back(earlier_attempts=[{"path": "cache", "cause": "empty", "latency_ms": 1}])
-    watchman.fill(30, traffic(primary=80) + [hit, missed] * 4)
-    watchman.run(2, traffic(primary=80) + [hit, missed] * 4)
-    assert not watchman.firing
-    watchman.run(2, traffic(primary=80) + [missed] * 8)
-    assert watchman.firing["fallback_failing"].message == (
+    alert_loop.fill(30, traffic(primary=80) + [hit, missed] * 4)
+    alert_loop.run(2, traffic(primary=80) + [hit, missed] * 4)
+    assert not alert_loop.firing
+    alert_loop.run(2, traffic(primary=80) + [missed] * 8)
+    assert alert_loop.firing["fallback_failing"].message == (
         "cache came back empty in 100% of its last 32 attempts, against 50% before."
     )
 
 
 def test_the_floor_objective_sees_what_the_blend_hides(sqlite):
-    watchman = AlertLoop(sqlite, scores={"faithfulness": {"floor": 0.85}})
+    alert_loop = AlertLoop(sqlite, scores={"faithfulness": {"floor": 0.85}})
     mix = [record(scores={"faithfulness": 0.91})] * 6 + [fell_back(scores={"faithfulness": 0.78})] + traffic(fallback=3)
-    watchman.fill(30, mix)
-    assert faithfulness(watchman).blend.mean == pytest.approx(0.858)
-    budget = budgets(watchman)["above_floor"]
+    alert_loop.fill(30, mix)
+    assert faithfulness(alert_loop).blend.mean == pytest.approx(0.858)
+    budget = budgets(alert_loop)["above_floor"]
     assert (budget.good_share, budget.remaining, budget.burn_rate) == (0.6, -3, 4)
 
 
 def test_a_budget_covers_its_period_and_the_burn_rate_the_last_hour(store):
-    watchman = AlertLoop(store, objectives={"period": "2d", "wait_ms": 500})
+    alert_loop = AlertLoop(store, objectives={"period": "2d", "wait_ms": 500})
     for days, mix in ((3, traffic(failed=50)), (1, traffic(primary=897, failed=3)), (0, traffic(98, 1, 1))):
-        watchman.send([{**each, "time": ago(days=days, seconds=1)} for each in mix])
-    found = budgets(watchman)
+        alert_loop.send([{**each, "time": ago(days=days, seconds=1)} for each in mix])
+    found = budgets(alert_loop)
     answered = found["answered"]
     assert (answered.requests, answered.bad, answered.remaining, answered.burn_rate) == (1000, 4, 0.6, 1)
     assert found["in_time"].bad == found["on_primary"].bad == 5
 
 
-def test_with_no_requests_a_budget_is_no_data_and_only_what_can_be_told_applies(watchman):
-    watchman.send([record(path="only", kind="shadow")])
-    with watchman.view() as view:
+def test_with_no_requests_a_budget_is_no_data_and_only_what_can_be_told_applies(alert_loop):
+    alert_loop.send([record(path="only", kind="shadow")])
+    with alert_loop.view() as view:
         assert list(objectives(view)) == ["answered"]
-    budget = budgets(watchman)["answered"]
+    budget = budgets(alert_loop)["answered"]
     assert (budget.good_share, budget.remaining, budget.burn_rate) == (None, None, None)

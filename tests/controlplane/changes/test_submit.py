@@ -21,84 +21,84 @@ def refused(code, match=None):
     assert refusal.value.code == code
 
 
-def test_each_change_raises_the_version_by_one_and_null_returns_to_the_code(console):
-    assert (console.deadline(1000).version, console.value("deadline_ms")) == (1, 1000)
-    assert (console.deadline(None).version, console.value("deadline_ms")) == (2, 800)
+def test_each_change_raises_the_version_by_one_and_null_returns_to_the_code(on_call):
+    assert (on_call.deadline(1000).version, on_call.value("deadline_ms")) == (1, 1000)
+    assert (on_call.deadline(None).version, on_call.value("deadline_ms")) == (2, 800)
 
 
-def test_an_override_lasts_an_hour_unless_told_otherwise(console):
-    assert console.breaker("open").expires_at == NOW + timedelta(hours=1)
-    assert console.breaker("open", ttl_s=60).expires_at == NOW + timedelta(minutes=1)
-    assert console.breaker("open", ttl_s=None).expires_at is None
-    assert console.deadline(900).expires_at is None
+def test_an_override_lasts_an_hour_unless_told_otherwise(on_call):
+    assert on_call.breaker("open").expires_at == NOW + timedelta(hours=1)
+    assert on_call.breaker("open", ttl_s=60).expires_at == NOW + timedelta(minutes=1)
+    assert on_call.breaker("open", ttl_s=None).expires_at is None
+    assert on_call.deadline(900).expires_at is None
 
 
-def test_when_a_timed_deadline_runs_out_the_one_before_holds_and_no_version_is_raised(console):
-    console.deadline(900)
-    console.deadline(1000, ttl_s=60)
-    console.wait(20)
-    with console.view() as view:
+def test_when_a_timed_deadline_runs_out_the_one_before_holds_and_no_version_is_raised(on_call):
+    on_call.deadline(900)
+    on_call.deadline(1000, ttl_s=60)
+    on_call.wait(20)
+    with on_call.view() as view:
         [setting] = live_config(view.state, view.now).settings
     assert setting.values == [TimedValue(1000, 40), TimedValue(900, None)]
 
-    console.wait(40)
+    on_call.wait(40)
 
-    with console.view() as view:
+    with on_call.view() as view:
         assert (view.number("deadline_ms", "primary"), view.state.version) == (900, 2)
 
 
-def test_a_breaker_change_ends_all_earlier_ones_on_that_breaker(console):
-    console.breaker("open", ttl_s=None)
-    console.breaker("closed", ttl_s=60)
+def test_a_breaker_change_ends_all_earlier_ones_on_that_breaker(on_call):
+    on_call.breaker("open", ttl_s=None)
+    on_call.breaker("closed", ttl_s=60)
 
-    console.wait(60)
+    on_call.wait(60)
 
-    assert console.value("forced") is None
-
-
-def test_undo_restores_the_state_from_before_with_its_original_expiry(console):
-    first = console.breaker("open", ttl_s=600)
-    console.wait(100)
-    second = console.breaker("auto")
-
-    undo = console.undo(second.version)
-
-    assert (undo.version, undo.expires_at, console.value("forced")) == (3, first.expires_at, "open")
-    console.wait(500)
-    assert console.value("forced") is None
+    assert on_call.value("forced") is None
 
 
-def test_changes_can_be_undone_one_after_another_and_an_undo_can_be_undone(console):
-    console.deadline(900)
-    console.deadline(1000)
+def test_undo_restores_the_state_from_before_with_its_original_expiry(on_call):
+    first = on_call.breaker("open", ttl_s=600)
+    on_call.wait(100)
+    second = on_call.breaker("auto")
 
-    console.undo(2)
-    assert console.value("deadline_ms") == 900
-    console.undo(1)
-    assert console.value("deadline_ms") == 800
-    console.undo(4)
-    assert console.value("deadline_ms") == 900
+    undo = on_call.undo(second.version)
+
+    assert (undo.version, undo.expires_at, on_call.value("forced")) == (3, first.expires_at, "open")
+    on_call.wait(500)
+    assert on_call.value("forced") is None
 
 
-def test_a_change_that_has_expired_been_undone_or_been_replaced_cannot_be_undone(console):
-    replaced = console.deadline(900)
-    undone = console.deadline(700, "fallback")
-    console.deadline(1000)
-    console.undo(undone.version)
-    expired = console.breaker("open", ttl_s=1)
-    console.wait(1)
+def test_changes_can_be_undone_one_after_another_and_an_undo_can_be_undone(on_call):
+    on_call.deadline(900)
+    on_call.deadline(1000)
+
+    on_call.undo(2)
+    assert on_call.value("deadline_ms") == 900
+    on_call.undo(1)
+    assert on_call.value("deadline_ms") == 800
+    on_call.undo(4)
+    assert on_call.value("deadline_ms") == 900
+
+
+def test_a_change_that_has_expired_been_undone_or_been_replaced_cannot_be_undone(on_call):
+    replaced = on_call.deadline(900)
+    undone = on_call.deadline(700, "fallback")
+    on_call.deadline(1000)
+    on_call.undo(undone.version)
+    expired = on_call.breaker("open", ttl_s=1)
+    on_call.wait(1)
 
     for change, fate in ((replaced, "replaced"), (undone, "undone"), (expired, "expired")):
         with refused("superseded", fate):
-            console.undo(change.version, force=True)
+            on_call.undo(change.version, force=True)
     with refused("not_found", "the newest is 5"):
-        console.undo(6)
+        on_call.undo(6)
 
 
-def test_of_operators_who_saw_the_same_version_one_wins_and_the_others_get_a_conflict(console):
+def test_of_operators_who_saw_the_same_version_one_wins_and_the_others_get_a_conflict(on_call):
     def attempt(ms):
         try:
-            return console.deadline(ms, expected_version=0, force=True).version
+            return on_call.deadline(ms, expected_version=0, force=True).version
         except Refused as refusal:
             return refusal.code
 
@@ -106,94 +106,94 @@ def test_of_operators_who_saw_the_same_version_one_wins_and_the_others_get_a_con
         outcomes = list(pool.map(attempt, range(900, 906)))
 
     assert sorted(outcomes, key=str) == [1, *["version_conflict"] * 5]
-    assert console.value("deadline_ms") == 900 + outcomes.index(1)
+    assert on_call.value("deadline_ms") == 900 + outcomes.index(1)
 
 
-def test_a_repeat_with_the_same_key_returns_the_first_change(console):
+def test_a_repeat_with_the_same_key_returns_the_first_change(on_call):
     with ThreadPoolExecutor(4) as pool:
-        replies = list(pool.map(lambda _: console.deadline(900, idempotency_key="k", expected_version=0), range(4)))
+        replies = list(pool.map(lambda _: on_call.deadline(900, idempotency_key="k", expected_version=0), range(4)))
 
     assert {(change.version, change.fingerprint) for change in replies} == {(1, replies[0].fingerprint)}
 
 
-def test_an_unknown_target_lists_the_known_ones_and_a_record_makes_one_known(console, store):
+def test_an_unknown_target_lists_the_known_ones_and_a_record_makes_one_known(on_call, store):
     with refused("not_found", "Known: primary, fallback$"):
-        console.deadline(900, "cache")
+        on_call.deadline(900, "cache")
 
     add(store, [record(path="cache")])
 
-    assert "No running instance declares" in console.deadline(900, "cache").warnings[0]
+    assert "No running instance declares" in on_call.deadline(900, "cache").warnings[0]
 
 
 @pytest.mark.parametrize(
     ("name", "value", "target"),
     [("deadline_ms", 0, "primary"), ("max_retries", 1.5, "primary"), ("level", "low", ""), ("budget_ms", 9, "primary")],
 )
-def test_a_bad_value_is_refused_and_not_logged(console, name, value, target):
+def test_a_bad_value_is_refused_and_not_logged(on_call, name, value, target):
     with refused("invalid", name):
-        console.set(name, value, target=target)
+        on_call.set(name, value, target=target)
 
-    with console.view() as view:
+    with on_call.view() as view:
         assert view.state.version == 0
 
 
-def test_the_last_path_is_forced_open_only_with_force(console):
-    console.breaker("open", "primary")
+def test_the_last_path_is_forced_open_only_with_force(on_call):
+    on_call.breaker("open", "primary")
 
     with refused("no_path_left"):
-        console.breaker("open", "fallback")
-    assert "Every path would be open" in console.breaker("open", "fallback", force=True).warnings[0]
+        on_call.breaker("open", "fallback")
+    assert "Every path would be open" in on_call.breaker("open", "fallback", force=True).warnings[0]
 
 
-def test_a_stage_that_every_path_needs_counts_as_all_of_them(console):
-    console.breaker("open", "rerank")
+def test_a_stage_that_every_path_needs_counts_as_all_of_them(on_call):
+    on_call.breaker("open", "rerank")
 
     with refused("no_path_left"):
-        console.breaker("open", "llm")
+        on_call.breaker("open", "llm")
 
 
-def test_a_fallback_that_is_open_on_all_live_instances_is_no_way_out(console):
-    console.report("pod", breakers=[{"name": "fallback", "state": "open"}])
+def test_a_fallback_that_is_open_on_all_live_instances_is_no_way_out(on_call):
+    on_call.report("pod", breakers=[{"name": "fallback", "state": "open"}])
     with refused("no_path_left"):
-        console.breaker("open")
+        on_call.breaker("open")
 
-    console.report("other", breakers=[{"name": "fallback", "state": "closed"}])
-    assert console.breaker("open").version == 1
+    on_call.report("other", breakers=[{"name": "fallback", "state": "closed"}])
+    assert on_call.breaker("open").version == 1
 
 
-def test_a_deadline_may_not_take_the_whole_budget_but_a_step_back_is_allowed(console):
+def test_a_deadline_may_not_take_the_whole_budget_but_a_step_back_is_allowed(on_call):
     with refused("no_path_left", "fallback gets none of the 2,000 ms budget"):
-        console.deadline(2000)
+        on_call.deadline(2000)
 
-    console.deadline(3000, force=True)
+    on_call.deadline(3000, force=True)
 
-    assert console.deadline(2500).version == 2
+    assert on_call.deadline(2500).version == 2
 
 
 @pytest.mark.parametrize(
     "who", [Identity("v", "viewer"), Identity("a", "app"), Identity("o", "operator", frozenset({"other"}))]
 )
-def test_the_control_plane_checks_the_role_itself(console, who):
+def test_the_control_plane_checks_the_role_itself(on_call, who):
     with refused("forbidden"):
-        console.submit(SetDeadline(path="primary", deadline_ms=900, reason="r"), who)
+        on_call.submit(SetDeadline(path="primary", deadline_ms=900, reason="r"), who)
 
 
-def test_the_actor_is_the_signed_in_identity_whatever_the_caller_claims(console):
+def test_the_actor_is_the_signed_in_identity_whatever_the_caller_claims(on_call):
     ask = SetDeadline(path="primary", deadline_ms=900, reason="r", actor="someone else")
 
-    assert console.submit(ask, Identity("on-call", "operator")).actor == "on-call"
+    assert on_call.submit(ask, Identity("on-call", "operator")).actor == "on-call"
 
 
-def test_a_rollout_names_who_has_not_applied_a_change_and_why(console):
-    console.wait(60)
-    change = console.deadline(1000)
+def test_a_rollout_names_who_has_not_applied_a_change_and_why(on_call):
+    on_call.wait(60)
+    change = on_call.deadline(1000)
     runs = {"config_version": 1, "fingerprint": change.fingerprint}
-    console.report("done", **runs)
-    console.report("behind")
-    console.report("of another store", config_version=1, fingerprint="elsewhere")
-    console.report("refusing", **runs, refused=[{"name": "deadline_ms", "target": "primary", "why": "too long"}])
+    on_call.report("done", **runs)
+    on_call.report("behind")
+    on_call.report("of another store", config_version=1, fingerprint="elsewhere")
+    on_call.report("refusing", **runs, refused=[{"name": "deadline_ms", "target": "primary", "why": "too long"}])
 
-    with console.view() as view:
+    with on_call.view() as view:
         found = rollout(view, change)
 
     assert (found.applied, found.total) == (1, 5)
@@ -206,7 +206,7 @@ def test_a_rollout_names_who_has_not_applied_a_change_and_why(console):
     }
 
 
-def test_a_page_that_is_stuck_in_a_query_does_not_hold_up_a_change(console, monkeypatch):
+def test_a_page_that_is_stuck_in_a_query_does_not_hold_up_a_change(on_call, monkeypatch):
     stuck, released, of_service = threading.Event(), threading.Event(), changelog.of_service
 
     def first_one_hangs(*arguments):
@@ -217,9 +217,9 @@ def test_a_page_that_is_stuck_in_a_query_does_not_hold_up_a_change(console, monk
 
     monkeypatch.setattr(changelog, "of_service", first_one_hangs)
     with ThreadPoolExecutor(2) as pool:
-        pool.submit(console.value, "deadline_ms")
+        pool.submit(on_call.value, "deadline_ms")
         try:
             assert stuck.wait(30)
-            assert pool.submit(console.deadline, 1000).result(20).version == 1
+            assert pool.submit(on_call.deadline, 1000).result(20).version == 1
         finally:
             released.set()

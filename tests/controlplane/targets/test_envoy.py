@@ -12,6 +12,8 @@ from tests.support.outside.envoy import Envoy
 from tests.support.outside.sites import Page, Site
 from tests.support.polling import Polling
 
+pytestmark = pytest.mark.slow
+
 SHIFT = "shift.big = 'routing.to_small'"
 
 

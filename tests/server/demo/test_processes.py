@@ -65,7 +65,7 @@ def test_killing_the_demo_ends_its_instances(start_server, tmp_path):
 
 def test_an_incident_starts_and_stops_on_every_instance(server, tmp_path, monkeypatch):
     monkeypatch.setattr(backfill, "send", lambda *_: asyncio.sleep(0))
-    director = DemoProcesses(tmp_path)
+    demo_processes = DemoProcesses(tmp_path)
     runtime = SimpleNamespace(local_url=server.url, plane=SimpleNamespace(clock=lambda: datetime.now(UTC)))
 
     def llm_breakers():
@@ -73,15 +73,15 @@ def test_an_incident_starts_and_stops_on_every_instance(server, tmp_path, monkey
 
     def play():
         eventually(lambda: llm_breakers() == ["closed"] * 3, timeout_s=120)
-        director.set_incident("provider_429", True)
-        assert [each.key for each in director.incidents() if each.active] == ["provider_429"]
+        demo_processes.set_incident("provider_429", True)
+        assert [each.key for each in demo_processes.incidents() if each.active] == ["provider_429"]
         eventually(lambda: "closed" not in llm_breakers(), timeout_s=60)
-        director.set_incident("provider_429", False)
+        demo_processes.set_incident("provider_429", False)
         server.change(DEMO, kind="setting", name="recovery_timeout_s", target="llm", value=0.1)
         eventually(lambda: llm_breakers() == ["closed"] * 3, timeout_s=90)
 
     async def run():
-        running = asyncio.create_task(director.run(runtime))
+        running = asyncio.create_task(demo_processes.run(runtime))
         try:
             await asyncio.to_thread(play)
         finally:
@@ -91,7 +91,7 @@ def test_an_incident_starts_and_stops_on_every_instance(server, tmp_path, monkey
     asyncio.run(run())
     assert server.get(DEMO, "instances") == []
     with pytest.raises(ValueError, match="no incident is named fire"):
-        director.set_incident("fire", True)
+        demo_processes.set_incident("fire", True)
 
 
 def test_an_unknown_incident_gets_one_line_with_the_known_ones():

@@ -10,7 +10,7 @@ from store.engine.write_priority import WritePriority
 @pytest.fixture
 def other(store):
     """Another thread, beside claims that never run out."""
-    store.precedence = WritePriority(longest_s=600)
+    store.priority = WritePriority(longest_s=600)
     with ThreadPoolExecutor(1) as pool:
         yield pool
 
@@ -22,7 +22,7 @@ def query(transaction):
 
 @pytest.mark.parametrize("kind", ["read", "write"])
 def test_other_threads_wait_for_a_claim_and_its_own_does_not(store, other, kind):
-    with store.precedence.claimed():
+    with store.priority.claimed():
         held = other.submit(query, getattr(store, kind))
         with pytest.raises(TimeoutError):
             held.result(0.2)
@@ -42,18 +42,18 @@ def test_a_write_that_has_begun_runs_to_its_end(store, other):
 
     writing = other.submit(write)
     assert begun.wait(30)
-    with store.precedence.claimed():
+    with store.priority.claimed():
         claimed.set()
         assert writing.result(30) == 1
 
 
 def test_a_claim_that_is_stuck_lets_the_others_go_on(store):
-    with ThreadPoolExecutor(1) as other, store.precedence.claimed():
+    with ThreadPoolExecutor(1) as other, store.priority.claimed():
         assert other.submit(query, store.write).result(30) == 1
 
 
 def test_a_claim_that_fails_is_given_up(store, other):
-    with pytest.raises(ValueError, match="refused"), store.precedence.claimed():
+    with pytest.raises(ValueError, match="refused"), store.priority.claimed():
         raise ValueError("refused")
 
     assert other.submit(query, store.read).result(30) == 1

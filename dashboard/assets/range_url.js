@@ -1,9 +1,3 @@
-// Streamlit follows the browser's history, so this changes page or range without a reload, and Back undoes it.
-export function navigate(url) {
-  history.pushState({}, "", url);
-  dispatchEvent(new PopStateEvent("popstate"));
-}
-
 export function withRange(url, startMs, endMs) {
   const ranged = new URL(url, location.href);
   const spell = (ms) => new Date(ms).toISOString().replace(/\.\d+Z$/, "Z");
