@@ -5,8 +5,11 @@ BIN := $(VENV)/bin
 RAG_VENV := .venv-rag
 RAG_PIP := $(RAG_VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 LOWEST := .venv-lowest
-FAST := -m 'not slow' --ignore tests/server --ignore tests/examples --ignore tests/benchmarks --ignore tests/docs
+FAST := -m 'not slow' tests/test_layout.py tests/dashboard/test_csv_text.py tests/dashboard/test_streamlit_compat.py \
+	$(addprefix tests/,model insights store queries controlplane collectors sdk released)
+# Only what the fast tests need, since the other test tools would hold some dependencies above their lower bounds.
 SDK_TEST_TOOLS := pytest pytest-timeout hypothesis openai anthropic fastapi numpy uvloop
+SERVER_TEST_TOOLS := $(SDK_TEST_TOOLS) pytest-xdist playwright psutil trustme
 TORCH = $(shell grep ^torch examples/rag/requirements.txt)
 
 ifneq ($(shell command -v uv),)
@@ -41,7 +44,7 @@ test-fast: $(VENV)/installed-dev
 # The fast tests with the oldest versions that each pyproject.toml allows: for the server, then for the SDK alone.
 # Needs uv.
 test-lowest:
-	$(call lowest,.,$(LOWEST)/server,--editable '.[dev]')
+	$(call lowest,.,$(LOWEST)/server,--editable . $(SERVER_TEST_TOOLS))
 	$(LOWEST)/server/bin/python -m pytest --numprocesses 2 $(FAST)
 	$(call lowest,sdk,$(LOWEST)/sdk,--editable sdk $(SDK_TEST_TOOLS))
 	$(LOWEST)/sdk/bin/python -m pytest -m 'not slow' -p tests.support.environment --confcutdir tests/sdk \
