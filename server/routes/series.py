@@ -11,7 +11,7 @@ from server.http.dependencies import SERVICE, CurrentRuntime, MayRead, QueryRang
 
 router = APIRouter(prefix=SERVICE, tags=["Reading"])
 
-_Points = Annotated[int, Query(ge=1, le=1000, description="About how many steps to give at most.")]
+_Points = Annotated[int, Query(ge=1, le=1000, description="At most this many steps, plus one.")]
 
 
 @router.get("/series", response_model=TimeSeries)
