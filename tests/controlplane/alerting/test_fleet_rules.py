@@ -1,3 +1,5 @@
+"""How each rule is wired to the store. The cases of its logic are in tests/insights."""
+
 import pytest
 
 from controlplane.changes.requests import SetBreaker, SetDeadline
@@ -40,13 +42,6 @@ def test_an_open_breaker_fires_through_its_probes_and_a_silence_and_ends_when_it
     assert alert_loop.titles == ["rag: A breaker is open", "Resolved: rag: A breaker is open"]
 
 
-def test_a_breaker_that_trips_once_or_is_overridden_fires_nothing(alert_loop, stay):
-    stay(25, breakers=llm("open"))
-    stay(25, breakers=llm("closed"))
-    stay(100, breakers=llm("open", forced="closed"))
-    assert not alert_loop.told
-
-
 def test_an_override_is_announced_five_minutes_before_it_expires_until_it_is_extended(alert_loop, stay):
     version = force(alert_loop)
     stay(3000, every_s=3000, config_version=version)
@@ -58,11 +53,6 @@ def test_an_override_is_announced_five_minutes_before_it_expires_until_it_is_ext
     force(alert_loop)
     alert_loop.look()
     assert "override_expiring" not in alert_loop.firing
-
-
-def test_a_short_override_needs_no_reminder(alert_loop, stay):
-    stay(300, config_version=force(alert_loop, ttl_s=400))
-    assert not alert_loop.told
 
 
 def test_an_override_left_on_for_four_hours_is_pointed_out(alert_loop, stay):

@@ -1,3 +1,5 @@
+"""How each rule is wired to the store. The cases of its logic are in tests/insights."""
+
 from datetime import timedelta
 from random import Random
 
@@ -6,7 +8,7 @@ import pytest
 from model.records import Origin
 from model.rollups.tally import Cell, Metric
 from model.times import Range, to_ms
-from queries.objectives import error_budgets, objectives
+from queries.objectives import error_budgets
 from queries.quality import quality
 from store import catalog
 from store.engine import key_values
@@ -45,15 +47,6 @@ def test_a_steadily_worse_fallback_is_shown_and_the_blend_goes_by_traffic(alert_
     assert (fallback.gap, fallback.age_s, fallback.watch.standing) == (pytest.approx(-0.13), 0, "steady")
     assert shown.paths["primary"].coverage == pytest.approx(1 / 9)
     assert not alert_loop.firing
-
-
-def test_a_path_with_no_score_in_the_range_has_no_mean_but_an_age(alert_loop):
-    alert_loop.send([fell_back(time=ago(hours=3), scores={"faithfulness": 0.7}), fell_back(), record()])
-    shown = faithfulness(alert_loop)
-    fallback = shown.paths["fallback"]
-    assert (shown.blend, shown.unscored_share, list(shown.paths)) == (None, 1, ["fallback"])
-    assert (fallback.mean, fallback.count, fallback.coverage, fallback.watch.standing) == (None, 0, 0, "learning")
-    assert fallback.age_s == pytest.approx(3 * 3600, abs=600)
 
 
 def test_a_drop_on_a_small_path_fires_once_lasts_while_it_is_idle_and_ends_once(sqlite):
@@ -111,29 +104,12 @@ def test_a_path_under_its_floor_fires_unless_it_has_a_lower_one_of_its_own(sqlit
     assert strict.firing["quality_floor"].message.endswith("over 40 scores, under its floor of 0.85.")
 
 
-def test_a_score_where_lower_is_better_fires_when_it_rises(sqlite):
-    alert_loop = AlertLoop(sqlite, scores={"faithfulness": {"lower_is_better": True, "floor": 0.3}})
-    alert_loop.fill(20, scored(record, 0.1, 10))
-    alert_loop.run(1, scored(record, 0.5, 20))
-    assert "has risen from " in alert_loop.firing["quality_drop"].message
-    assert "over its limit of 0.3" in alert_loop.firing["quality_floor"].message
-    assert len(alert_loop.told) == 1
-
-
-@pytest.mark.parametrize(("late_by", "fires"), [("15m", True), ("2h", False)])
-def test_scores_that_stop_fire_once_they_are_later_than_allowed(sqlite, late_by, fires):
-    alert_loop = AlertLoop(sqlite, scores={"faithfulness": {"late_by": late_by}})
+def test_scores_that_stop_fire_once_they_are_later_than_allowed(alert_loop):
     alert_loop.fill(20, scored(record, 0.9, 10))
     alert_loop.run(25, traffic(primary=25), step_s=150)
-    assert ("scores_stopped" in alert_loop.firing) is fires
+    assert "scores_stopped" in alert_loop.firing
     alert_loop.run(0.5, scored(record, 0.9, 10))
     assert not alert_loop.firing
-
-
-def test_a_path_that_answers_nothing_is_not_missing_scores(alert_loop):
-    alert_loop.fill(30, usual())
-    alert_loop.run(40, scored(record, 0.91, 50), step_s=240)
-    assert not alert_loop.told
 
 
 def test_a_cache_that_goes_empty_fires_and_one_that_always_misses_often_does_not(alert_loop):
@@ -148,15 +124,6 @@ def test_a_cache_that_goes_empty_fires_and_one_that_always_misses_often_does_not
     )
 
 
-def test_the_floor_objective_sees_what_the_blend_hides(sqlite):
-    alert_loop = AlertLoop(sqlite, scores={"faithfulness": {"floor": 0.85}})
-    mix = [record(scores={"faithfulness": 0.91})] * 6 + [fell_back(scores={"faithfulness": 0.78})] + traffic(fallback=3)
-    alert_loop.fill(30, mix)
-    assert faithfulness(alert_loop).blend.mean == pytest.approx(0.858)
-    budget = budgets(alert_loop)["above_floor"]
-    assert (budget.good_share, budget.remaining, budget.burn_rate) == (0.6, -3, 4)
-
-
 def test_a_budget_covers_its_period_and_the_burn_rate_the_last_hour(store):
     alert_loop = AlertLoop(store, objectives={"period": "2d", "wait_ms": 500})
     for days, mix in ((3, traffic(failed=50)), (1, traffic(primary=897, failed=3)), (0, traffic(98, 1, 1))):
@@ -165,11 +132,3 @@ def test_a_budget_covers_its_period_and_the_burn_rate_the_last_hour(store):
     answered = found["answered"]
     assert (answered.requests, answered.bad, answered.remaining, answered.burn_rate) == (1000, 4, 0.6, 1)
     assert found["in_time"].bad == found["on_primary"].bad == 5
-
-
-def test_with_no_requests_a_budget_is_no_data_and_only_what_can_be_told_applies(alert_loop):
-    alert_loop.send([record(path="only", kind="shadow")])
-    with alert_loop.view() as view:
-        assert list(objectives(view)) == ["answered"]
-    budget = budgets(alert_loop)["answered"]
-    assert (budget.good_share, budget.remaining, budget.burn_rate) == (None, None, None)
