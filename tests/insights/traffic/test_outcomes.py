@@ -1,0 +1,76 @@
+import pytest
+from hypothesis import given
+
+from insights.traffic.outcomes import classify, classify_record
+from tests.insights.tallies import answered, any_traffic, failed, fell_back, late, miss, quickly, shadow, tally
+
+MIXED = tally(
+    answered(60),
+    fell_back(5, miss("skipped")),
+    fell_back(20),
+    failed(4, "rate_limited"),
+    failed(9, path="fallback", after=[miss("error")]),
+    failed(2, "shed"),
+)
+
+
+def counts(outcomes):
+    return {
+        name: n for name in ("primary", "routed", "fell_back", "refused", "failed") if (n := getattr(outcomes, name))
+    }
+
+
+def shares(outcomes):
+    return outcomes.primary_share, outcomes.fallback_share, outcomes.failed_share, outcomes.off_primary_share
+
+
+def test_each_request_is_counted_once_however_many_attempts_it_made():
+    found = classify(MIXED, "primary")
+    assert counts(found) == {"primary": 60, "routed": 5, "fell_back": 20, "refused": 4, "failed": 11}
+    assert (found.requests, found.on_fallback, found.unanswered, found.off_primary) == (100, 25, 15, 40)
+    assert shares(found) == (0.6, 0.25, 0.15, 0.4)
+
+
+def test_with_no_primary_known_only_the_share_with_no_answer_can_be_told():
+    assert counts(classify(MIXED)) == {"primary": 85, "refused": 4, "failed": 11}
+    assert shares(classify(MIXED)) == (None, None, 0.15, None)
+
+
+def test_late_and_shadow_calls_are_no_requests_and_no_requests_give_no_shares():
+    found = classify(tally(late(3, 900), shadow(4), shadow(2, cause="error")), "primary")
+    assert (counts(found), shares(found)) == ({}, (None, None, None, None))
+
+
+def test_skipping_a_path_other_than_the_primary_is_not_routing():
+    cached = answered(7, path="cache", after=[miss("deadline"), miss("skipped", path="fallback")])
+    assert counts(classify(tally(cached), "primary")) == {"fell_back": 7}
+
+
+def test_no_more_requests_are_routed_than_other_paths_answered():
+    traffic = tally(fell_back(2, miss("skipped")), failed(8, path="fallback", after=[miss("skipped")]))
+    assert counts(classify(traffic, "primary")) == {"routed": 2, "failed": 8}
+
+
+@pytest.mark.parametrize(
+    ("records", "primary", "outcome"),
+    [
+        (answered(1, path="fallback"), "primary", "fell_back"),
+        (answered(1, path="fallback"), None, "primary"),
+        (fell_back(1), None, "fell_back"),
+        (fell_back(1, miss("skipped")), None, "routed"),
+        (failed(1, path="fallback", after=[miss("skipped")]), "primary", "failed"),
+        (failed(1, "rate_limited"), None, "refused"),
+    ],
+)
+def test_one_request_goes_by_the_primary_or_else_by_the_path_that_it_tried_first(records, primary, outcome):
+    assert counts(classify_record(records[0], primary)) == {outcome: 1}
+
+
+@quickly
+@given(any_traffic)
+def test_outcomes_add_up_to_the_requests_and_agree_with_those_of_each_record(records):
+    whole, each = classify(tally(records), "primary"), [counts(classify_record(one, "primary")) for one in records]
+    assert whole.requests == len(records)
+    assert counts(whole) == {name: each.count({name: 1}) for one in each for name in one}
+    if records:
+        assert whole.primary_share + whole.fallback_share + whole.failed_share == pytest.approx(1)

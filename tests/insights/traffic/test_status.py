@@ -1,0 +1,55 @@
+import pytest
+
+from insights.traffic.status import service_status
+from model.config.services import ServiceSettings
+from model.records import Origin
+from tests.insights.tallies import answered, failed, fell_back, miss, totals
+
+
+def status(*traffic, origin=Origin.RECORDS, health="unknown", has_open_breaker=False, firing=(), **objectives):
+    lately, settings = totals(*traffic, origin=origin), ServiceSettings(objectives=objectives)
+    return service_status(lately, "primary", settings, health=health, has_open_breaker=has_open_breaker, firing=firing)
+
+
+def test_a_service_is_failing_once_more_go_unanswered_than_its_objective_allows():
+    assert status(answered(991), failed(9)) == "healthy"
+    assert status(answered(989), failed(11)) == "failing"
+    assert status(answered(989), failed(11), answered=0.98) == "healthy"
+
+
+def test_a_few_failures_count_only_if_they_are_most_of_the_traffic():
+    assert [status(answered(60), failed(count)) for count in (4, 5)] == ["healthy", "failing"]
+    assert [status(answered(2), failed(count)) for count in (2, 3)] == ["healthy", "failing"]
+
+
+def test_falling_back_too_often_degrades_it_and_routing_on_purpose_does_not():
+    assert status(answered(91), fell_back(9)) == "healthy"
+    assert status(answered(89), fell_back(11)) == "degraded"
+    assert status(answered(89), fell_back(9), failed(2)) == "degraded"
+    assert status(answered(50), fell_back(50, miss("skipped"))) == "healthy"
+
+
+def test_failed_calls_to_a_backend_only_degrade_it_since_the_next_may_have_answered():
+    assert status(answered(50), failed(50), origin=Origin.ATTEMPT_COUNTERS) == "degraded"
+    assert status(answered(50), answered(50, path="fallback"), origin=Origin.ATTEMPT_COUNTERS) == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("signs", "expected"),
+    [
+        ({"firing": ["service_silent", "answered"]}, "failing"),
+        ({"firing": ["service_silent"], "health": "down"}, "failing"),
+        ({"firing": ["service_silent"], "has_open_breaker": True}, "silent"),
+        ({"has_open_breaker": True, "health": "stale"}, "degraded"),
+        ({"firing": ["quality_drop"]}, "degraded"),
+        ({"health": "degraded"}, "degraded"),
+        ({"health": "stale"}, "stale"),
+        ({"firing": ["override_left_on"]}, "healthy"),
+    ],
+)
+def test_with_good_traffic_the_worst_other_sign_decides(signs, expected):
+    assert status(answered(100), **signs) == expected
+
+
+def test_with_no_traffic_only_a_fresh_health_check_makes_it_healthy():
+    assert (status(), status(health="healthy")) == ("no_data", "healthy")
