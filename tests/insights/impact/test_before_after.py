@@ -1,0 +1,106 @@
+import pytest
+from hypothesis import given
+
+from insights.impact.before_after import Measure, blend, measures, result
+from model.changes.forecasts import Estimate, Forecast
+from model.config.services import ServiceSettings
+from model.rollups.tally import Metric
+from tests.insights.tallies import answered, any_traffic, calls, counter, failed, fell_back, quickly, scored, tally
+
+
+def compared(before, after, predicted=None, primary="primary", **settings):
+    found = measures(tally(before), tally(after), predicted, primary, ServiceSettings(**settings))
+    return {measure.name: measure for measure in found}
+
+
+def verdict(name, before, after, **settings):
+    return compared(before, after, **settings)[name].verdict
+
+
+def measure(verdict="unclear", predicted=None):
+    return Measure("fallback_share", "Fallback share", "share", 0.4, predicted, 0.1, verdict)
+
+
+def test_each_figure_has_its_before_its_prediction_and_its_after():
+    forecast = Forecast(Estimate(0.1), Estimate(0.2), Estimate(900), {"faithfulness": Estimate(0.85)})
+    before = scored(600, 0.9) + fell_back(400, scores={"faithfulness": 0.7})
+    rows = compared(before, scored(800, 0.9) + failed(200, ms=500), forecast)
+    assert {name: (row.before, row.predicted.estimate, row.after, row.verdict) for name, row in rows.items()} == {
+        "fallback_share": (0.4, 0.1, 0, "better"),
+        "failed_share": (0, 0.2, 0.2, "worse"),
+        "total_ms_p95": (pytest.approx(1100, rel=0.01), 900, pytest.approx(500, rel=0.01), "better"),
+        "faithfulness": pytest.approx((0.82, 0.85, 0.9, "better")),
+    }
+
+
+def test_with_no_primary_there_is_no_fallback_share():
+    assert list(compared(answered(5), answered(5), primary=None)) == ["failed_share", "total_ms_p95"]
+
+
+def test_under_twenty_requests_or_scores_on_either_side_tell_nothing():
+    good, bad = answered(1, scores={"faithfulness": 0.9}), fell_back(1, scores={"faithfulness": 0.2})
+    for before, after in ((good * 19, bad * 500), (good * 500, bad * 19), (good * 500, [])):
+        assert {row.verdict for row in compared(before, after).values()} == {"too_few"}
+    assert "too_few" not in {row.verdict for row in compared(good * 20, bad * 20).values()}
+
+
+def test_a_gap_that_chance_explains_is_unclear():
+    assert verdict("fallback_share", answered(90) + fell_back(10), answered(85) + fell_back(15)) == "unclear"
+    assert verdict("total_ms_p95", answered(96) + fell_back(4), answered(93) + fell_back(7)) == "unclear"
+    assert verdict("faithfulness", scored(50, 0.7, 0.2), scored(50, 0.65, 0.2)) == "unclear"
+
+
+def test_a_gap_too_small_to_matter_is_unclear_however_much_traffic_shows_it():
+    sound = calls("primary", 1e6)
+    lossy = [calls("primary", 1e6 - n) + counter(Metric.FAILED, n, label="error") for n in (4000, 6000)]
+    assert [verdict("failed_share", sound, after) for after in lossy] == ["unclear", "worse"]
+    assert [verdict("total_ms_p95", answered(500), answered(500, ms)) for ms in (103, 108)] == ["unclear", "worse"]
+    scores = [verdict("faithfulness", scored(500, 0.8), scored(500, mean)) for mean in (0.797, 0.795)]
+    assert scores == ["unclear", "worse"]
+
+
+def test_a_fall_is_better_for_a_score_where_lower_is():
+    lower = {"faithfulness": {"lower_is_better": True}}
+    assert verdict("faithfulness", scored(500, 0.8, 0.1), scored(500, 0.4, 0.1), scores=lower) == "better"
+
+
+def test_a_blend_s_error_weighs_each_path_by_its_traffic():
+    # The standard errors of the two means are 0.02 and 0.08.
+    found = blend(tally(scored(26, 0.8, 0.1), answered(52), scored(26, 0.4, 0.4, path="fallback")), "faithfulness")
+    assert (found.mean, found.count, found.standard_error) == pytest.approx((0.7, 52, 0.025))
+    assert blend(tally(answered(5)), "faithfulness") is None
+
+
+def test_a_few_scores_that_agree_do_not_make_a_blend_sure():
+    traffic = tally(scored(2, 0.5), answered(998), scored(50, 0.5, 0.3, path="fallback"))
+    assert blend(traffic, "faithfulness").standard_error == pytest.approx(0.2, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "impact", "moves"),
+    [
+        (["too_few", "too_few"], "too_few", 0),
+        (["too_few", "unclear"], "no_effect", 0),
+        (["better", "unclear", "too_few"], "helped", 1),
+        (["worse", "unclear"], "harmed", 1),
+        (["better", "worse"], "mixed", 2),
+    ],
+)
+def test_the_result_goes_by_the_figures_that_clearly_moved_and_names_them(verdicts, impact, moves):
+    found, sentence = result([measure(each) for each in verdicts])
+    assert (found, sentence.count("fallback share went from 40% to 10%")) == (impact, moves)
+
+
+def test_a_prediction_is_shown_with_as_much_as_is_known_of_it():
+    estimates = Estimate(0.2, 0.1, 0.3), Estimate(None, 0.1, 0.3), Estimate(None, 0.1), Estimate(), None
+    shown = [measure(predicted=each).formatted_prediction for each in estimates]
+    assert shown == ["20% (10% to 30%)", "10% to 30%", "at least 10%", "none", "none"]
+
+
+@quickly
+@given(any_traffic, any_traffic)
+def test_swapping_before_and_after_swaps_better_and_worse_and_like_traffic_shows_no_effect(one, other):
+    for name in ("fallback_share", "failed_share"):
+        both = {verdict(name, one, other), verdict(name, other, one)}
+        assert both in ({"better", "worse"}, {"unclear"}, {"too_few"})
+    assert result(list(compared(one, one).values()))[0] == ("no_effect" if len(one) >= 20 else "too_few")
