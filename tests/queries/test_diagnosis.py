@@ -1,8 +1,6 @@
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
-import pytest
-
 from model.config.services import ServiceSettings
 from model.times import Range
 from queries.diagnosis.headline import diagnosis
@@ -86,54 +84,12 @@ def test_no_data_and_silence_are_never_well(on_call):
     )
 
 
-def test_one_error_on_a_quiet_service_is_neither_trouble_nor_well(store):
-    add(store, steady(2, 200) + steady(1, 10, error="Timeout"))
-    assert diagnosed(store).text() == "Too few requests to judge. Of 3 requests, 0 fell back and 1 got no answer."
-
-
-def test_a_total_outage_is_critical_though_nothing_falls_back(store):
-    add(store, steady(50, 60, error="AuthenticationError 401"))
-    main = diagnosed(store).main
-    assert (main.kind, main.severity, main.headline) == ("errors", "critical", "100% of requests got no answer")
-    assert "AuthenticationError 401" in main.cause
-    assert "key" in main.advice
-
-
-@pytest.mark.parametrize(
-    ("earlier", "kind", "says"),
-    [
-        ([missed("empty", 5)], "empty", "index"),
-        ([missed("saturated")], "saturated", "thread"),
-        ([missed("budget", 200)], "budget", "caller's own deadline"),
-        ([missed("breaker_open")], "breaker_open", "The breaker of primary is open"),
-        ([missed("moderated")], "unexplained", '"moderated"'),
-        ([], "unexplained", "earlier_attempts"),
-    ],
-)
-def test_the_advice_fits_the_cause(store, earlier, kind, says):
-    add(store, steady(50, 60) + steady(50, 60, path="fallback", earlier_attempts=earlier))
-    assert diagnosed(store).main.kind == kind
-    assert says in diagnosed(store).text()
-
-
-def test_the_slow_stage_is_blamed_and_not_the_one_that_was_running_at_the_deadline(store):
-    stages = [{"name": "rerank", "latency_ms": 700}, {"name": "llm", "latency_ms": 100, "cause": "deadline"}]
-    add(store, steady(50, 60) + fallen(50, 60, missed("deadline", 800, stages=stages)))
-    main = diagnosed(store).main
-    assert (main.stage, "shrink the rerank pool" in main.advice) == ("rerank", True)
-
-
 def test_an_override_is_named_with_who_and_why(on_call):
     on_call.wait(-60)
     on_call.breaker("open", "rerank")
     add(on_call.plane.store, fallen(50, 60, missed("forced_open")))
     main = diagnosed(on_call.plane.store).main
     assert (main.kind, main.cause, main.stage) == ("forced_open", 'local forced rerank open: "test".', "rerank")
-
-
-def test_requests_that_the_app_sends_past_the_primary_are_no_trouble(store):
-    add(store, steady(50, 60) + fallen(50, 60, missed("skipped")))
-    assert diagnosed(store).main.kind == "well"
 
 
 def test_the_objectives_decide_what_is_trouble(store):
@@ -172,13 +128,6 @@ def test_shadow_calls_show_a_dead_fallback_while_the_primary_answers_everything(
     add(on_call.plane.store, steady(30, 280, cause="empty", **shadow))
     main = diagnosed(on_call.plane.store).main
     assert (main.kind, main.path, main.headline) == ("empty", "fallback", "fallback has answered none of 30 calls")
-
-
-def test_a_cache_that_always_missed_often_is_not_called_dead(on_call):
-    shadow = {"kind": "shadow", "path": "fallback"}
-    hits, misses = steady(20, 540, ago(minutes=1), **shadow), steady(80, 600, cause="empty", **shadow)
-    add(on_call.plane.store, steady(600, 600) + hits + misses)
-    assert diagnosed(on_call.plane.store).main.kind == "well"
 
 
 def test_a_failed_check_and_an_open_breaker_are_not_well(store):

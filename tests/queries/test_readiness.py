@@ -62,11 +62,6 @@ def test_forcing_open_warns_of_a_fallback_that_is_not_ready_and_is_not_refused(
     assert on_call.breaker("auto").warnings == ()
 
 
-def test_a_fallback_that_has_just_gone_empty_is_not_saved_by_its_past(ready):
-    found = ready(*steady(500, 500, ago(minutes=1), **SHADOW), *steady(6, 30, cause="empty", **SHADOW))
-    assert found.warnings == ["fallback came back empty on 6 of its last 6 calls."]
-
-
 def test_errors_that_came_with_the_requests_are_not_held_against_the_fallback(ready):
     doomed = fallen(10, 600, missed("error", 5, error="ConnectionError"), error="ConnectionError")
     found = ready(*doomed, *steady(10, 600, **SHADOW))

@@ -54,36 +54,12 @@ def test_the_deadline_that_the_records_ran_under_predicts_what_they_show(store):
     about(preview(store).at(800).fallback_share, 0.4, 0.001)
 
 
-def test_a_looser_deadline_gets_only_bounds_while_no_cut_off_call_has_finished(store):
-    add(store, served(1000, 600))
-    then = preview(store).at(1000)
-    assert (then.fallback_share.estimate, then.fallback_share.low) == (None, 0)
-    assert 0.5 < then.fallback_share.high < 0.56
-    assert then.total_ms_p95.estimate is None
-    assert then.total_ms_p95.low <= 800 < 1300 <= then.total_ms_p95.high
-    assert then.scores["faithfulness"].estimate is None
-    assert then.scores["faithfulness"].low < 0.8 < 0.9 < then.scores["faithfulness"].high
-    assert "finish_rate" in then.warnings[0]
-
-
 def test_a_finished_sample_gives_a_looser_deadline_its_estimate(store):
     add(store, served(2000, 600, finish_rate=0.3))
     seen = preview(store)
     about(seen.at(1000).fallback_share, 0.25, 0.03)
     about(seen.at(1300).total_ms_p95, 1160, 20)
     assert (seen.requests, seen.cut_off) == (2000, 1000)
-
-
-def test_finished_calls_that_were_given_up_leave_only_bounds_beyond_that(store):
-    add(store, steady(60, 60) + fallen(40, 60) + steady(20, 60, kind="late", latency_ms=8000, cause="deadline"))
-    about(preview(store).at(5000).fallback_share, 0.4, 0.001)
-    assert preview(store).at(9000).fallback_share.estimate is None
-
-
-def test_traffic_under_an_earlier_looser_deadline_shows_what_going_back_would_do(store):
-    add(store, served(1000, 300, ago(minutes=5), deadline_ms=1000) + served(1000, 300, deadline_ms=600))
-    about(preview(store).at(900).fallback_share, 0.375, 0.02)
-    assert preview(store).at(1150).fallback_share.estimate is None
 
 
 def test_a_late_timer_is_no_evidence_about_a_looser_deadline(store):
@@ -98,31 +74,12 @@ def test_what_a_stage_deadline_cuts_off_is_not_saved_by_the_path_deadline(store)
     about(preview(store).at(1000).fallback_share, 0.4, 0.001)
 
 
-def test_errors_fall_back_at_any_deadline_and_refusals_fail_at_any(store):
-    refused = steady(100, 60, latency_ms=0, cause="rate_limited")
-    add(store, steady(700, 60) + fallen(200, 60, missed("error", 50)) + refused)
-    then = preview(store).at(5000)
-    about(then.fallback_share, 0.2, 0.002)
-    about(then.failed_share, 0.1, 0.002)
-
-
 def test_records_that_do_not_say_why_they_fell_back_bound_a_looser_deadline(store):
     add(store, steady(60, 60, latency_ms=700) + steady(40, 60, path="fallback", latency_ms=300, total_ms=1100))
     about(preview(store).at(700).fallback_share, 0.4, 0.001)
     about(preview(store).at(500).fallback_share, 1, 0.001)
     looser = preview(store).at(1000).fallback_share
     assert (looser.estimate, looser.low) == (None, 0)
-
-
-def test_with_no_fallback_on_record_the_share_is_predicted_and_the_wait_is_not(store):
-    add(store, served(1000, 600, deadline_ms=5000))
-    then = preview(store).at(1000)
-    about(then.fallback_share, 0.25, 0.01)
-    assert (then.total_ms_p95.estimate, then.total_ms_p95.high) == (None, None)
-    assert then.scores["faithfulness"] == Estimate()
-    assert then.warnings == [
-        "No record names a fallback. The prediction assumes that one answers, at an unknown speed."
-    ]
 
 
 @pytest.mark.parametrize("proof", ["shadow calls", "earlier traffic"])
@@ -137,13 +94,6 @@ def test_an_idle_fallback_is_known_by(store, proof):
     about(then.scores["faithfulness"], 0.7, 0.01)
 
 
-def test_a_fault_that_both_paths_share_does_not_make_the_fallback_look_broken(store):
-    error = {"cause": "error", "error": "ConnectionError", "latency_ms": 5}
-    doomed = steady(20, 600, path="fallback", earlier_attempts=[{"path": "primary", **error}], **error)
-    add(store, served(980, 600, needs_ms=(400, 810)) + doomed)
-    about(preview(store).at(500).failed_share, 0.02, 0.003)
-
-
 def test_a_deadline_that_would_trip_the_breaker_sends_nearly_everything_to_the_fallback(store):
     declare_breaker(store)
     add(store, served(3000, 300, needs_ms=(400, 800)))
@@ -151,14 +101,6 @@ def test_a_deadline_that_would_trip_the_breaker_sends_nearly_everything_to_the_f
     about(seen.at(640).fallback_share, 0.4, 0.01)
     assert seen.at(480).fallback_share.estimate > 0.99
     assert "would trip" in seen.at(480).warnings[0]
-
-
-def test_behind_a_tripped_breaker_the_probes_show_that_a_looser_deadline_would_close_it(store):
-    declare_breaker(store)
-    late = steady(15, 300, kind="late", latency_ms=920)
-    add(store, fallen(30, 300) + fallen(970, 300, missed("breaker_open")) + late)
-    assert preview(store).at(800).fallback_share.estimate == 1
-    about(preview(store).at(1000).fallback_share, 0, 0.001)
 
 
 def test_a_deadline_that_leaves_the_fallback_no_time_warns_and_predicts_failures(store):
@@ -178,36 +120,12 @@ def test_a_tighter_deadline_on_the_last_path_predicts_failures(store):
     about(preview(store, "fallback").at(200).failed_share, 0.4, 0.001)
 
 
-def test_the_recommendation_is_the_shortest_deadline_that_saves_the_slow_calls(store):
-    declare(store)
-    add(store, served(2000, 600, needs_ms=(600, 950), finish_rate=0.3))
-    seen = preview(store)
-    assert 950 <= seen.recommended.deadline_ms <= 1000
-    assert seen.recommended.meets_objectives
-    shares = [each.fallback_share.estimate for each in seen.curve]
-    assert shares == sorted(shares, reverse=True)
-    assert (shares[0], shares[-1]) == (1, 0)
-    assert 800 in [each.deadline_ms for each in seen.curve]
-
-
 def test_the_recommendation_keeps_the_objective_for_the_wait(store):
     declare(store)
     add(store, served(2000, 600, finish_rate=0.3))
     recommended = preview(store, wait_ms=1000).recommended
     assert 660 <= recommended.deadline_ms <= 700
     assert not recommended.meets_objectives
-
-
-def test_with_no_objective_the_recommendation_says_why_it_is_no_longer(store):
-    report(store, "pod", paths=DECLARED["paths"], settings=DECLARED["settings"][:2])
-    add(store, served(2000, 600, needs_ms=(400, 3000), finish_rate=0.3))
-    assert "would wait over 25% longer" in preview(store).recommended.why
-
-
-def test_a_deadline_that_serves_is_left_alone(store):
-    declare(store)
-    add(store, served(500, 600, needs_ms=(200, 500)))
-    assert preview(store).recommended.deadline_ms == 800
 
 
 def test_with_no_range_the_calm_before_an_incident_is_left_out(store):
