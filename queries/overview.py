@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from insights.traffic import summary
 from insights.traffic.outcomes import classify
 from insights.traffic.status import WORST_FIRST, ServiceStatus, service_status
-from insights.traffic.steps import Values
+from insights.traffic.time_steps import Values
 from model.access import Identity
 from model.rollups.timeline import Totals
 from model.times import Range

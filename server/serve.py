@@ -21,12 +21,12 @@ from model.changes.config_state import ConfigState
 from model.changes.descriptions import describe
 from model.errors import SettingsError
 from server import logs
+from server.autoload import offered
 from server.config_file import Settings, environment
-from server.discovery import offered
 from server.http import oidc
 from server.http.api import build_api
-from server.http.pages import build_pages
 from server.http.port_router import PortRouter, is_loopback
+from server.http.streamlit_app import build_pages
 from server.runtime import Runtime
 from server.supervisor import supervise
 from store.engine.database import Store

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from model.errors import StoreUnavailable
-from server.discovery import offered
+from server.autoload import offered
 from server.runtime import Runtime
 from store.engine.leadership import Leadership
 

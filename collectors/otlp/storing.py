@@ -13,8 +13,8 @@ from sqlmodel import Session
 
 from breakerboard._protocol.records import Score
 from collectors.intake import Intake
+from collectors.otlp.evaluation_matching import Traces
 from collectors.otlp.export_contents import ExportContents
-from collectors.otlp.matching import Traces
 from model.records import Origin
 from store.engine.database import Store
 from store.requests import scores, traces

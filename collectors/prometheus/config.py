@@ -9,9 +9,17 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from collectors.polling.endpoints import ConfigName, Endpoint, OneUrl, Replicas
+from collectors.prometheus.metric_mapping import (
+    ANSWERED,
+    CallResult,
+    CountRule,
+    LatencyRule,
+    MetricRules,
+    ScoreRule,
+    StateRule,
+)
 from collectors.prometheus.presets import PRESETS
 from collectors.prometheus.promql import Labels, Query, matchers
-from collectors.prometheus.rules import ANSWERED, CallResult, CountRule, LatencyRule, MetricRules, ScoreRule, StateRule
 from model.config.fields import Section
 from model.reports import BreakerPosition
 from model.rollups.tally import Metric

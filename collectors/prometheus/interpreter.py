@@ -12,8 +12,8 @@ from collectors.polling.poller import as_name
 from collectors.prometheus import increases
 from collectors.prometheus.config import MetricsSource
 from collectors.prometheus.increases import Increase, MetricSeries, Track
+from collectors.prometheus.metric_mapping import CallResult, CountRule, LatencyRule, ScoreRule
 from collectors.prometheus.promql import Labels, Query, matchers
-from collectors.prometheus.rules import CallResult, CountRule, LatencyRule, ScoreRule
 from collectors.prometheus.time_buckets import TimeBuckets
 from model.reports import BreakerPosition
 from model.rollups.tally import Cell, Metric

@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+from collectors.prometheus.metric_mapping import (
+    ANSWERED,
+    CallResult,
+    CountRule,
+    LatencyRule,
+    MetricRules,
+    StateRule,
+    TripRule,
+)
 from collectors.prometheus.promql import Labels, Query
-from collectors.prometheus.rules import ANSWERED, CallResult, CountRule, LatencyRule, MetricRules, StateRule, TripRule
 from model.reports import BreakerPosition
 from model.resilience4j import breaker_state
 from model.rollups.tally import Metric

@@ -14,7 +14,7 @@ from insights.stats import percentiles
 from insights.traffic import summary
 from insights.traffic.breakdown import stage_names
 from insights.traffic.outcomes import classify
-from insights.traffic.steps import PercentileSeries, StepMeter, Values
+from insights.traffic.time_steps import PercentileSeries, StepMeter, Values
 from model.rollups.tally import Metric, Tally
 from model.rollups.timeline import Timeline
 

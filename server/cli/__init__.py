@@ -5,7 +5,7 @@ They import the server's heavy parts inside the command, so that the commands us
 
 import typer
 
-from server.discovery import offered
+from server.autoload import offered
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from collectors.push.bodies import TooLarge, Unreadable
 from collectors.push.parsing import explain
 from model.errors import LimitReached, Refused, StoreUnavailable, UnknownService
-from server.discovery import offered
+from server.autoload import offered
 from server.http.dependencies import reply
 from server.runtime import Runtime
 

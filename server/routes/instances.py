@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from breakerboard._protocol.live_config import LiveConfig
 from breakerboard._protocol.reports import Report, ReportReply
 from collectors.push.parsing import read_one
-from controlplane.hourly_token_limit import hourly_tokens_left
+from controlplane.llm_token_limit import hourly_tokens_left
 from model.reports import ReceivedReport
 from server.http.dependencies import SERVICE, CurrentRuntime, MaySend, read_body, reply
 from server.http.openapi import documented

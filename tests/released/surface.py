@@ -6,10 +6,10 @@ import tempfile
 from contextlib import closing
 
 import typer
+from server.discovery import offered
 
 import breakerboard
 from server.config_file import Settings
-from server.discovery import offered
 from server.http.api import build_api
 from server.http.metrics import _GAUGES
 from server.runtime import Runtime

@@ -6,7 +6,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from server.discovery import offered
+from server.autoload import offered
 from tests.support.servers import Server, cli
 from tests.support.tokens import bearer, make_tokens
 from tests.support.waiting import eventually

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from dateutil import parser
 
 from collectors.files.errors import BadRow, shown
-from collectors.files.values.convention import Convention
+from collectors.files.values.ambiguity import Convention
 
 # Seconds since 1970 have had ten digits since 2001. Three, six or nine more make them ms, µs or ns.
 _EPOCH = re.compile(r"(\d{10})((?:\d{3}){0,3})(?:[.,](\d+))?")

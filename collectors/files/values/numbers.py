@@ -7,7 +7,7 @@ import re
 import unicodedata
 from contextlib import suppress
 
-from collectors.files.values.convention import Convention
+from collectors.files.values.ambiguity import Convention
 
 MS_PER_UNIT = {"ms": 1.0, "msec": 1.0, "milliseconds": 1.0, "s": 1000.0, "sec": 1000.0, "seconds": 1000.0}
 

@@ -5,15 +5,15 @@ from typing import Any
 
 from collectors.health.formats import (
     aspnet,
-    checks,
     elasticsearch,
+    generic_json,
     ietf,
     kubernetes,
     litellm,
     microprofile,
+    plain_text,
     spring,
     terminus,
-    words,
 )
 from collectors.health.result import HealthResult
 
@@ -26,6 +26,6 @@ JSON_FORMATS: tuple[Callable[[dict[str, Any]], HealthResult | None], ...] = (
     microprofile.read,
     ietf.read,
     spring.read,
-    checks.read,
+    generic_json.read,
 )
-TEXT_FORMATS: tuple[Callable[[str], HealthResult | None], ...] = (kubernetes.read, words.read)
+TEXT_FORMATS: tuple[Callable[[str], HealthResult | None], ...] = (kubernetes.read, plain_text.read)

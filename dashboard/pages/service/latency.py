@@ -6,7 +6,7 @@ from dashboard.pages.service.page_data import PageData, setting_line, side_by_si
 from dashboard.ui import colors, markup
 from dashboard.ui.chart import Series
 from insights.traffic.breakdown import StageTotals
-from insights.traffic.steps import PercentileSeries
+from insights.traffic.time_steps import PercentileSeries
 from model import formats
 from model.causes import cause_label
 

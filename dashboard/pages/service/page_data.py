@@ -14,8 +14,8 @@ from dashboard.ui.chart import Series
 from dashboard.visit import Visit
 from insights.traffic.breakdown import Breakdown
 from insights.traffic.series import TimeSeries
-from insights.traffic.steps import Values
 from insights.traffic.summary import Summary
+from insights.traffic.time_steps import Values
 from model.cached import cached_property
 from model.times import Range
 from queries.events import ChartEvent, events

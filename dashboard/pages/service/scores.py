@@ -11,7 +11,7 @@ from dashboard.ui import chart, markup
 from dashboard.ui.chart import Series
 from dashboard.ui.markup import Tone
 from insights.quality.by_path import PathQuality, ScoreQuality
-from insights.traffic.steps import Values
+from insights.traffic.time_steps import Values
 from model import formats
 from queries.quality import quality, waiting_scores
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from insights.stats.percentiles import Percentiles
-from insights.traffic.steps import PercentileSeries, StepMeter
+from insights.traffic.time_steps import PercentileSeries, StepMeter
 from model.rollups.tally import Metric
 from tests.insights.tallies import NOON, answered, failed, fell_back, miss, shadow, timeline
 
