@@ -21,7 +21,7 @@ def series(view: ServiceView, range_: Range, *, points: int = 150, most_latencie
 
 
 def breakdown(view: ServiceView, range_: Range) -> Breakdown:
-    return break_down(view.totals(range_, detail=True).tally, view.chain)
+    return break_down(view.totals(range_, detail=True), view.chain)
 
 
 def hourly_token_limit_used(view: ServiceView) -> float | None:

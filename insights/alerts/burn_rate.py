@@ -60,8 +60,8 @@ def burning(objective: Objective, shares: BadRequests, settings: AlertSettings, 
             message = (
                 f"{formats.percent(share)} of requests in the last {formats.duration(windows.long)} were not "
                 f"{objective.description} ({long.bad:,.0f} of {long.requests:,.0f}). The objective of "
-                f"{formats.percent(objective.target)} allows {formats.percent(allowed)}, so its error budget burns "
-                f"{share / allowed:,.0f} times too fast."
+                f"{formats.exact_percent(objective.target)} allows {formats.exact_percent(allowed)}, "
+                f"so its error budget burns {share / allowed:,.0f} times too fast."
             )
             return Breach(key, message, shares.onset(limit), severity=windows.severity)
         # A busy service shows within minutes that the trouble is over, long before its short window forgets.

@@ -64,7 +64,7 @@ def _deadline(data: IncidentData, path: str) -> RootCause:
     if finished.count >= 5 and (needs_ms := finished.histogram.quantiles(0.5)):
         cause += f"; calls left to finish take about {formats.millis(float(f'{needs_ms[0]:.2g}'))}"
     if stage and "rank" in stage.lower():
-        return RootCause("deadline", f"{cause}.", f"Add capacity to {stage}, or shrink the rerank pool.", stage)
+        return RootCause("deadline", f"{cause}.", f"Add capacity to {stage}, or rerank fewer documents.", stage)
     return RootCause(
         "deadline", f"{cause}.", f"Add capacity to {stage or path}, or give it less work per request.", stage
     )

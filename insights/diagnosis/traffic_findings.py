@@ -151,7 +151,7 @@ def _cost(tally: Tally, earlier: Tally, primary: str | None, settings: ServiceSe
     own_ms, usual_ms = (next(iter(stat.histogram.quantiles(0.5) or ()), None) for stat in waits)
     if own_ms and usual_ms and own_ms > 1.1 * usual_ms:
         own_wait, usual_wait = (formats.millis(float(f"{ms:.2g}")) for ms in (own_ms, usual_ms))
-        sentences.append(f"Those users wait about {own_wait} against {usual_wait}.")
+        sentences.append(f"Users who fall back wait about {own_wait} against {usual_wait}.")
     if not gaps:
         sentences.append(f"No scores show how the answers of {taker} compare.")
     return " ".join(sentences)

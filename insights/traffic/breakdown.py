@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import datetime
 
 from insights.fleet.chain import PathChain
 from insights.stats import percentiles
 from insights.stats.percentiles import Percentiles
 from model.rollups.tally import Metric, Tally
+from model.rollups.timeline import Totals
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,8 @@ class StageTotals:
 
 @dataclass(frozen=True, slots=True)
 class Breakdown:
+    start: datetime
+    end: datetime
     # Commonest first.
     misses: list[Misses]
     # In the order that the paths declare them, and then by name.
@@ -39,13 +43,16 @@ class Breakdown:
     tokens: float
 
 
-def break_down(tally: Tally, chain: PathChain) -> Breakdown:
-    """The tally must have been read with its detail."""
+def break_down(totals: Totals, chain: PathChain) -> Breakdown:
+    """The totals must have been read with their detail."""
+    tally = totals.tally
     misses: dict[tuple[str, str, str], float] = defaultdict(float)
     for cell in tally.cells(Metric.MISS):
         misses[cell.path, cell.label, cell.detail] += cell.count
     commonest = sorted(misses.items(), key=lambda item: -item[1])
     return Breakdown(
+        start=totals.range.start,
+        end=totals.range.end,
         misses=[Misses(path, cause, error or None, round(n)) for (path, cause, error), n in commonest],
         stages={name: _stage(tally, name) for name in stage_names(tally, chain)},
         retries=round(tally.count(Metric.RETRY)),

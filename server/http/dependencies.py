@@ -86,8 +86,10 @@ def _instant(name: str, text: str) -> datetime:
         instant = datetime.fromisoformat(re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", text))
     except ValueError:
         instant = None
-    if instant is None or instant.tzinfo is None or not _EARLIEST < instant < _LATEST:
+    if instant is None or instant.tzinfo is None:
         raise Refused("invalid", f"{name} must be ISO 8601 with an offset, such as 2026-01-31T10:00:00Z")
+    if not _EARLIEST < instant < _LATEST:
+        raise Refused("invalid", f"{name} must be in the years {_EARLIEST.year} to {_LATEST.year - 1}")
     return instant
 
 

@@ -11,7 +11,7 @@ from server.http.dependencies import SERVICE, CurrentRuntime, MayRead, QueryRang
 
 router = APIRouter(prefix=SERVICE, tags=["Reading"])
 
-_Points = Annotated[int, Query(ge=1, le=1000, description="At most this many steps, plus one.")]
+_Points = Annotated[int, Query(ge=10, le=1000, description="Roughly how many steps to give.")]
 
 
 @router.get("/series", response_model=TimeSeries)

@@ -24,6 +24,7 @@ def test_a_range_is_widened_to_rollup_edges_and_may_have_any_offset(server, serv
     ("query", "named"),
     [
         ("window=soon", "window"),
+        ("start=1960-01-01T00:00:00Z", "years 1971 to 2199"),
         ("window=0s", "range is empty"),
         ("start=2026-01-01T00:00:00", "offset"),
         ("start=2026-01-02T00:00:00Z&end=2026-01-01T00:00:00Z", "start must be before end"),

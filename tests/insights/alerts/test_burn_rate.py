@@ -88,3 +88,7 @@ def test_a_busy_service_is_clear_two_minutes_after_its_outage():
 def test_two_minutes_with_no_requests_decide_nothing():
     assert judged(failing(10, 1), spell(1)).severity == "critical"
     assert judged(failing(10, 1), spell(2), firing=True) == Undecided(KEY)
+
+
+def test_the_target_is_given_as_it_was_typed():
+    assert "99.75% allows 0.25%" in judged(spell(60, traffic(primary=3, failed=7)), target=0.9975).message

@@ -63,7 +63,7 @@ def test_the_slow_stage_is_blamed_and_not_the_one_that_was_running_at_the_deadli
         answered(50, stages=(stage("rerank", 30), stage("llm", 70))),
         fell_back(50, miss("deadline", 800, stages=stages)),
     )
-    assert (found.stage, "shrink the rerank pool" in found.advice) == ("rerank", True)
+    assert (found.stage, "rerank fewer documents" in found.advice) == ("rerank", True)
 
 
 @pytest.mark.parametrize(("in_stage", "blamed"), [(4, None), (6, "llm")])

@@ -64,7 +64,7 @@ def test_with_no_incident_all_stays_well_and_the_fallback_is_ready(store):
 @pytest.mark.parametrize(
     ("incident", "kind", "path", "stage", "advice"),
     [
-        (incidents.SLOW_RERANKER, "deadline", simulation.PRIMARY, "reranker", "shrink the rerank pool"),
+        (incidents.SLOW_RERANKER, "deadline", simulation.PRIMARY, "reranker", "rerank fewer documents"),
         (incidents.PROVIDER_429, "provider_limit", simulation.PRIMARY, "llm", "Lower the service's requests or tokens"),
         (incidents.BAD_FALLBACK, "quality", simulation.HYBRID, None, "send its requests to fallback_naive"),
         (incidents.EMPTY_CACHE, "empty", simulation.CACHE, None, "Fix the cache"),
