@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 RAG_VENV := .venv-rag
 RAG_PIP := $(RAG_VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 LOWEST := .venv-lowest
-FAST := -m 'not slow' tests/test_layout.py tests/dashboard/test_csv_text.py tests/dashboard/test_streamlit_compat.py \
+FAST := -m 'not slow' tests/test_layout.py $(addprefix tests/dashboard/test_,csv_text.py export.py streamlit_compat.py) \
 	$(addprefix tests/,model insights store queries controlplane collectors sdk released)
 # Only what the fast tests need, since the other test tools would hold some dependencies above their lower bounds.
 SDK_TEST_TOOLS := pytest pytest-timeout hypothesis openai anthropic fastapi numpy uvloop

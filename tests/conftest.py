@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from store.engine.database import Store
+from tests.support.alerting import Webhook
 from tests.support.outside.postgres import Postgres, find_programs
 from tests.support.programs import missing
 from tests.support.servers import Server
@@ -60,3 +61,9 @@ def db(request, tmp_path):
 def store(db):
     with closing(Store(db)) as opened:
         yield opened
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as listening:
+        yield listening

@@ -6,9 +6,9 @@ import tempfile
 from contextlib import closing
 
 import typer
-from server.discovery import offered
 
 import breakerboard
+from server.autoload import offered
 from server.config_file import Settings
 from server.http.api import build_api
 from server.http.metrics import _GAUGES

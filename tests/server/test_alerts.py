@@ -3,15 +3,11 @@ from datetime import datetime, timedelta
 import pytest
 
 from model.times import utc_now
-from tests.support.alerting import (
-    SECRET,
-    quality_drop,
-    webhook,  # noqa: F401
-)
+from tests.support.alerting import SECRET, quality_drop
 from tests.support.waiting import eventually
 
 
-def test_a_real_server_notifies_once_across_a_kill_and_keeps_the_url_to_itself(start_server, webhook):  # noqa: F811
+def test_a_real_server_notifies_once_across_a_kill_and_keeps_the_url_to_itself(start_server, webhook):
     config = 'public_url = "https://board.example"\n[[notify]]\nname = "hook"\nurl_env = "HOOK_URL"'
     server = start_server(config=config, environment={"HOOK_URL": webhook.url})
     server.send(quality_drop("rag"))

@@ -8,10 +8,7 @@ from controlplane.alerting.receivers import NotSent, build
 from model.alerts import Notification
 from model.errors import SettingsError
 from server import config_file
-from tests.support.alerting import (
-    SECRET,
-    webhook,  # noqa: F401
-)
+from tests.support.alerting import SECRET
 from tests.support.programs import free_port
 from tests.support.stored import NOW
 
@@ -43,7 +40,7 @@ def receiver(load):
     return lambda url: build(load(f'[[notify]]\nurl = "{url}"').notify)[0]
 
 
-def test_a_url_from_the_environment_gets_the_text_as_it_is(load, webhook, monkeypatch):  # noqa: F811
+def test_a_url_from_the_environment_gets_the_text_as_it_is(load, webhook, monkeypatch):
     monkeypatch.setenv("HOOK_URL", f"{webhook.url}\n")
     [hook] = build(load('[[notify]]\nurl_env = "HOOK_URL"').notify)
     hook.send(FIRING)
@@ -53,7 +50,7 @@ def test_a_url_from_the_environment_gets_the_text_as_it_is(load, webhook, monkey
     assert (webhook.titles[0], webhook.received[0]["message"]) == (FIRING.title, f"{FIRING.body}\n{FIRING.link}")
 
 
-def test_a_failure_names_its_cause_and_never_the_url(receiver, webhook, monkeypatch):  # noqa: F811
+def test_a_failure_names_its_cause_and_never_the_url(receiver, webhook, monkeypatch):
     log = io.StringIO()
     monkeypatch.setattr(logging.root, "handlers", [logging.StreamHandler(log)])
     webhook.status = 500
@@ -65,7 +62,7 @@ def test_a_failure_names_its_cause_and_never_the_url(receiver, webhook, monkeypa
     assert SECRET not in repr(receiver(webhook.url))
 
 
-def test_pagerduty_has_its_incident_resolved_and_is_not_paged_again(receiver, webhook, monkeypatch):  # noqa: F811
+def test_pagerduty_has_its_incident_resolved_and_is_not_paged_again(receiver, webhook, monkeypatch):
     from apprise.plugins import pagerduty
 
     monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, "us", f"http://{webhook.address}/")

@@ -5,8 +5,6 @@ import threading
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
-
 from controlplane.alerting import dispatch, evaluate, silencing
 from controlplane.plane import ControlPlane, Receiver
 from insights.alerts.notifications import Audience
@@ -54,12 +52,6 @@ class Webhook:
     @property
     def titles(self):
         return [each["title"] for each in self.received]
-
-
-@pytest.fixture
-def webhook():
-    with Webhook() as listening:
-        yield listening
 
 
 class AlertLoop:

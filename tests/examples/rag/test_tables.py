@@ -1,5 +1,5 @@
 import pytest
-from rich.on_call import Console
+from rich.console import Console
 
 from examples.rag import tables
 from examples.rag.errors import ExampleError
@@ -9,9 +9,9 @@ from tests.support.waiting import eventually
 
 
 def rows(table):
-    on_call = Console(width=200, color_system=None)
-    with on_call.capture() as captured:
-        on_call.print(table)
+    console = Console(width=200, color_system=None)
+    with console.capture() as captured:
+        console.print(table)
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in captured.get().strip().splitlines()[2:]]
 
 
