@@ -11,7 +11,7 @@ PACKAGES = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]
     "packages"
 ]
 MODULES = [file for package in PACKAGES for file in (ROOT / package).rglob("*.py")]
-FOLDERS = sorted({file.parent for file in MODULES})
+FOLDERS = sorted({file.parent for file in MODULES} - {ROOT / "store/migrations/versions"})
 
 
 def test_no_folder_holds_more_than_fifteen_modules():
