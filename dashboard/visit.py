@@ -18,6 +18,7 @@ from dashboard.context import Context
 from dashboard.selection import Selection
 from dashboard.ui import markup
 from dashboard.ui.time_zone import Zone
+from model import formats
 from model.access import Identity
 from model.errors import Refused, StoreError, StoreUnavailable
 from model.times import Range
@@ -129,7 +130,7 @@ def _explain(error: Exception) -> None:
         time.sleep(_SENDING_S)
     elif isinstance(error, Refused | StoreError):
         message = str(error)
-        markup.show(markup.notice("bad", message[:1].upper() + message[1:]))
+        markup.show(markup.notice("bad", formats.capitalized(message)))
     else:
         # The rest of the page, and its Controls, must outlive a fault in one part.
         logging.getLogger("breakerboard").error("a part of a page could not be drawn", exc_info=error)

@@ -19,10 +19,6 @@ class Origin(IntEnum):
     CHECKS = 9
 
     @property
-    def counts_requests(self) -> bool:
-        return self is not Origin.ATTEMPT_COUNTERS
-
-    @property
     def is_estimated(self) -> bool:
         """Whether the figures come from counters and coarse buckets, with no single requests behind them."""
         return self in (Origin.PROMETHEUS, Origin.ATTEMPT_COUNTERS)

@@ -5,6 +5,7 @@ import pytest
 
 from store.engine.database import Store
 from tests.support.alerting import Webhook
+from tests.support.on_call import OnCall
 from tests.support.outside.postgres import Postgres, find_programs
 from tests.support.programs import missing
 from tests.support.servers import Server
@@ -61,6 +62,11 @@ def db(request, tmp_path):
 def store(db):
     with closing(Store(db)) as opened:
         yield opened
+
+
+@pytest.fixture
+def on_call(store):
+    return OnCall(store)
 
 
 @pytest.fixture

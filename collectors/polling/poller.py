@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import re
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE
+from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE_RUN
 from breakerboard._protocol.reports import BreakerReport, CheckReport, DeclaredSetting, RefusedSetting
 from collectors.polling.endpoints import Endpoint, shown
 from collectors.polling.http import SourceError, secrets_of
@@ -26,7 +25,6 @@ log = logging.getLogger("breakerboard.sources")
 MOST_CHECKS = 500
 MOST_BREAKERS = 5000
 _LONGEST_TEXT = 500
-_UNPRINTABLE = re.compile(rf"[{UNPRINTABLE}]+")
 
 Save = Callable[[ReceivedReport], Awaitable[object]]
 
@@ -49,7 +47,7 @@ class PollResult:
 
 
 def as_name(text: str) -> str:
-    return _UNPRINTABLE.sub(" ", text).strip()[:NAME_LENGTH] or "unnamed"
+    return UNPRINTABLE_RUN.sub(" ", text).strip()[:NAME_LENGTH] or "unnamed"
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:
@@ -202,5 +200,5 @@ class Poller:
     def _text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        text = _UNPRINTABLE.sub(" ", text[: 2 * _LONGEST_TEXT]).strip()
+        text = UNPRINTABLE_RUN.sub(" ", text[: 2 * _LONGEST_TEXT]).strip()
         return text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 1]}…"

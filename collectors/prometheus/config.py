@@ -20,10 +20,9 @@ from collectors.prometheus.metric_mapping import (
 )
 from collectors.prometheus.presets import PRESETS
 from collectors.prometheus.promql import Labels, Query, matchers
-from model.config.fields import Section
+from model.config.fields import Duration, Section
 from model.reports import BreakerPosition
 from model.rollups.tally import Metric
-from model.times import parse_duration
 
 _UNITS_MS = {"s": 1000, "ms": 1}
 _SUFFIXES = {"_seconds_bucket": "s", "_milliseconds_bucket": "ms", "_ms_bucket": "ms"}
@@ -177,7 +176,7 @@ class PrometheusSource(MetricsSource, OneUrl):
 
     timeout_s: float = Field(default=30, gt=0, le=600)
     # How far back to read on the first connection, and after an outage.
-    backfill: Annotated[timedelta, BeforeValidator(lambda text: parse_duration(str(text)))] = timedelta(hours=24)
+    backfill: Duration = timedelta(hours=24)
 
     @field_validator("backfill")
     @classmethod

@@ -1,1 +1,1 @@
-"""The building blocks of pages: markup, badges, charts, colours, and the wording of figures."""
+"""The building blocks of pages: markup, badges, charts and colours."""

@@ -15,6 +15,7 @@ from insights.traffic import summary
 from insights.traffic.breakdown import stage_names
 from insights.traffic.outcomes import classify
 from insights.traffic.time_steps import PercentileSeries, StepMeter, Values
+from model.records import Origin
 from model.rollups.tally import Metric, Tally
 from model.rollups.timeline import Timeline
 
@@ -85,7 +86,7 @@ def time_series(
 ) -> TimeSeries:
     """Percentiles take most of the time, so `most_latencies` limits how many paths, stages and checks get theirs."""
     meter, whole, origin = StepMeter(timeline, now), Tally.joined(timeline.tallies), timeline.origin
-    has_shares = origin is None or origin.counts_requests
+    has_shares = origin is not Origin.ATTEMPT_COUNTERS
     outcomes = [classify(tally, chain.primary) for tally in timeline.tallies]
     shares = outcomes if has_shares else [classify(Tally())] * len(outcomes)
     blends = [summary.blended_scores(tally) for tally in timeline.tallies]

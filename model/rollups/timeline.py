@@ -21,7 +21,7 @@ class Totals:
     @property
     def has_shares(self) -> bool:
         """Whether there are requests to take shares of. Counters of calls to each backend have none."""
-        return self.tally.requests > 0 and (self.origin is None or self.origin.counts_requests)
+        return self.tally.requests > 0 and self.origin is not Origin.ATTEMPT_COUNTERS
 
 
 @dataclass(frozen=True, slots=True)

@@ -102,7 +102,7 @@ class Service(Generic[R_contra, T_co]):
         """Try each path in turn, and give the first answer. Raises `NoAnswer` if there is none.
 
         - `deadline_ms` tightens the primary's deadline for this request. It never loosens it.
-        - `request_id` replaces the generated id, and `trace_id` connections the record to a trace.
+        - `request_id` replaces the generated id, and `trace_id` links the record to a trace.
         - `key` names the user or API key, for limits and caches. It never leaves the process.
         - `tokens` estimates what the request will use.
         - `priority="high"` is still served at the critical load level.

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import httpx
 
-from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE
+from breakerboard._protocol.fields import NAME_PATTERN
 from breakerboard._protocol.tunables import TUNABLES
 
 T = TypeVar("T")
 ErrorTest = Callable[[Exception], object] | type[Exception] | tuple[type[Exception], ...]
 
-_NAME = re.compile(rf"[^{UNPRINTABLE}]{{1,{NAME_LENGTH}}}")
-
 
 def is_name(value: object) -> bool:
-    return isinstance(value, str) and bool(_NAME.fullmatch(value)) and not value.isspace()
+    return isinstance(value, str) and bool(NAME_PATTERN.fullmatch(value)) and not value.isspace()
 
 
 def name(what: str, value: object) -> None:

@@ -82,7 +82,7 @@ async def _poll_once(settings: SourceSettings) -> object:
 
 def _lines(source: dict[str, Any]) -> list[str]:
     succeeded_at = source["succeeded_at"] and datetime.fromisoformat(source["succeeded_at"])
-    rows = [("last success", f"{formats.duration(utc_now() - succeeded_at)} ago" if succeeded_at else "never")]
+    rows = [("last success", formats.ago(succeeded_at, utc_now()) if succeeded_at else "never")]
     rows += [("error", source["error"])] if source["error"] else []
     rows += [("found", f"{source['system']}: {source['found']}")] if source["found"] else []
     for each in source["checks"][1 if source["error"] else 0 :]:

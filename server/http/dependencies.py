@@ -12,7 +12,7 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import TypeAdapter, ValidationError
 
-from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE
+from breakerboard._protocol.fields import NAME_LENGTH, NAME_PATTERN
 from collectors.push.bodies import Unreadable, check_nesting, too_many_bytes
 from model import limits
 from model.access import Action, Identity
@@ -27,7 +27,6 @@ API = "/api/v1"
 SERVICE = API + "/services/{service}"
 DEFAULT_WINDOW = "15m"
 
-_NAME = re.compile(rf"[^{UNPRINTABLE}]{{1,{NAME_LENGTH}}}")
 _EARLIEST, _LATEST = datetime(1971, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 
 
@@ -47,7 +46,7 @@ def _allowed_to(action: Action) -> Callable[..., Awaitable[Identity]]:
         who.require(action, request.path_params.get("service"))
         # No name holds a control character, and PostgreSQL cannot even be asked about one that holds NUL.
         for parameter, value in request.path_params.items():
-            if not _NAME.fullmatch(value):
+            if not NAME_PATTERN.fullmatch(value):
                 raise Refused("invalid", f"{parameter} must have 1 to {NAME_LENGTH} printable characters")
         if any("\x00" in value for _, value in request.query_params.multi_items()):
             raise Refused("invalid", "the query holds a NUL character")

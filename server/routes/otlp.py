@@ -61,7 +61,7 @@ router = APIRouter(prefix="/v1", route_class=_OtlpRoute, include_in_schema=False
 
 @router.post("/traces")
 async def export_traces(request: Request, runtime: CurrentRuntime, who: MaySend) -> Response:
-    export, found = await _decoded(request, runtime, trace.ExportTraceServiceRequest), _harvest(runtime, who)
+    export, found = await _decoded(request, runtime, trace.ExportTraceServiceRequest), _empty_contents(runtime, who)
     await asyncio.to_thread(read_spans, export, runtime.settings.otlp, found)
     await receive(found, runtime.intake, runtime.store)
     partial = trace.ExportTracePartialSuccess(rejected_spans=len(found.rejections), error_message=explanation(found))
@@ -70,7 +70,7 @@ async def export_traces(request: Request, runtime: CurrentRuntime, who: MaySend)
 
 @router.post("/logs")
 async def export_logs(request: Request, runtime: CurrentRuntime, who: MaySend) -> Response:
-    export, found = await _decoded(request, runtime, logs.ExportLogsServiceRequest), _harvest(runtime, who)
+    export, found = await _decoded(request, runtime, logs.ExportLogsServiceRequest), _empty_contents(runtime, who)
     await asyncio.to_thread(read_logs, export, found)
     await receive(found, runtime.intake, runtime.store)
     partial = logs.ExportLogsPartialSuccess(
@@ -89,7 +89,7 @@ async def _decoded(request: Request, runtime: Runtime, kind: type[encoding.Expor
     return await asyncio.to_thread(encoding.decode, await read_body(request), _media_type(request), compression, kind)
 
 
-def _harvest(runtime: Runtime, who: Identity) -> export_contents.ExportContents:
+def _empty_contents(runtime: Runtime, who: Identity) -> export_contents.ExportContents:
     return export_contents.ExportContents(
         export_contents.Exporter(who.covers, who.services is not None), runtime.plane.clock()
     )

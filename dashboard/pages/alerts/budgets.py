@@ -46,7 +46,7 @@ def draw(visit: Visit) -> None:
 def _row(service: str, budget: ErrorBudget, period: str) -> tuple[str, ...]:
     objective, good = budget.objective, budget.good_share
     return (
-        markup.name(objective.description[0].upper() + objective.description[1:]),
+        markup.name(formats.capitalized(objective.description)),
         markup.name(service),
         markup.join((formats.exact_percent(objective.target), markup.quiet(f" over {period}"))),
         # Rounded down, so that a target that is just missed does not look met.

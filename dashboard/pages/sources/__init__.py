@@ -136,4 +136,4 @@ def _trouble(tone: Tone, state: str, name: str, why: str | None) -> str:
 
 
 def _sentence(text: str) -> str:
-    return markup.name(text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text)
+    return markup.name(formats.capitalized(text) if text.partition(" ")[0].isalpha() else text)

@@ -33,7 +33,7 @@ class ConfigCache:
         except (OSError, msgspec.DecodeError) as error:
             self._warnings.once("disk", f"the saved config {self._file} cannot be read: {error}")
             return None
-        # Only the wall clock stage_calls a restart. If it was set back, an override still gets no more than it had.
+        # Only the wall clock spans a restart. If it was set back, an override still gets no more than it had.
         passed_s = max(time.time() - saved.received_at, 0)
         for setting in saved.config.settings:
             for value in setting.values:

@@ -1,5 +1,6 @@
 """The kinds of value that go on the wire, with their bounds. Decoding checks them; constructing does not."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -8,6 +9,9 @@ NAME_LENGTH = 200
 # NUL cannot be kept by PostgreSQL, nor a lone surrogate by anything.
 UNPRINTABLE = r"\x00-\x1f\x7f\ud800-\udfff"
 _PRINTABLE = rf"^[^{UNPRINTABLE}]*$(?!\n)"
+# For text that is checked or tidied without being decoded.
+NAME_PATTERN = re.compile(rf"[^{UNPRINTABLE}]{{1,{NAME_LENGTH}}}")
+UNPRINTABLE_RUN = re.compile(f"[{UNPRINTABLE}]+")
 
 Name = Annotated[str, Meta(min_length=1, max_length=NAME_LENGTH, pattern=_PRINTABLE)]
 # A name that stands as one segment of a URL.

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE, Level, Milliseconds, Name, SegmentName
+from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE_RUN, Level, Milliseconds, Name, SegmentName
 
 ScoreValue = Annotated[float, Meta(ge=-1e15, le=1e15)]
 RecordKind = Literal["request", "late", "shadow"]
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
     Tokens = int
 else:
     Tokens = Annotated[float, Meta(ge=0, le=1e12)]
-
-_UNPRINTABLE = re.compile(f"[{UNPRINTABLE}]+")
 
 
 class StageTiming(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -106,7 +103,7 @@ def tidied(fields: dict[str, Any]) -> dict[str, Any]:
         if type(tidy.get(name)) is int:
             tidy[name] = str(tidy[name])
     if isinstance(error := tidy.get("error"), str):
-        tidy["error"] = _UNPRINTABLE.sub(" ", error[:NAME_LENGTH]).strip()
+        tidy["error"] = UNPRINTABLE_RUN.sub(" ", error[:NAME_LENGTH]).strip()
     for name in ("cause", "error", "instance", "release", "trace_id"):
         if tidy.get(name) == "":
             del tidy[name]

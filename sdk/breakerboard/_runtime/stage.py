@@ -154,7 +154,7 @@ def _cause_of_error(
     until: float,
     ended: float,
 ) -> tuple[str | None, bool]:
-    """The stage_call's cause, and whether it counts against the stage's breaker."""
+    """The call's cause, and whether it counts against the stage's breaker."""
     if isinstance(error, StageUnavailable):
         return error.cause, error.stage == stage and own_until <= until
     if not isinstance(error, Exception):

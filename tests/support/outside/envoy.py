@@ -1,12 +1,11 @@
 import importlib.util
 import json
-import subprocess
 from pathlib import Path
 
 import httpx
 
+from tests.support.outside.process import HttpProcess
 from tests.support.programs import free_port, missing
-from tests.support.waiting import eventually
 
 _TYPES = "type.googleapis.com/envoy.extensions.filters"
 
@@ -20,7 +19,7 @@ def _cluster(name, port):
     return {"name": name, "connect_timeout": "20s", "load_assignment": {"cluster_name": name, "endpoints": hosts}}
 
 
-class Envoy:
+class Envoy(HttpProcess):
     """The real Envoy on loopback, with the clusters `big`, `small` and `search`.
 
     `/` goes to big, or to small by the key `routing.to_small`. `/split` is weighted by `routing.split`.
@@ -66,24 +65,7 @@ class Envoy:
 
     def start(self):
         options = ["--disable-hot-restart", "--concurrency", "1", "--log-level", "error"]
-        self.process = subprocess.Popen([self.program, "-c", self.config, *options])
-        eventually(self._is_ready, timeout_s=90)
-        return self
-
-    def _is_ready(self):
-        if self.process.poll() is not None:
-            raise RuntimeError("Envoy ended")
-        try:
-            return self.http.get(f"{self.admin}/ready").is_success
-        except httpx.TransportError:
-            return False
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
-
-    def __enter__(self):
-        return self.start()
+        return self.launch([self.program, "-c", self.config, *options], f"{self.admin}/ready")
 
     def __exit__(self, *_):
         self.stop()

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import httpx
 
+from tests.support.outside.process import HttpProcess
 from tests.support.outside.sites import Page, Site
 from tests.support.programs import free_port, program
-from tests.support.waiting import eventually
 
 
-class Prometheus:
+class Prometheus(HttpProcess):
     """The real Prometheus on loopback. `jobs` has the ports that each job scrapes, and `history` is OpenMetrics."""
 
     def __init__(self, folder, jobs=None, history=None):
@@ -32,27 +32,7 @@ class Prometheus:
     def start(self):
         options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=error"]
         listen = f"--web.listen-address=127.0.0.1:{self.port}"
-        self.process = subprocess.Popen([program("prometheus"), *options, listen], cwd=self.folder)
-        eventually(self._is_ready, timeout_s=90)
-        return self
-
-    def _is_ready(self):
-        if self.process.poll() is not None:
-            raise RuntimeError("Prometheus ended")
-        try:
-            return httpx.get(f"{self.url}/-/ready", verify=False).is_success
-        except httpx.TransportError:
-            return False
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
-
-    def __enter__(self):
-        return self.start()
-
-    def __exit__(self, *_):
-        self.stop()
+        return self.launch([program("prometheus"), *options, listen], f"{self.url}/-/ready", cwd=self.folder)
 
     def values(self, query):
         reply = httpx.get(f"{self.url}/api/v1/query", params={"query": query}, verify=False, timeout=30)

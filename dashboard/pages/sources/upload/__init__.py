@@ -17,6 +17,7 @@ from dashboard.pages.sources.upload import form
 from dashboard.pages.sources.upload.job import ImportJob
 from dashboard.ui import markup
 from dashboard.visit import Visit
+from model import formats
 from model.times import Range
 
 _JOB, _COLUMNS = "upload-job", "upload-columns"
@@ -107,4 +108,4 @@ def _link(visit: Visit, report: ImportReport) -> str:
 
 
 def _refusal(problem: str) -> None:
-    markup.show(markup.notice("bad", markup.name(f"{problem[:1].upper()}{problem[1:]}.")))
+    markup.show(markup.notice("bad", markup.name(f"{formats.capitalized(problem)}.")))
