@@ -152,7 +152,7 @@ def _saturated(data: IncidentData, path: str) -> RootCause:
     stage = _stage(data, path, "saturated")
     return RootCause(
         "saturated",
-        f"Every thread of {stage or path} is busy, most likely by calls that hang.",
+        f"Every thread of {stage or path} is busy, most likely with calls that hang.",
         "Give its client a timeout, so that calls which are cut off end, or add instances.",
         stage,
     )

@@ -31,7 +31,7 @@ def draw(page: PageData) -> None:
     waiting = waiting_scores(page.view)
     if not scores and not waiting:
         return
-    unjoined = f"Scores whose request has not arrived: {formats.counted(waiting, 'score')}." if waiting else ""
+    unjoined = f"Scores whose request has not arrived: {waiting:,}." if waiting else ""
     rest = f" {len(scores) - _MOST_SCORES} more scores are in the API's summary." if len(scores) > _MOST_SCORES else ""
     markup.show(markup.heading("Quality"), markup.quiet(unjoined, rest))
     with side_by_side():
