@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from store.engine.database import Store
+from tests.support import fake_instances
 from tests.support.alerting import Webhook
 from tests.support.on_call import OnCall
 from tests.support.outside.postgres import Postgres, find_programs
@@ -33,6 +34,13 @@ def server(tmp_path_factory):
 @pytest.fixture
 def service():
     return f"svc-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def live_instance(server, service):
+    """`pod-1` of the service reports until the test ends. It follows no config."""
+    with fake_instances.reporting(server, service):
+        yield
 
 
 @pytest.fixture

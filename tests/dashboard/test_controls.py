@@ -16,9 +16,8 @@ HOSTILE = "=1+1 **bold** <img src=x onerror=alert(1)> [a](b) :red[c]"
 
 
 @pytest.fixture
-def controls(server, service, page):
+def controls(server, service, live_instance, page):
     server.send(list(fake_instances.records(service)))
-    fake_instances.report(server, service)
     page.goto(f"{server.url}/controls?service={service}")
     wait_until_drawn(page)
     yield page
@@ -87,9 +86,10 @@ def test_a_drag_outlasts_a_refresh_and_a_second_operator_causes_a_conflict_and_u
     assert [change["kind"] for change in server.get(service, "changes")] == ["undo", "deadline", "deadline"]
 
 
-def test_the_slider_is_set_by_a_link_by_the_recommendation_and_by_the_live_deadline(server, service, page):
+def test_the_slider_is_set_by_a_link_by_the_recommendation_and_by_the_live_deadline(
+    server, service, live_instance, page
+):
     server.send(list(fake_instances.records(service)))
-    fake_instances.report(server, service)
     page.goto(f"{server.url}/controls?service={service}&path=primary&deadline_ms=600")
     card = deadline_card(page, "primary")
 
@@ -163,8 +163,7 @@ def test_each_other_button_makes_the_change_that_it_names(server, service, contr
     assert newest("reason") == ("the sale is over",)
 
 
-def test_a_long_log_is_shown_a_part_at_a_time(server, service, page):
-    fake_instances.report(server, service)
+def test_a_long_log_is_shown_a_part_at_a_time(server, service, live_instance, page):
     for deadline_ms in range(500, 517):
         server.change(service, kind="deadline", path="primary", deadline_ms=deadline_ms, ttl_s=600)
     page.goto(f"{server.url}/changes?service={service}")

@@ -12,9 +12,8 @@ from tests.support.browser import choose, wait_for_refreshes, wait_until_drawn
 from tests.support.slow_network import SlowNetwork
 
 
-def test_a_refresh_on_its_way_does_not_undo_a_move_of_the_deadline(server, service, page):
+def test_a_refresh_on_its_way_does_not_undo_a_move_of_the_deadline(server, service, live_instance, page):
     server.send(list(fake_instances.records(service)))
-    fake_instances.report(server, service)
     line = SlowNetwork(page)
     page.goto(f"{server.url}/controls?service={service}")
     wait_until_drawn(page)
@@ -85,9 +84,10 @@ def test_a_typed_range_counts_when_a_refresh_brings_it_first_and_its_picker_stay
         ("alerts", "New silence", {"Reason": "second thoughts"}),
     ],
 )
-def test_a_dialog_opened_straight_after_another_shows_nothing_of_it(server, service, page, path, opener, typed):
+def test_a_dialog_opened_straight_after_another_shows_nothing_of_it(
+    server, service, live_instance, page, path, opener, typed
+):
     server.send(list(fake_instances.records(service)))
-    fake_instances.report(server, service)
     line = SlowNetwork(page)
     page.goto(f"{server.url}/{path}?service={service}")
     wait_until_drawn(page)

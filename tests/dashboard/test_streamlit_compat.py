@@ -70,9 +70,8 @@ def test_its_websocket_messages_still_have_the_fields_that_we_read(message, fiel
     assert field in message.DESCRIPTOR.fields_by_name, "update dashboard/streamlit_compat/automation.py and its users"
 
 
-def test_in_a_browser_each_selector_matches_and_links_and_dialogs_work(server, service, page):
+def test_in_a_browser_each_selector_matches_and_links_and_dialogs_work(server, service, live_instance, page):
     server.send(list(fake_instances.records(service)))
-    fake_instances.report(server, service)
     page.goto(f"{server.url}/service?service={service}")
     wait_until_drawn(page)
     for name in sorted(set(TEST_IDS) - PASSING):

@@ -1,9 +1,13 @@
 """Simulated traffic and reports for the pages: one small service, or a crowd of large ones with awkward names."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import timedelta
 from random import Random
+from threading import Event
 from urllib.parse import quote
 
+from breakerboard._protocol.reports import HEARTBEAT_S
 from model.times import utc_now
 
 ARABIC = "خدمة-الإجابة-عن-أسئلة-العملاء-باللغة-العربية-مع-إعادة-ترتيب-النتائج"
@@ -51,6 +55,25 @@ def report(server, service, instance="pod-1", *, paths=TWO_PATHS, **fields):
     }
     response = server.http.put(f"services/{quote(service, safe='')}/instances/{instance}", json=body)
     assert response.status_code == 200, response.text
+
+
+@contextmanager
+def reporting(server, service, **fields):
+    """An instance that goes on reporting, as a real one does, so that it is live however long a test takes."""
+    done = Event()
+
+    def beat():
+        while not done.wait(HEARTBEAT_S / 2):
+            report(server, service, **fields)
+
+    report(server, service, **fields)
+    with ThreadPoolExecutor(1) as pool:
+        beating = pool.submit(beat)
+        try:
+            yield
+        finally:
+            done.set()
+        beating.result()
 
 
 def fill(server, services=200):
