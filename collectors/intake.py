@@ -67,6 +67,11 @@ class Intake:
             raise result
         return result
 
+    def count(self, outcomes: Sequence[ItemResult]) -> None:
+        """Also for records that were stored in a transaction of their sender's own."""
+        accepted, duplicates = outcomes.count(Stored.ACCEPTED), outcomes.count(Stored.DUPLICATE)
+        self.counts.update(accepted=accepted, duplicate=duplicates, rejected=len(outcomes) - accepted - duplicates)
+
     def close(self) -> None:
         for batcher in self._records.values():
             batcher.close()
@@ -79,8 +84,7 @@ class Intake:
         if len(good) < len(items):
             stored = iter(outcomes)
             outcomes = [item if isinstance(item, str) else next(stored) for item in items]
-        accepted, duplicates = outcomes.count(Stored.ACCEPTED), outcomes.count(Stored.DUPLICATE)
-        self.counts.update(accepted=accepted, duplicate=duplicates, rejected=len(items) - accepted - duplicates)
+        self.count(outcomes)
         return outcomes
 
     def _write_records(self, origin: Origin, records: list[Record]) -> list[ItemResult]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from fnmatch import fnmatchcase
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from breakerboard._protocol.fields import NAME_LENGTH
+from collectors.otlp.encoding import Attributes
+from collectors.otlp.model_calls import is_model_call, requested_model
 from model.config.fields import Section
 
 
@@ -17,26 +20,45 @@ class OtlpRule(Section):
     service: str = Field(min_length=1)
     span: str = "*"
     where: dict[str, str | bool | int] = {}
-    # The attribute whose value names the path.
-    path_from: str = Field(min_length=1)
+    # Picks the calls to a model, and folds the tries of one request into it.
+    preset: Literal["genai"] | None = None
+    # The attribute whose value names the path. A preset has the requested model for spans that lack it.
+    path_from: str | None = Field(default=None, min_length=1)
     # The path for each value. A value that none of these fits is the path's name itself.
     paths: dict[str, str] = {}
 
-    def path_of(self, service: str, span: str, attributes: Mapping[str, object]) -> str | None:
+    @model_validator(mode="after")
+    def _names_a_path(self) -> Self:
+        if not (self.preset or self.path_from):
+            raise ValueError('needs preset = "genai", or path_from with the attribute that names the path')
+        return self
+
+    def covers(self, service: str) -> bool:
+        return _fits(service, self.service)
+
+    def may_pick(self, service: str, span: str, keys: Collection[str], is_call: bool) -> bool:
+        """Whether it picks such a span, if the attributes have the right values."""
+        named = is_call if self.preset else any(key in keys for key in self._path_keys)
+        return named and self.covers(service) and _fits(span, self.span) and all(key in keys for key in self.where)
+
+    def path_of(self, service: str, span: str, attributes: Attributes) -> str | None:
         """None unless the rule picks this span."""
-        picked = (
-            _fits(service, self.service)
-            and _fits(span, self.span)
-            and all(name in attributes and _fits(attributes[name], wanted) for name, wanted in self.where.items())
-        )
-        value = attributes.get(self.path_from) if picked else None
-        if picked and value is None and self.path_from == "gen_ai.response.model":
-            # A call that failed has no response, and must count all the same.
-            value = attributes.get("gen_ai.request.model")
-        if value is None:
+        if not self.may_pick(service, span, attributes, bool(self.preset) and is_model_call(attributes)):
             return None
+        if not all(_fits(attributes[key], wanted) for key, wanted in self.where.items()):
+            return None
+        value = next((attributes[key] for key in self._path_keys if key in attributes), None)
+        if value is None:
+            value = requested_model(attributes)
         exact = self.paths.get(str(value))
         return exact or next((path for pattern, path in self.paths.items() if _fits(value, pattern)), str(value))
+
+    @property
+    def _path_keys(self) -> tuple[str, ...]:
+        if self.path_from == "gen_ai.response.model":
+            # A call that failed has no response, and must count all the same.
+            return self.path_from, "gen_ai.request.model"
+        return (self.path_from,) if self.path_from else ()
 
 
 def _fits(value: object, pattern: object) -> bool:

@@ -8,8 +8,10 @@ from datetime import datetime
 
 from breakerboard._protocol.records import Record, Score
 from collectors.otlp.encoding import Attributes
+from collectors.otlp.unmatched import SeenSpans
 from collectors.push.parsing import checked
 from model.times import to_ms
+from store.requests.held_spans import HeldSpan
 from store.requests.traces import Evaluation, TraceSpan
 
 EVALUATION_EVENT = "gen_ai.evaluation.result"
@@ -39,6 +41,9 @@ class ExportContents:
     requests: list[tuple[Record, TraceSpan]] = field(default_factory=list)
     # Spans that are no requests, but that an evaluation could name.
     steps: list[TraceSpan] = field(default_factory=list)
+    # Every span of a service under a preset.
+    held: list[HeldSpan] = field(default_factory=list)
+    seen: SeenSpans = field(default_factory=SeenSpans)
     evaluations: list[Evaluation] = field(default_factory=list)
     # Those of the evaluations that name their request outright.
     scores: list[Score] = field(default_factory=list)

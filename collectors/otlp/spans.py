@@ -1,10 +1,12 @@
-"""Reads an export of traces: the spans that are requests, and the evaluations on any span."""
+"""Reads an export of traces: the spans that are requests or tries, and the evaluations on any span."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,8 +18,10 @@ from breakerboard._protocol.records import Record
 from collectors.otlp.config import OtlpRule
 from collectors.otlp.encoding import Attributes, check_count, hex_id, scalars
 from collectors.otlp.export_contents import EVALUATION_EVENT, EvaluationSubject, ExportContents, as_number
+from collectors.otlp.model_calls import has_failed, is_model_call, read_try
 from collectors.push.parsing import checked
-from model.times import from_ms
+from model.times import from_ms, to_ms
+from store.requests.held_spans import HeldSpan
 from store.requests.traces import TraceSpan
 
 _SCORE = "breakerboard.score."
@@ -25,44 +29,73 @@ _OPENINFERENCE = re.compile(r"(trace\.)?(?:evaluations\.\d+\.evaluation|annotati
 _OF_AN_LLM_APP = ("gen_ai.operation.name", "gen_ai.response.id", "gen_ai.system", "openinference.span.kind")
 
 
+@dataclass(frozen=True, slots=True)
+class _Tracer:
+    """What the spans of one instrumentation in one process share."""
+
+    service: str
+    resource: Attributes
+    scope: str
+    # Those that cover the service.
+    rules: Sequence[OtlpRule]
+    refusal: str | None
+
+    @property
+    def folds(self) -> bool:
+        return any(rule.preset for rule in self.rules)
+
+
 def read_spans(export: ExportTraceServiceRequest, rules: Sequence[OtlpRule], contents: ExportContents) -> None:
     check_count((1 + len(scope.spans) for each in export.resource_spans for scope in each.scope_spans), "spans")
     check_count([len(export.resource_spans)], "resources")
+    contents.seen.rules = rules
     for each in export.resource_spans:
         resource = scalars(each.resource.attributes)
-        refusal = contents.service_problem(resource.get("service.name"))
+        service, refusal = str(resource.get("service.name")), contents.service_problem(resource.get("service.name"))
+        own_rules = [rule for rule in rules if rule.covers(service)]
         for scope in each.scope_spans:
+            tracer = _Tracer(service, resource, scope.scope.name[:NAME_LENGTH], own_rules, refusal)
             for span in scope.spans:
-                if problem := _read_span(span, resource, refusal, rules, contents):
+                if problem := _read_span(span, tracer, contents):
                     contents.rejections.append(problem)
 
 
-def _read_span(
-    span: trace_pb2.Span, resource: Attributes, refusal: str | None, rules: Sequence[OtlpRule], contents: ExportContents
-) -> str | None:
+def _read_span(span: trace_pb2.Span, tracer: _Tracer, contents: ExportContents) -> str | None:
     """Says why the span is refused, if it is."""
-    service, attributes = str(resource.get("service.name")), scalars(span.attributes)
+    service, attributes = tracer.service, scalars(span.attributes)
     evaluated = [found for key in attributes if key.endswith(".name") and (found := _OPENINFERENCE.fullmatch(key))]
     events = [scalars(event.attributes) for event in span.events if event.name == EVALUATION_EVENT]
     # A score that comes late rides on a span of its own, whose one link is the span that it describes.
     is_carrier = bool(evaluated) and len(span.links) == 1
-    path = None if is_carrier else _path(service, span.name, attributes, rules)
+    path, is_try = (None, False) if is_carrier else _path(span.name, attributes, tracer)
     trace_id, span_id = hex_id(span.trace_id, 16), hex_id(span.span_id, 8)
-    if path is None and not (evaluated or events):
-        if refusal or not (trace_id and span_id and any(key in attributes for key in _OF_AN_LLM_APP)):
-            return None
-    elif refusal:
-        return refusal
-    if not (trace_id and span_id):
-        return "a span needs a traceId of 32 hex digits and a spanId of 16"
+    if tracer.refusal or not (trace_id and span_id):
+        problem = tracer.refusal or "a span needs a traceId of 32 hex digits and a spanId of 16"
+        return problem if path is not None or evaluated or events else None
+    is_call = is_model_call(attributes)
+    if path is not None or not (evaluated or events):
+        contents.seen.add(service, span.name, attributes, matched=path is not None, is_model_call=is_call)
+    may_be_named = evaluated or events or any(key in attributes for key in _OF_AN_LLM_APP)
+    if path is None and not (may_be_named or tracer.folds):
+        return None
 
     known = _known(span, trace_id, span_id, service, attributes)
-    if path is None:
-        contents.steps.append(known)
-    elif isinstance(record := _record(span, known, path, attributes, resource), str):
+    # A try is checked as if it were a request, so that its sender learns of a fault.
+    record = None if path is None else _record(span, known, path, attributes, tracer.resource)
+    if isinstance(record, str):
         return record
-    else:
+    if record is None and may_be_named:
+        contents.steps.append(known)
+    elif record and not is_try:
         contents.requests.append((record, known))
+    if tracer.folds:
+        held = _held(span, known, attributes, contents.now, by_rule=path is not None and not is_try)
+        if record and is_call:
+            own = {"instance": record.instance, "release": record.release, "response_id": known.response_id}
+            held = replace(
+                held, call=read_try(span, attributes, record.path), scope=tracer.scope, is_entry=False, **own
+            )
+        contents.held.append(held)
 
     about: trace_pb2.Span | trace_pb2.Span.Link = span.links[0] if is_carrier else span
     problems = [contents.add_event(service, event, trace_id, span_id) for event in events]
@@ -70,14 +103,38 @@ def _read_span(
         subject = EvaluationSubject(hex_id(about.trace_id, 16), None if key[1] else hex_id(about.span_id, 8))
         value = attributes.get(key[0].removesuffix("name") + "score")
         problems.append(contents.add_evaluation(service, subject, attributes[key[0]], value))
+    if tracer.folds and (is_try or path is None):
+        problems += [
+            contents.add_evaluation(service, EvaluationSubject(trace_id, span_id), name, value)
+            for name, value in _scores(attributes).items()
+        ]
     contents.warnings.extend(filter(None, problems))
     return None
 
 
-def _path(service: str, name: str, attributes: Attributes, rules: Sequence[OtlpRule]) -> str | None:
+def _path(name: str, attributes: Attributes, tracer: _Tracer) -> tuple[str | None, bool]:
+    """The span's path, if anything picks it, and whether that is a preset, to which the span is only one try."""
     if "breakerboard.path" in attributes:
-        return str(attributes["breakerboard.path"])
-    return next((path for rule in rules if (path := rule.path_of(service, name, attributes))), None)
+        return str(attributes["breakerboard.path"]), False
+    paths = ((rule.path_of(tracer.service, name, attributes), bool(rule.preset)) for rule in tracer.rules)
+    return next((found for found in paths if found[0]), (None, False))
+
+
+def _held(span: trace_pb2.Span, known: TraceSpan, attributes: Attributes, now: datetime, *, by_rule: bool) -> HeldSpan:
+    has_remote_parent = bool(span.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK)
+    return HeldSpan(
+        *(known.service, known.trace_id, known.span_id, known.parent_id),
+        start_us=span.start_time_unix_nano // 1000,
+        end_us=span.end_time_unix_nano // 1000,
+        arrived_ms=to_ms(now),
+        failed=has_failed(span, attributes),
+        is_entry=has_remote_parent or span.kind in (span.SPAN_KIND_SERVER, span.SPAN_KIND_CONSUMER),
+        by_rule=by_rule,
+    )
+
+
+def _scores(attributes: Attributes) -> dict[str, object]:
+    return {key[len(_SCORE) :]: as_number(value) for key, value in attributes.items() if key.startswith(_SCORE)}
 
 
 def _known(span: trace_pb2.Span, trace_id: str, span_id: str, service: str, attributes: Attributes) -> TraceSpan:
@@ -108,7 +165,7 @@ def _record(
         "release": _label(resource, "service.version"),
         "config_version": int(version) if isinstance(version, float) and version.is_integer() else version,
         "tokens": _tokens(attributes),
-        "scores": {key[len(_SCORE) :]: as_number(value) for key, value in attributes.items() if key.startswith(_SCORE)},
+        "scores": _scores(attributes),
     }
     try:
         fields["earlier_attempts"] = json.loads(str(attributes.get("breakerboard.earlier_attempts", "[]")))
@@ -121,9 +178,8 @@ def _record(
 
 
 def _error(span: trace_pb2.Span, attributes: Attributes) -> str | None:
-    """The error's type, never its message. An app that fell back leaves the span's status unset or OK."""
-    code = span.status.code
-    if code != span.status.STATUS_CODE_ERROR and (code == span.status.STATUS_CODE_OK or "error.type" not in attributes):
+    """The error's type, never its message."""
+    if not has_failed(span, attributes):
         return None
     raised = [scalars(event.attributes) for event in span.events if event.name == "exception"]
     return _label((raised[-1] if raised else {}) | attributes, "error.type", "exception.type") or "error"

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete
 
@@ -25,7 +25,7 @@ class TraceSpan(Struct, frozen=True, gc=False):
     start_ms: int
     end_ms: int
     service: str
-    # None unless the span is a request.
+    # None unless the span is a request or, under a preset, one of its tries or a span above them.
     request_id: str | None = None
 
 
@@ -50,14 +50,19 @@ def lock(session: Session) -> None:
 
 
 def add_spans(session: Session, spans: Sequence[TraceSpan], now: datetime) -> None:
-    """A span that is already there is left as it is."""
+    """A span that is already there is left as it is, unless it has become part of another request."""
     if not spans:
         return
     new = {(span.trace_id, span.span_id): span for span in spans}
     table = dialect.table_of(SpanRow)
     in_traces = dialect.one_of(session, col(SpanRow.trace_id), list({span.trace_id for span in spans}))
-    for known in session.connection().execute(table.select().with_only_columns(*table.primary_key).where(in_traces)):
-        new.pop((known.trace_id, known.span_id), None)
+    query = table.select().with_only_columns(*table.primary_key, table.c.service, table.c.request_id).where(in_traces)
+    joined = []
+    for known in session.connection().execute(query):
+        span = new.pop((known.trace_id, known.span_id), None)
+        if span and span.service == known.service and span.request_id not in (None, known.request_id):
+            joined.append(asdict(span) | {"arrived_ms": to_ms(now)})
+    dialect.upsert(session, SpanRow, joined, "request_id")
     rows = [(*astuple(span), to_ms(now)) for span in new.values()]
     dialect.bulk_insert(session, SpanRow, (*TraceSpan.__struct_fields__, "arrived_ms"), rows)
 

@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from tests.collectors.otlp.exports import call, traces
 from tests.support.outside.sites import Page, Site
 from tests.support.programs import free_port
 
@@ -20,3 +21,12 @@ def test_five_open_tabs_show_each_source_and_cause_no_probe(start_server, page):
             expect(tab.get_by_role("row").nth(2)).to_contain_text(f"{MARKUP} [refused](x)")
             assert "hunter2" not in tab.content()
         assert site.hits.total() == 1
+
+
+def test_spans_that_matched_no_rule_are_shown_with_a_rule_to_paste(server, service, page):
+    export = traces(service, call(1, values={MARKUP: "hunter2"}, name=MARKUP))
+    assert server.http.post(f"{server.url}/v1/traces", json=export).json() == {}
+    page.goto(f"{server.url}/sources?service={service}")
+    expect(page.get_by_role("row").filter(has_text=f"{MARKUP}, gen_ai.operation.name")).to_contain_text("Model call")
+    expect(page.get_by_role("code").filter(has_text=service)).to_contain_text('preset = "genai"')
+    assert "hunter2" not in page.content()

@@ -50,12 +50,20 @@ def _rows(fall: Waterfall, paths: Sequence[str]) -> Iterator[Markup]:
 
 def _ending(attempt: Attempt) -> Markup:
     notes = (
+        attempt.model,
         attempt.first_chunk_ms is not None and f"first chunk at {formats.latency(attempt.first_chunk_ms)}",
-        attempt.tokens and formats.counted(attempt.tokens, "token"),
+        _usage(attempt),
         attempt.retries and f"retried after {formats.some(attempt.retries)}",
     )
     ending = _miss(attempt) if attempt.cause else markup.badge("good", "Answered")
     return markup.join([ending, markup.quiet(markup.name(", ".join(note for note in notes if note)))], " ")
+
+
+def _usage(attempt: Attempt) -> str:
+    counts = {"in": attempt.input_tokens, "of them cached": attempt.cached_tokens, "out": attempt.output_tokens}
+    parts = ", ".join(f"{count:,.0f} {what}" for what, count in counts.items() if count)
+    total = formats.counted(attempt.tokens, "token") if attempt.tokens else ""
+    return f"{total} ({parts})" if total and parts else total or parts
 
 
 def _miss(part: Attempt | StageTiming) -> Markup:

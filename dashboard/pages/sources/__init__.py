@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import streamlit as st
 
 from dashboard import config_notice
-from dashboard.pages.sources import upload
+from dashboard.pages.sources import unmatched_spans, upload
 from dashboard.ui import markup
 from dashboard.ui.markup import Tone
 from dashboard.visit import REFRESH_S, Visit
@@ -51,6 +51,12 @@ service = "llm"
 urls = ["http://127.0.0.1:8000/metrics"]
 preset = "vllm"
 """,
+    "Traces": """\
+[[otlp]]
+service = "chat-api"    # the service.name of the app that exports to /v1/traces
+preset = "genai"
+paths = { "gpt-4o" = "primary", "gpt-4o-mini" = "fallback" }
+""",
     "Resilience4j": """\
 [[resilience4j]]
 service = "gateway"
@@ -68,8 +74,12 @@ shift = { llm_primary = "routing.to_fallback" }
 def draw(visit: Visit) -> None:
     visit.live(lambda: config_notice.draw(visit), every_s=REFRESH_S)
     visit.live(lambda: _list(visit), every_s=REFRESH_S)
+    visit.live(lambda: unmatched_spans.draw(visit), every_s=REFRESH_S)
     with st.expander("Add a source", expanded=not visit.context.sources.endpoints):
-        st.markdown("Add it to `breakerboard.toml`, try it with `breakerboard check`, and start the server again.")
+        st.markdown(
+            "Add it to `breakerboard.toml`, and try it with `breakerboard check`. The server reads the file "
+            "again when it changes."
+        )
         for tab, example in zip(st.tabs(list(_EXAMPLES)), _EXAMPLES.values(), strict=True):
             tab.code(example, "toml", wrap_lines=True)
     upload.draw(visit)

@@ -8,15 +8,24 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE_RUN, Level, Milliseconds, Name, SegmentName
+from breakerboard._protocol.fields import (
+    NAME_LENGTH,
+    NAME_PATTERN,
+    UNPRINTABLE_RUN,
+    Level,
+    Milliseconds,
+    Name,
+    SegmentName,
+)
 
 ScoreValue = Annotated[float, Meta(ge=-1e15, le=1e15)]
 RecordKind = Literal["request", "late", "shadow"]
+_MOST_TOKENS = 1e12
 # The SDK gives apps a whole number. Other senders may estimate, so decoding takes any number.
 if TYPE_CHECKING:
     Tokens = int
 else:
-    Tokens = Annotated[float, Meta(ge=0, le=1e12)]
+    Tokens = Annotated[float, Meta(ge=0, le=_MOST_TOKENS)]
 
 
 class StageTiming(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -35,6 +44,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
 
     `cause` says why it gave no answer, and is None for the one that did. `error` is the exception's type and any
     status code, never its text. `retries` has the error of each try that was followed by another.
+    `input_tokens` includes `cached_tokens`.
     """
 
     # Apps may build one by position, so a new field goes at the end.
@@ -46,6 +56,10 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     retries: Annotated[tuple[Name, ...], Meta(max_length=200)] = ()
     tokens: Tokens | None = None
     first_chunk_ms: Milliseconds | None = None
+    model: Name | None = None
+    input_tokens: Tokens | None = None
+    cached_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
 
 
 class Record(Attempt, frozen=False, kw_only=True):  # type: ignore[misc]
@@ -106,6 +120,12 @@ def tidied(fields: dict[str, Any]) -> dict[str, Any]:
         tidy["error"] = UNPRINTABLE_RUN.sub(" ", error[:NAME_LENGTH]).strip()
     for name in ("cause", "error", "instance", "release", "trace_id"):
         if tidy.get(name) == "":
+            del tidy[name]
+    # Senders had fields of these names before they meant anything here, and their records were taken.
+    if "model" in tidy and not (isinstance(tidy["model"], str) and NAME_PATTERN.fullmatch(tidy["model"])):
+        del tidy["model"]
+    for name in ("input_tokens", "cached_tokens", "output_tokens"):
+        if name in tidy and not (type(tidy[name]) in (int, float) and 0 <= tidy[name] <= _MOST_TOKENS):
             del tidy[name]
     if isinstance(scores := tidy.get("scores"), dict):
         # A judge that failed gives NaN or null. That leaves the request unscored, and still counted.

@@ -11,6 +11,7 @@ from collectors.intake import Intake
 from collectors.otlp import encoding
 from collectors.otlp.export_contents import ExportContents, Exporter
 from collectors.otlp.logs import read_logs
+from collectors.otlp.settling import settle_some
 from collectors.otlp.spans import read_spans
 from collectors.otlp.storing import receive
 from model.times import Range
@@ -23,8 +24,9 @@ class Receiver:
         self.store = store
         self.intake = intake
 
-    def send(self, export, *, rules=(), only=None):
-        contents = ExportContents(Exporter(lambda service: only in (None, service), only is not None), NOW)
+    def send(self, export, *, rules=(), only=None, after_s=0):
+        now = NOW + timedelta(seconds=after_s)
+        contents = ExportContents(Exporter(lambda service: only in (None, service), only is not None), now)
         body = json.dumps(export).encode()
         if "resourceSpans" in export:
             read_spans(encoding.decode(body, encoding.JSON, "identity", ExportTraceServiceRequest), rules, contents)
@@ -32,6 +34,12 @@ class Receiver:
             read_logs(encoding.decode(body, encoding.JSON, "identity", ExportLogsServiceRequest), contents)
         asyncio.run(receive(contents, self.intake, self.store))
         return contents
+
+    def settle(self, after_s, started_s=-3600):
+        """Does what the leader's job would, this long after NOW."""
+        now, since = NOW + timedelta(seconds=after_s), NOW + timedelta(seconds=started_s)
+        while settle_some(self.store, now, since) is not None:
+            pass
 
     def records(self, service):
         with self.store.read() as session:

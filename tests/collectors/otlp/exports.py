@@ -1,9 +1,12 @@
 """Exports in OTLP's JSON, written by hand as the specification has them."""
 
 from datetime import UTC, datetime
+from itertools import groupby
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 _START_NS = (int(NOW.timestamp()) - 5) * 10**9
+ROOT = 9000
+FAILED = {"code": 2}
 
 
 def attributes(values):
@@ -26,6 +29,20 @@ def request(number, path="primary", values=None, **options):
     return span(number, {"breakerboard.path": path, **(values or {})}, **options)
 
 
+def call(number, model="big", error=None, values=None, **options):
+    """A call to a model, as the official instrumentation writes it."""
+    said = {"gen_ai.operation.name": "chat", "gen_ai.request.model": model}
+    if error:
+        said["error.type"] = error
+    else:
+        said |= {"gen_ai.response.model": f"{model}-2026-01-31", "gen_ai.response.id": f"reply-{number}"}
+    return span(number, said | (values or {}), **{"name": f"chat {model}", "parent": ROOT} | options)
+
+
+def root(**options):
+    return span(ROOT, {}, **{"ms": 4000} | options)
+
+
 def evaluation(value, values=None, **more):
     said = {"gen_ai.evaluation.name": "faithfulness", "gen_ai.evaluation.score.value": value, **(values or {})}
     said = {key: each for key, each in said.items() if each is not None}
@@ -33,7 +50,12 @@ def evaluation(value, values=None, **more):
 
 
 def traces(service, *spans):
-    return {"resourceSpans": [{"resource": _resource(service), "scopeSpans": [{"spans": list(spans)}]}]}
+    """A span's `scope`, which is no field of OTLP's, names the instrumentation that it comes from."""
+    scopes = [
+        {"scope": {"name": name}, "spans": list(same)}
+        for name, same in groupby(spans, lambda each: each.get("scope", ""))
+    ]
+    return {"resourceSpans": [{"resource": _resource(service), "scopeSpans": scopes}]}
 
 
 def logs(service, *records):
