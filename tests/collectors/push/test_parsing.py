@@ -30,6 +30,14 @@ def test_every_way_to_write_a_batch_gives_the_same_records(body):
     assert read_batch(body, Record) == [Record(**GOOD)] * 2
 
 
+@pytest.mark.parametrize(
+    "odd", [{"model": ""}, {"model": {"name": "big"}}, {"input_tokens": "many"}, {"output_tokens": -1}], ids=str
+)
+def test_an_odd_model_or_usage_costs_only_itself(odd):
+    body = json.dumps([GOOD | {"cached_tokens": 7} | odd]).encode()
+    assert read_batch(body, Record) == [Record(**GOOD, cached_tokens=7)]
+
+
 def test_a_broken_line_costs_only_itself():
     assert read_batch(LINES + b'{"service": "cut sh\n' + LINES, Record)[1:4] == [
         Record(**GOOD),
