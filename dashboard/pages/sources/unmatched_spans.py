@@ -51,5 +51,5 @@ def _service(visit: Visit, service: str, spans: list[UnmatchedSpan]) -> None:
     else:
         advice = "A rule needs an attribute that names the path. Set breakerboard.path on the span that is one request."
     markup.show(markup.line(advice))
-    if rules:
-        st.code("\n".join(rules), "toml", wrap_lines=True)
+    for rule in rules:
+        st.code(rule, "toml", wrap_lines=True)
