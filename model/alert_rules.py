@@ -53,6 +53,7 @@ ENDINGS: dict[AlertEnding, str] = {
     "no_data": "Ended with no data",
     "turned_off": "Rule turned off",
     "new_baseline": "Ended as the new baseline",
+    "removed": "Ended as the service was removed",
 }
 
 

@@ -33,7 +33,7 @@ AlertRule = Literal[
 RULES: tuple[AlertRule, ...] = get_args(AlertRule)
 Severity = Literal["warning", "critical"]
 # Only "resolved" says that the trouble is gone.
-AlertEnding = Literal["resolved", "no_data", "turned_off", "new_baseline"]
+AlertEnding = Literal["resolved", "no_data", "turned_off", "new_baseline", "removed"]
 
 
 class AlertKey(NamedTuple):

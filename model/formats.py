@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE_RUN
+
 NO_DATA = "no data"
 _SMALLEST_SHARE = 0.00001
 
@@ -100,6 +102,10 @@ def listed(names: Sequence[str]) -> str:
 def some(names: Sequence[str], most: int = 3) -> str:
     """`a, b, c and 4 more`."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def as_name(text: str) -> str:
+    return UNPRINTABLE_RUN.sub(" ", text).strip()[:NAME_LENGTH] or "unnamed"
 
 
 def capitalized(text: str) -> str:

@@ -72,8 +72,9 @@ class ServiceView:
 
     @cached_property
     def chain(self) -> PathChain:
-        named, tried_first = catalog.paths(self.session, self.name)
-        of = partial(PathChain.of, [each.report for each in self._declaring], named, self.settings.primary_path)
+        named, imported_primary, tried_first = catalog.paths(self.session, self.name)
+        primary = self.settings.primary_path or imported_primary
+        of = partial(PathChain.of, [each.report for each in self._declaring], named, primary)
         if len(tried_first) > 1 and of().primary is None:
             return of(usually_first(tried_first, self.totals(Range.last(timedelta(days=1), self.now)).tally))
         return of(tried_first)

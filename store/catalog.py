@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, case, col, func, select
 
 from model import limits
 from model.errors import LimitReached, UnknownService
@@ -15,7 +16,10 @@ from store.engine import dialect
 from store.tables.catalog import NameRow, ServiceRow
 
 # Of the paths of a request that tried several, one is a "first_path" and each other a "later_path".
-NameKind = Literal["path", "first_path", "later_path", "score", "stage", "breaker", "cause", "error", "release"]
+# A "primary" is a path that an import was told is the primary.
+NameKind = Literal[
+    "path", "first_path", "later_path", "primary", "score", "stage", "breaker", "cause", "error", "release"
+]
 Mention = tuple[NameKind, str]
 
 # "Last seen" only decides retirement, so it is not worth a write with every batch.
@@ -54,7 +58,9 @@ def admit_service(session: Session, service: str, now: datetime) -> int:
     return row.id
 
 
-def admit_names(session: Session, service_id: int, mentions: Mapping[Mention, int], now: datetime) -> set[Mention]:
+def admit_names(
+    session: Session, service_id: int, mentions: Mapping[Mention, int], now: datetime, import_id: int = 0
+) -> set[Mention]:
     """Notes names, each with when it first occurred in ms. Returns those that a limit keeps out."""
     if not mentions:
         return set()
@@ -62,24 +68,26 @@ def admit_names(session: Session, service_id: int, mentions: Mapping[Mention, in
     mine = NameRow.service_id == service_id
     rows = session.exec(
         select(NameRow.kind, NameRow.name, NameRow.first_seen_ms, NameRow.last_seen_ms).where(
-            mine, dialect.one_of(session, col(NameRow.name), [name for _, name in mentions])
+            mine,
+            NameRow.import_id == import_id,
+            dialect.one_of(session, col(NameRow.name), [name for _, name in mentions]),
         )
     )
     known = {(kind, name): (first_ms, last_ms) for kind, name, first_ms, last_ms in rows}
-    held: dict[str, int] = {}
+    held: set[tuple[str, str]] = set()
     if not known.keys() >= mentions.keys():
-        held = dict(session.exec(select(NameRow.kind, func.count()).where(mine).group_by(NameRow.kind)).all())
-    refused, writes = set(), []
+        held = {(kind, name) for kind, name in session.exec(select(NameRow.kind, NameRow.name).where(mine).distinct())}
+    counts, refused, writes = Counter(kind for kind, _ in held), set(), []
     for (kind, name), at_ms in mentions.items():
         first_ms, last_ms = known.get((kind, name), (at_ms, 0))
-        if not last_ms:
-            if held.get(kind, 0) >= limits.NAMES[kind]:
+        if not last_ms and (kind, name) not in held:
+            if counts[kind] >= limits.NAMES[kind]:
                 refused.add((kind, name))
                 continue
-            held[kind] = held.get(kind, 0) + 1
+            counts[kind] += 1
         if now_ms - last_ms > _TOUCH_MS or at_ms < first_ms:
             times = {"first_seen_ms": min(at_ms, first_ms), "last_seen_ms": now_ms}
-            writes.append({"service_id": service_id, "kind": kind, "name": name, **times})
+            writes.append({"service_id": service_id, "kind": kind, "name": name, "import_id": import_id, **times})
     dialect.upsert(session, NameRow, writes, "first_seen_ms", "last_seen_ms")
     return refused
 
@@ -94,21 +102,26 @@ def names(session: Session, service: str, kind: NameKind) -> dict[str, datetime]
     return _names(session, service, [kind])[kind]
 
 
-def paths(session: Session, service: str) -> tuple[list[str], list[str]]:
-    """The service's paths, oldest first, and those that may be its primary.
+def paths(session: Session, service: str) -> tuple[list[str], str | None, list[str]]:
+    """The service's paths, oldest first; the primary that an import last named; and those that seem to be the primary.
 
     That is the one that requests have tried before another and never after, or else all that any has tried first.
     """
-    found = _names(session, service, ["path", "first_path", "later_path"])
+    found = _names(session, service, ["path", "first_path", "later_path", "primary"])
     never_later = [name for name in found["first_path"] if name not in found["later_path"]]
-    return list(found["path"]), never_later if len(never_later) == 1 else list(found["first_path"])
+    tried_first = never_later if len(never_later) == 1 else list(found["first_path"])
+    return list(found["path"]), next(reversed(found["primary"]), None), tried_first
 
 
 def _names(session: Session, service: str, kinds: Sequence[NameKind]) -> dict[str, dict[str, datetime]]:
+    seen_ms = NameRow.first_seen_ms
+    # Of a primary, it is the last time that it was named that counts.
+    first_seen_ms = case((col(NameRow.kind) == "primary", func.max(seen_ms)), else_=func.min(seen_ms))
     rows = session.exec(
-        select(NameRow.kind, NameRow.name, NameRow.first_seen_ms)
+        select(NameRow.kind, NameRow.name, first_seen_ms)
         .where(NameRow.service_id == service_id(session, service), col(NameRow.kind).in_(kinds))
-        .order_by(col(NameRow.first_seen_ms), col(NameRow.name))
+        .group_by(col(NameRow.kind), col(NameRow.name))
+        .order_by(first_seen_ms, col(NameRow.name))
     )
     found: dict[str, dict[str, datetime]] = {kind: {} for kind in kinds}
     for kind, name, first_ms in rows:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any, get_args
 
-from sqlalchemy import ColumnElement, tuple_
-from sqlmodel import SQLModel, col, delete, func, select
+from sqlalchemy import ColumnElement, Table, tuple_
+from sqlmodel import Session, SQLModel, col, delete, func, select
 
 from breakerboard._protocol.records import RecordKind
 from model import limits
@@ -19,10 +19,12 @@ from store.tables.alerts import AlertRow, NotificationRow, SilenceRow
 from store.tables.catalog import NameRow, ServiceRow
 from store.tables.control import SessionRow
 from store.tables.fleet import PeriodRow, ReportRow
+from store.tables.imports import ImportedScoreRow, ImportRow, SharedRowsRow
 from store.tables.traces import EvaluationRow, SpanRow
-from store.tables.traffic import RequestRow, RollupRow, WaitingScoreRow
+from store.tables.traffic import PATH_SCORES, RequestRow, RollupRow, WaitingScoreRow
 
 _ROWS_A_STEP = 1000
+_KINDS = (*get_args(RecordKind), PATH_SCORES)
 _REPORTS_KEPT = timedelta(hours=1)
 # Up to where the raw rows have been swept. Imported rows stay behind it, and are not looked at again each time.
 _SWEPT = "raw-swept"
@@ -40,28 +42,47 @@ def sweep(store: Store, now: datetime) -> Iterator[int]:
         service_ids = session.exec(select(ServiceRow.id)).all()
     raw_ms, oldest_ms = horizons[key_values.RAW], horizons[TIERS[-1]]
     for service_id in service_ids:
-        requests = col(RequestRow.service_id) == service_id, col(RequestRow.kind).in_(get_args(RecordKind))
-        time_ms = col(RequestRow.time_ms)
-        yield from _remove(store, RequestRow, *requests, time_ms < oldest_ms)
-        yield from _remove(
-            store, RequestRow, *requests, time_ms >= swept_ms, time_ms < raw_ms, ~col(RequestRow.imported)
+        requests = (
+            col(RequestRow.service_id) == service_id,
+            col(RequestRow.kind).in_(_KINDS),
         )
+        time_ms = col(RequestRow.time_ms)
+        yield from remove(store, RequestRow, *requests, time_ms < oldest_ms)
+        yield from remove(store, RequestRow, *requests, time_ms >= swept_ms, time_ms < raw_ms, *_untouched_by_imports())
         for tier in TIERS:
             rollups = col(RollupRow.service_id) == service_id, col(RollupRow.tier) == tier
-            yield from _remove(store, RollupRow, *rollups, col(RollupRow.bucket_ms) < horizons[tier])
+            yield from remove(store, RollupRow, *rollups, col(RollupRow.bucket_ms) < horizons[tier])
         periods = col(PeriodRow.service_id) == service_id
-        yield from _remove(store, PeriodRow, periods, col(PeriodRow.end_ms) < horizons[TIERS[-2]])
-        yield from _remove(store, ReportRow, *_gone_instances(service_id, now))
-    yield from _remove(store, WaitingScoreRow, col(WaitingScoreRow.arrived_ms) < raw_ms)
-    yield from _remove(store, EvaluationRow, col(EvaluationRow.arrived_ms) < raw_ms)
-    yield from _remove(store, SpanRow, col(SpanRow.arrived_ms) < raw_ms)
-    yield from _remove(store, AlertRow, col(AlertRow.ended_ms) < horizons[TIERS[-2]])
-    yield from _remove(store, NotificationRow, *_settled_notifications(horizons[TIERS[-2]]))
-    yield from _remove(store, SilenceRow, col(SilenceRow.expires_ms) < horizons[TIERS[-2]])
-    yield from _remove(store, SessionRow, col(SessionRow.expires_ms) <= to_ms(now))
-    yield from _remove(store, NameRow, col(NameRow.last_seen_ms) < to_ms(now - limits.RETIRED_AFTER))
+        yield from remove(store, PeriodRow, periods, col(PeriodRow.end_ms) < horizons[TIERS[-2]])
+        yield from remove(store, ReportRow, *_gone_instances(service_id, now))
+    yield from remove(store, WaitingScoreRow, col(WaitingScoreRow.arrived_ms) < raw_ms)
+    yield from remove(store, EvaluationRow, col(EvaluationRow.arrived_ms) < raw_ms)
+    yield from remove(store, SpanRow, col(SpanRow.arrived_ms) < raw_ms)
+    yield from remove(store, AlertRow, col(AlertRow.ended_ms) < horizons[TIERS[-2]])
+    yield from remove(store, NotificationRow, *_settled_notifications(horizons[TIERS[-2]]))
+    yield from remove(store, SilenceRow, col(SilenceRow.expires_ms) < horizons[TIERS[-2]])
+    yield from remove(store, SessionRow, col(SessionRow.expires_ms) <= to_ms(now))
+    yield from remove(store, NameRow, col(NameRow.last_seen_ms) < to_ms(now - limits.RETIRED_AFTER))
+    # A score may wait for its request, so what an import scored can be newer than the import.
+    is_old = col(ImportRow.time_ms) < oldest_ms - store.retention.raw.total_seconds() * 1000
+    for row_type in (ImportedScoreRow, SharedRowsRow):
+        yield from remove(store, row_type, col(row_type.import_id).in_(select(ImportRow.id).where(is_old)))
+    yield from remove(store, ImportRow, is_old)
     with store.write() as session:
         key_values.put(session, _SWEPT, raw_ms)
+
+
+def look_again(session: Session) -> None:
+    """Has the next sweep look at the rows that were kept for an import's sake."""
+    key_values.remove(session, _SWEPT)
+
+
+def _untouched_by_imports() -> tuple[ColumnElement[bool], ...]:
+    """The others stay as long as the rollups, since an undo needs them."""
+    scored = select(ImportedScoreRow.name).where(
+        ImportedScoreRow.service_id == RequestRow.service_id, ImportedScoreRow.request_id == RequestRow.request_id
+    )
+    return ~col(RequestRow.imported), ~scored.correlate(RequestRow).exists()
 
 
 def _gone_instances(service_id: int, now: datetime) -> tuple[ColumnElement[bool], ...]:
@@ -81,8 +102,8 @@ def _settled_notifications(before_ms: int) -> tuple[ColumnElement[bool], ...]:
     return col(NotificationRow.time_ms) < before_ms, col(NotificationRow.due_ms).is_(None), ~lasting.exists()
 
 
-def _remove(store: Store, row_type: type[SQLModel], *conditions: ColumnElement[bool]) -> Iterator[int]:
-    table = dialect.table_of(row_type)
+def remove(store: Store, rows: type[SQLModel] | Table, *conditions: ColumnElement[bool]) -> Iterator[int]:
+    table = rows if isinstance(rows, Table) else dialect.table_of(rows)
     key: Any = tuple_(*table.primary_key)
     due = table.select().with_only_columns(*table.primary_key).where(*conditions).correlate(None)
     with store.read() as session:  # most of the time there is nothing, and no reason to hold up a writer

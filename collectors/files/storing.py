@@ -6,44 +6,143 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from sqlmodel import Session
+
 from breakerboard._protocol.records import Record, Score
-from collectors.files.importer import ImportReceipt
+from collectors.files import earlier_imports, id_clashes
+from collectors.files.earlier_imports import ImportStart
+from collectors.files.importer import ImportReceipt, T
+from model.access import Identity
+from model.errors import Refused
+from model.imports import Import, NewImport
+from model.times import to_ms
+from store import catalog
 from store.engine.database import Store
-from store.requests import ingest
-from store.requests import scores as stored_scores
+from store.imports import import_log, undo
+from store.requests import ingest, scores, search
 from store.requests.receipts import ItemResult, Stored, receipt
+from store.requests.search import StoredRow
 
 
 @dataclass(frozen=True, slots=True)
 class StoreTarget:
-    """Text among the items is a rejection that was already made, and keeps its place."""
+    """Text among the items is a rejection that was already made, and keeps its place. Its methods raise `Refused`.
+
+    Items that come with no import's id are stored all the same, but cannot be taken out again.
+    """
 
     store: Store
     clock: Callable[[], datetime]
+    who: Identity
 
-    def add_records(self, records: Sequence[Record | str]) -> ImportReceipt:
-        """A request that is already there keeps its values, and gains the scores that it lacks."""
-        good, now = [each for each in records if not isinstance(each, str)], self.clock()
+    def start(self, new: NewImport, *, replace: bool = False) -> ImportStart:
+        """With `replace`, it first undoes the imports that read the same rows another way."""
+        self.who.require("change" if replace else "send", new.service)
         with self.store.write() as session:
-            outcomes = ingest.add_records(session, good, now, self.store.retention, imported=True)
+            catalog.lock_services(session, [new.service])
+            earlier = earlier_imports.read_otherwise(new, import_log.listed(session, import_log.IN_FORCE, new.service))
+            if not replace and any(earlier_imports.would_double(new, each) for each in earlier):
+                return ImportStart(None, earlier)
+            for each in earlier if replace else ():
+                undo.begin(session, each)
+            # Rows that are still being taken out would pass for duplicates, and then go.
+            undoing = import_log.listed(session, ["undoing"], new.service)
+        for each in undoing:
+            for _ in undo.steps(self.store, each, self.clock()):
+                pass
+        with self.store.write() as session:
+            catalog.lock_services(session, [new.service])
+            return ImportStart(self._begin(session, new).id, earlier)
+
+    def add_records(self, import_id: int | None, items: Sequence[Record | str], is_last: bool) -> ImportReceipt:
+        """A request that is already there keeps its values, and gains the scores that it lacks."""
+        now = self.clock()
+        with self.store.write() as session:
+            import_, items, records = self._open(session, import_id, items, is_last)
+            there = _imported_like(session, import_, records, now) if import_ else {}
+            known = {request_id: row.record for request_id, row in there.items()}
+            renamed, differing = id_clashes.settle(records, known) if import_ else ([], [])
+            outcomes = ingest.add_records(session, records, now, self.store.retention, imported=True, import_=import_)
+            added, again = (
+                {index: records[index] for index, outcome in enumerate(outcomes) if outcome is wanted}
+                for wanted in (Stored.ACCEPTED, Stored.DUPLICATE)
+            )
             offered = [
                 Score(record.service, record.id, name, value)
-                for record, outcome in zip(good, outcomes, strict=True)
-                if outcome is Stored.DUPLICATE and record.id
+                for record in again.values()
+                if record.id
                 for name, value in record.scores.items()
             ]
-            stored_scores.add_scores(session, offered, now, replace=False)
-        return _receipt(records, outcomes, 0)
+            gained = scores.add_scores(session, offered, now, import_id or 0, replace=False)
+            if import_:
+                _share(session, import_, [there.get(again[index].id) for index in again.keys() - differing], now)
+                import_.count(list(added.values()))
+                import_.scores += gained.count(Stored.ACCEPTED)
+                import_log.save(session, import_)
+        found, places = _receipt(items, outcomes), [at for at, each in enumerate(items) if not isinstance(each, str)]
+        found.renamed = [places[index] for index in renamed if index in added]
+        found.differing = [places[index] for index in differing if index in again]
+        return found
 
-    def add_scores(self, scores: Sequence[Score | str]) -> ImportReceipt:
-        good = [each for each in scores if not isinstance(each, str)]
+    def add_scores(self, import_id: int | None, items: Sequence[Score | str], is_last: bool) -> ImportReceipt:
         with self.store.write() as session:
-            outcomes = stored_scores.add_scores(session, good, self.clock())
-            taken = [score for score, outcome in zip(good, outcomes, strict=True) if not isinstance(outcome, str)]
-            return _receipt(scores, outcomes, stored_scores.count_waiting_among(session, taken))
+            import_, items, given = self._open(session, import_id, items, is_last)
+            outcomes = scores.add_scores(session, given, self.clock(), import_id or 0)
+            if import_:
+                import_.scores += outcomes.count(Stored.ACCEPTED)
+                import_log.save(session, import_)
+            found = _receipt(items, outcomes)
+            taken = [score for score, outcome in zip(given, outcomes, strict=True) if not isinstance(outcome, str)]
+            found.waiting = scores.count_waiting_among(session, taken)
+        return found
+
+    def _begin(self, session: Session, new: NewImport) -> Import:
+        now = self.clock()
+        service_id = catalog.admit_service(session, new.service, now)
+        import_ = earlier_imports.continued(new, import_log.listed(session, import_log.IN_FORCE, new.service))
+        if import_ is None:
+            actor = self.who.name if self.who.signed_in else new.actor or self.who.name
+            about = {name: getattr(new, name) for name in ("service", "file", "content", "options", "size")}
+            import_ = Import(id=0, time=now, actor=actor, digest=new.digests[-1] if new.digests else "", **about)
+            import_log.save(session, import_)
+        if new.primary:
+            catalog.admit_names(session, service_id, {("primary", new.primary): to_ms(now)}, now, import_.id)
+        return import_
+
+    def _open(
+        self, session: Session, import_id: int | None, items: Sequence[T | str], is_last: bool
+    ) -> tuple[Import | None, Sequence[T | str], list[T]]:
+        """The import, the items with those of other services rejected, and the rest of them."""
+        import_ = None
+        if import_id is not None:
+            import_ = import_log.locked(session, import_id)
+            if import_ is None or import_.state not in import_log.IN_FORCE or not self.who.covers(import_.service):
+                raise Refused("not_found", f"there is no import {import_id}, or it has been undone")
+            import_.state = "complete" if is_last else import_.state
+            elsewhere = f"service is not that of import {import_id}"
+            items = [each if isinstance(each, str) or each.service == import_.service else elsewhere for each in items]
+        return import_, items, [each for each in items if not isinstance(each, str)]
 
 
-def _receipt(items: Sequence[object], outcomes: Sequence[ItemResult], waiting: int) -> ImportReceipt:
+def _imported_like(
+    session: Session, import_: Import, records: Sequence[Record], now: datetime
+) -> dict[str | None, StoredRow]:
+    """By id. Not what the app sent: its ids do not restart, and its clock need not be the log's."""
+    ids = [each for record in records for each in (record.id, id_clashes.dated_id(record)) if each]
+    found = search.by_id(session, catalog.admit_service(session, import_.service, now), ids)
+    return {request_id: row for request_id, row in found.items() if row.imported}
+
+
+def _share(session: Session, import_: Import, equal: Sequence[StoredRow | None], now: datetime) -> None:
+    """So that these rows, and their names, stay if the import that added them is undone."""
+    if shared := [row for row in equal if row and row.import_id not in (None, import_.id)]:
+        service_id = catalog.service_id(session, import_.service)
+        import_log.share(session, service_id, import_.id, (row.seq for row in shared))
+        mentions = ingest.mentions_of((row.time_ms, row.record) for row in shared)
+        catalog.admit_names(session, service_id, mentions, now, import_.id)
+
+
+def _receipt(items: Sequence[object], outcomes: Sequence[ItemResult]) -> ImportReceipt:
     stored = iter(outcomes)
     plain = receipt([item if isinstance(item, str) else next(stored) for item in items])
-    return ImportReceipt(plain.accepted, plain.duplicates, plain.rejected, waiting)
+    return ImportReceipt(plain.accepted, plain.duplicates, plain.rejected)

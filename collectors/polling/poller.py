@@ -17,6 +17,7 @@ from collectors.polling.endpoints import Endpoint, shown
 from collectors.polling.http import SourceError, secrets_of
 from model import formats
 from model.errors import LimitReached, StoreUnavailable
+from model.formats import as_name
 from model.reports import BreakerCapability, Poll, PolledReport, ReceivedReport, ReporterKind
 from model.times import utc_now
 
@@ -44,10 +45,6 @@ class PollResult:
     refused: list[RefusedSetting] = field(default_factory=list)
     config_version: int = 0
     fingerprint: str | None = None
-
-
-def as_name(text: str) -> str:
-    return UNPRINTABLE_RUN.sub(" ", text).strip()[:NAME_LENGTH] or "unnamed"
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:

@@ -9,7 +9,7 @@ from sqlmodel import Session
 from controlplane.alerting import run_rules
 from controlplane.plane import ControlPlane
 from insights.alerts import lifecycle, notifications
-from insights.alerts.rule_results import Breach, RuleResult
+from insights.alerts.rule_results import Breach, Dismissed, RuleResult
 from insights.quality.score_watch import BASELINE
 from model.access import SERVER
 from model.alerts import Alert, Notification
@@ -45,11 +45,31 @@ def evaluate_service(
         # During a takeover two servers may look at once. The slower one's verdicts rest on alerts that have moved on.
         if alert_log.of_service(session, service, now - BASELINE) != before:
             return []
-        after, queued = _outcome(plane, session, service, before, verdicts, url, now)
-        alert_log.save(session, service, before, after)
-        for notification in queued:
-            outbox.save(session, notification)
+        after = _record(plane, session, service, before, verdicts, url, now)
     return [alert for alert in set(after) - set(before) if now in (alert.fired_at, alert.ended_at)]
+
+
+def end_as_removed(plane: ControlPlane, session: Session, service: str, url: str, now: datetime) -> None:
+    """So that no pager is left with an incident that nothing will close. Needs `alert_log.lock`."""
+    before = alert_log.of_service(session, service, now - BASELINE)
+    verdicts: list[RuleResult] = [Dismissed(alert.key, "removed") for alert in before if not alert.ended_at]
+    _record(plane, session, service, before, verdicts, url, now)
+
+
+def _record(
+    plane: ControlPlane,
+    session: Session,
+    service: str,
+    before: list[Alert],
+    verdicts: list[RuleResult],
+    url: str,
+    now: datetime,
+) -> list[Alert]:
+    after, queued = _outcome(plane, session, service, before, verdicts, url, now)
+    alert_log.save(session, service, before, after)
+    for notification in queued:
+        outbox.save(session, notification)
+    return after
 
 
 def _outcome(

@@ -14,7 +14,7 @@ from insights.stats import means
 from insights.stats.drift_test import ScoreDrop, ScoreSeries
 from model.alerts import Alert, AlertKey
 from model.config.services import ScoreSettings, ServiceSettings
-from model.rollups.tally import Cell, Metric
+from model.rollups.tally import Cell, Metric, Stat
 from model.rollups.timeline import History
 from model.times import from_ms, to_ms
 
@@ -69,7 +69,11 @@ def score_series(history: History, metric: Metric, settings: ServiceSettings) ->
     for step in history.steps:
         for cell in step.tally.cells(metric):
             if cell.count > 0:
-                found[cell.label, cell.path].append((step.start_ms, step.end_ms, cell))
+                steps = found[cell.label, cell.path]
+                if steps and steps[-1][0] == step.start_ms:  # an import has cells of its own
+                    both = Stat.of((cell, steps.pop()[2]))
+                    cell = Cell(metric, "", "", "", both.count, both.total, both.squares, both.low, both.high)
+                steps.append((step.start_ms, step.end_ms, cell))
     series = {}
     for (name, path), steps in found.items():
         starts_ms, ends_ms, cells = zip(*steps, strict=True)

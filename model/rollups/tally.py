@@ -66,6 +66,8 @@ class Cell(Struct, array_like=True, gc=False):
     low: float | None = None
     high: float | None = None
     histogram: bytes = b""
+    # What an import adds is never merged with other numbers, so that it can be dropped again.
+    import_id: int = 0
 
 
 @dataclass(frozen=True, slots=True)

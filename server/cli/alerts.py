@@ -1,19 +1,26 @@
 """`breakerboard alerts`, `silence` and `test-notification`."""
 
-import getpass
-from contextlib import suppress
-from datetime import datetime
 from typing import Annotated, Any
 from urllib.parse import quote
 
 import typer
 
 from model.alerts import RULES
-from server.cli.common import DEFAULT_URL, ApiClient, UrlOption, fail, of_service, plain, seconds
+from server.cli.common import (
+    DEFAULT_URL,
+    ApiClient,
+    OneOrAll,
+    UrlOption,
+    fail,
+    local_time,
+    local_user,
+    of_service,
+    plain,
+    print_row,
+    seconds,
+)
 
 silence = typer.Typer(help="Keep a service's alerts from notifying for a while.", no_args_is_help=True)
-
-OneOrAll = Annotated[str | None, typer.Argument(help="Every service if left out.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -26,7 +33,7 @@ def alerts(service: OneOrAll = None, url: UrlOption = DEFAULT_URL) -> None:
     """List the alerts that are firing: service, rule, path, since when, and why."""
     found = _of_each(ApiClient(url), service, "alerts")
     for name, each in found:
-        _print(name, each["rule"], each["path"] or "-", f"since {_local(each['since'])}", each["message"])
+        print_row(name, each["rule"], each["path"] or "-", f"since {local_time(each['since'])}", each["message"])
     if not found:
         print("No alert is firing.")
 
@@ -43,11 +50,9 @@ def add(
     """Start a silence. The alerts that it covers still show, but notify nobody."""
     if lasting.lower() == "forever":
         fail("a silence always expires; to turn a rule off for good, name it under alerts.off in the config file")
-    ask = {"reason": reason, "ttl_s": seconds("--for", lasting), "rule": rule, "path": path}
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        ask["actor"] = getpass.getuser()
+    ask = {"reason": reason, "ttl_s": seconds("--for", lasting), "rule": rule, "path": path, "actor": local_user()}
     made = ApiClient(url).post(of_service(service, "silences"), ask)
-    print(plain(f"Silence {made['id']} covers {_scope(made)} of {service} until {_local(made['expires_at'])}."))
+    print(plain(f"Silence {made['id']} covers {_scope(made)} of {service} until {local_time(made['expires_at'])}."))
 
 
 @silence.command("list")
@@ -55,7 +60,9 @@ def list_silences(service: OneOrAll = None, url: UrlOption = DEFAULT_URL) -> Non
     """List the silences in force: service, id, what each covers, until when, who and why."""
     found = _of_each(ApiClient(url), service, "silences")
     for name, each in found:
-        _print(name, each["id"], _scope(each), f"until {_local(each['expires_at'])}", each["actor"], each["reason"])
+        print_row(
+            name, each["id"], _scope(each), f"until {local_time(each['expires_at'])}", each["actor"], each["reason"]
+        )
     if not found:
         print("No silence is in force.")
 
@@ -87,11 +94,3 @@ def _of_each(server: ApiClient, service: str | None, route: str) -> list[tuple[s
 
 def _scope(made: Any) -> str:
     return str(made["rule"] or "every alert") + (f" on {made['path']}" if made["path"] else "")
-
-
-def _local(time: str) -> str:
-    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M %Z}"
-
-
-def _print(*fields: str) -> None:
-    print(*map(plain, fields), sep="\t")

@@ -1,6 +1,5 @@
 """The commands that make a change, and then say which instances applied it."""
 
-import getpass
 import math
 import sys
 import time
@@ -11,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from model.times import parse_lifetime
-from server.cli.common import DEFAULT_URL, ApiClient, UrlOption, fail, of_service, plain, seconds
+from server.cli.common import DEFAULT_URL, ApiClient, UrlOption, fail, local_user, of_service, plain, seconds
 
 NOT_CONFIRMED = 3
 
@@ -139,8 +138,7 @@ def _guard(guarded: bool, bounds: list[str] | None) -> dict[str, Any]:
 
 def _change(url: str, service: str, body: dict[str, Any], wait: str) -> None:
     wait_s = seconds("--wait", wait)
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        body["actor"] = getpass.getuser()
+    body["actor"] = local_user()
     server = ApiClient(url)
     accepted = server.post(of_service(service, "changes"), body)
     expires_at = accepted["expires_at"] and datetime.fromisoformat(accepted["expires_at"]).astimezone()

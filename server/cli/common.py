@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import getpass
 import os
 import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 from urllib.parse import quote
@@ -29,6 +31,22 @@ DbOption = Annotated[str, typer.Option("--db", envvar="BREAKERBOARD_DB", help="A
 ConfigOption = Annotated[
     Path | None, typer.Option("--config", help="The config file.", show_default="breakerboard.toml, if there is one")
 ]
+OneOrAll = Annotated[str | None, typer.Argument(help="Every service if left out.")]
+
+
+def local_user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None
+
+
+def local_time(time: str) -> str:
+    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def print_row(*fields: str) -> None:
+    print(*map(plain, fields), sep="\t")
 
 
 def plain(text: object) -> str:

@@ -1,4 +1,4 @@
-"""Reading a service: its traffic, instances, breakers and health."""
+"""The services: reading one's traffic, instances, breakers and health, and removing one."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,13 +7,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from breakerboard._protocol.records import RecordKind
+from controlplane import removal
+from controlplane.removal import RemovedService
 from insights.fleet.health import InstanceBreaker, ServiceHealth
 from insights.traffic.summary import Summary
 from model.errors import Refused
 from model.records import RecordPage, RequestFilter
 from queries import quality
 from queries.requests import find
-from server.http.dependencies import API, SERVICE, CurrentRuntime, MayRead, QueryRange, reply
+from server.http.dependencies import API, SERVICE, CurrentRuntime, MayChange, MayRead, QueryRange, reply
 from server.http.openapi import documented
 
 router = APIRouter(tags=["Reading"])
@@ -45,6 +47,12 @@ class WaitingScores:
 @router.get(API + "/services", response_model=list[ListedService])
 def services(runtime: CurrentRuntime, who: MayRead) -> Response:
     return reply([ListedService(name) for name in runtime.plane.service_names(who)])
+
+
+@router.delete(SERVICE, response_model=RemovedService, tags=["Changing"])
+def remove_service(service: str, runtime: CurrentRuntime, who: MayChange) -> Response:
+    """Its data goes, and its change log stays. This cannot be undone."""
+    return reply(removal.remove_service(runtime.plane, who, service, runtime.url))
 
 
 @router.get(SERVICE + "/summary", response_model=Summary)

@@ -17,6 +17,10 @@ from store.tables.alerts import NotificationRow
 _decode = msgspec.json.Decoder(Notification).decode
 
 
+def lock(session: Session) -> None:
+    dialect.lock(session, "outbox")
+
+
 def save(session: Session, notification: Notification) -> None:
     row = {
         **_key(session, notification),
@@ -29,7 +33,7 @@ def save(session: Session, notification: Notification) -> None:
 
 def replace(session: Session, old: Notification, new: Notification) -> bool:
     """Does nothing, and says so, if the stored one is no longer `old`: another server has taken it."""
-    dialect.lock(session, "outbox")
+    lock(session)
     stored = session.exec(select(NotificationRow.body).filter_by(**_key(session, old))).first()
     if stored is None or _decode(stored) != old:
         return False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 import msgspec
@@ -13,20 +13,21 @@ from sqlmodel import Session, col, select
 from breakerboard._protocol.records import Attempt, Record
 from model import formats, limits
 from model.errors import LimitReached
+from model.imports import Import
 from model.records import Origin
 from model.rollups.tiers import TIERS, Horizons, Retention
 from model.times import from_ms, to_ms
 from store import catalog
 from store.catalog import Mention
 from store.engine import dialect, key_values
-from store.requests import scores
 from store.requests.receipts import ItemResult, Stored
+from store.requests.request_scores import RequestScores, waiting_among
 from store.rollups.delta import RollupDelta
-from store.tables.traffic import RequestRow
+from store.tables.traffic import PATH_SCORES, RequestRow
 
 _COLUMNS = (
     *("service_id", "origin", "kind", "request_id", "time_ms", "path", "answered"),
-    *("causes", "instance", "config_version", "scores", "imported", "body"),
+    *("causes", "instance", "config_version", "scores", "imported", "import_id", "body"),
 )
 # Past their limits these cost a label or a marker, not the record.
 _FORGIVEN = ("error", "release", "first_path", "later_path")
@@ -41,8 +42,12 @@ def add_records(
     origin: Origin = Origin.RECORDS,
     *,
     imported: bool = False,
+    import_: Import | None = None,
 ) -> list[ItemResult]:
-    """Says what became of each record. It fills in the records' defaults, in place."""
+    """Says what became of each record. It fills in the records' defaults, in place.
+
+    `imported` ones may be as old as the coarsest rollups. With their `import_` they can be taken out again.
+    """
     horizons = key_values.horizons(session)
     kept = retention.one_hour if imported else retention.raw
     oldest_ms = max(to_ms(now - kept), horizons[TIERS[-1] if imported else key_values.RAW])
@@ -71,13 +76,23 @@ def add_records(
             continue
         for left_out in (
             _duplicates(session, service_id, origin, batch),
-            _over_limits(session, service_id, batch, now),
+            _over_limits(session, service_id, batch, now, import_.id if import_ else 0),
         ):
             for index, outcome in list(left_out):
                 outcomes[index] = outcome
                 del batch[index]
-        _insert(session, service_id, origin, imported, list(batch.values()), horizons)
+        _insert(session, service_id, origin, imported, import_, list(batch.values()), horizons)
+        if scored := waiting_among(session, service_id, [record.id for _, record in batch.values() if record.id]):
+            RequestScores(session, service_id, scored).save(now)
     return outcomes
+
+
+def mentions_of(records: Iterable[tuple[int, Record]]) -> dict[Mention, int]:
+    """The names in records, each with the first of their times that it occurs at."""
+    mentions: dict[Mention, int] = {}
+    for time_ms, record in sorted(records, key=lambda entry: entry[0], reverse=True):
+        _note_mentions(record, time_ms, mentions)
+    return mentions
 
 
 def _complete(record: Record, now: datetime) -> int:
@@ -119,12 +134,9 @@ def _duplicates(
 
 
 def _over_limits(
-    session: Session, service_id: int, batch: dict[int, tuple[int, Record]], now: datetime
+    session: Session, service_id: int, batch: dict[int, tuple[int, Record]], now: datetime, import_id: int
 ) -> Iterator[tuple[int, ItemResult]]:
-    mentions: dict[Mention, int] = {}
-    for time_ms, record in sorted(batch.values(), key=lambda entry: entry[0], reverse=True):
-        _note_mentions(record, time_ms, mentions)
-    refused = catalog.admit_names(session, service_id, mentions, now)
+    refused = catalog.admit_names(session, service_id, mentions_of(batch.values()), now, import_id)
     if not refused:
         return
     for index, (_, record) in batch.items():
@@ -170,17 +182,18 @@ def _insert(
     service_id: int,
     origin: Origin,
     imported: bool,
+    import_: Import | None,
     batch: list[tuple[int, Record]],
     horizons: Horizons,
 ) -> None:
-    waiting = scores.take_waiting(session, service_id, [record.id for _, record in batch if record.id])
-    delta = RollupDelta(service_id, origin)
+    import_id = import_.id if import_ else None
+    only_scores = import_ is not None and import_.content == "path_scores"
+    delta = RollupDelta(service_id, origin, import_id or 0)
     origin_code = origin.value
     rows = []
     for time_ms, record in batch:
-        if record.id in waiting:
-            record.scores = waiting[record.id] | record.scores
-        delta.add_record(time_ms, record)
+        kind = PATH_SCORES if only_scores else record.kind
+        delta.add_row(kind, time_ms, record)
         causes = None
         if record.earlier_attempts or record.cause:
             causes = "".join([f"\n{attempt.cause}\n" for attempt in record.attempts if attempt.cause])
@@ -188,7 +201,7 @@ def _insert(
             (
                 service_id,
                 origin_code,
-                record.kind,
+                kind,
                 record.id,
                 time_ms,
                 record.path,
@@ -198,6 +211,7 @@ def _insert(
                 record.config_version,
                 _encode(record.scores).decode() if record.scores else None,
                 imported,
+                import_id,
                 _encode(record),
             )
         )

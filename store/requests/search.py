@@ -2,18 +2,51 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 import msgspec
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
 
 from breakerboard._protocol.records import Record
-from model.records import RecordPage, RequestFilter
+from model.records import Origin, RecordPage, RequestFilter
 from model.times import Range, to_ms
 from store import catalog
 from store.engine import dialect
 from store.tables.traffic import RequestRow
 
 _decode = msgspec.json.Decoder(Record).decode
+
+
+class StoredRow(NamedTuple):
+    seq: int
+    origin: Origin
+    kind: str
+    time_ms: int
+    imported: bool
+    import_id: int | None
+    # All of them. The record has only those that it came with.
+    scores: dict[str, float]
+    record: Record
+
+
+def stored(session: Session, *conditions: Any, limit: int | None = None) -> list[StoredRow]:
+    table = dialect.table_of(RequestRow)
+    query = table.select().with_only_columns(*table.c[(*StoredRow._fields[:-1], "body")]).where(*conditions)
+    return [
+        StoredRow(seq, Origin(origin), kind, time_ms, imported, import_id, scores or {}, _decode(body))
+        for seq, origin, kind, time_ms, imported, import_id, scores, body in session.connection().execute(
+            query.limit(limit)
+        )
+    ]
+
+
+def by_id(session: Session, service_id: int, request_ids: Sequence[str]) -> dict[str | None, StoredRow]:
+    """Among the records that were sent or imported."""
+    mine = RequestRow.service_id == service_id, RequestRow.origin == Origin.RECORDS.value
+    rows = stored(session, *mine, dialect.one_of(session, col(RequestRow.request_id), request_ids))
+    return {row.record.id: row for row in rows}
 
 
 def find(

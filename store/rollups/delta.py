@@ -15,7 +15,7 @@ from model.rollups.histogram import Histogram
 from model.rollups.tally import Cell, Metric, Tally
 from model.rollups.tiers import TIERS, Horizons, floor_to
 from store.engine import dialect
-from store.tables.traffic import RollupRow
+from store.tables.traffic import PATH_SCORES, RollupRow
 
 SeriesKey = tuple[int, str, str, str]  # metric, path, label, detail
 _Place = tuple[int, int, bool]  # tier, bucket_ms, is_detail
@@ -23,7 +23,9 @@ _Place = tuple[int, int, bool]  # tier, bucket_ms, is_detail
 decode_cells = msgspec.msgpack.Decoder(list[Cell]).decode
 
 _FINEST_MS = TIERS[0] * 1000
-_SCORES = {Metric.SCORE, Metric.SHADOW_SCORE}
+# By the kind of row. A late one has none, since nobody was given that answer.
+_SCORE_METRICS = {"request": Metric.SCORE, PATH_SCORES: Metric.SCORE, "shadow": Metric.SHADOW_SCORE}
+_SCORES = set(_SCORE_METRICS.values())
 _NO_HISTOGRAM = {Metric.STAGE_MISS, Metric.RETRY, Metric.TOKENS, Metric.LEVEL, *_SCORES}
 # Plain numbers, because looking up an enum's member costs more than the rest of counting a value.
 _ANSWERED, _WAIT, _MISS = Metric.ANSWERED.value, Metric.WAIT.value, Metric.MISS.value
@@ -46,11 +48,12 @@ _STORED = select(RollupRow.tier, RollupRow.bucket_ms, RollupRow.is_detail, Rollu
 
 
 class RollupDelta:
-    """What one transaction adds to one service's rollups from one origin."""
+    """What one transaction adds to one service's rollups from one origin, or from one import."""
 
-    def __init__(self, service_id: int, origin: Origin) -> None:
+    def __init__(self, service_id: int, origin: Origin, import_id: int = 0) -> None:
         self._service_id = service_id
         self._origin = origin
+        self._import_id = import_id
         self._values: dict[int, dict[SeriesKey, list[float]]] = defaultdict(lambda: defaultdict(list))
         self._cells: list[tuple[int, Cell]] = []
 
@@ -61,6 +64,14 @@ class RollupDelta:
         """Adds numbers that are already summed, such as the increase of a counter."""
         self._cells.append((time_ms, cell))
 
+    def add_row(self, kind: str, time_ms: int, record: Record) -> None:
+        """`kind` is that of the stored row."""
+        if kind == PATH_SCORES:
+            for name, score in record.scores.items():
+                self.add_score(time_ms, kind, record.path, name, score)
+        else:
+            self.add_record(time_ms, record)
+
     def add_record(self, time_ms: int, record: Record) -> None:
         values = self._values[time_ms // _FINEST_MS]
         path = record.path
@@ -68,7 +79,7 @@ class RollupDelta:
             metric = Metric.LATE if record.kind == "late" else Metric.SHADOW
             values[metric, path, record.cause or "", ""].append(record.latency_ms)
             for name, score in record.scores.items():
-                self.replace_score(time_ms, record.kind, path, name, None, score)
+                self.add_score(time_ms, record.kind, path, name, score)
             return
         if record.cause is None:
             values[_ANSWERED, path, "", ""].append(record.latency_ms)
@@ -85,13 +96,13 @@ class RollupDelta:
             _add_attempt(values, attempt)
         _add_attempt(values, record)
 
-    def replace_score(self, time_ms: int, kind: str, path: str, name: str, old: float | None, new: float) -> None:
-        if kind == "late":  # nobody was given that answer
-            return
-        metric = Metric.SCORE if kind == "request" else Metric.SHADOW_SCORE
-        self.add_value(time_ms, (metric, path, name, ""), new)
-        if old is not None:
-            self.add_cell(time_ms, Cell(metric, path, name, "", -1, -old, -old * old))
+    def add_score(self, time_ms: int, kind: str, path: str, name: str, score: float) -> None:
+        if metric := _SCORE_METRICS.get(kind):
+            self.add_value(time_ms, (metric, path, name, ""), score)
+
+    def remove_score(self, time_ms: int, kind: str, path: str, name: str, score: float) -> None:
+        if metric := _SCORE_METRICS.get(kind):
+            self.add_cell(time_ms, Cell(metric, path, name, "", -1, -score, -score * score))
 
     def tally(self) -> Tally:
         """What has been added so far, whatever its time."""
@@ -107,6 +118,7 @@ class RollupDelta:
             for series, values in by_series.items()
         ]
         for time_ms, cell in (*summed, *self._cells):
+            cell.import_id = self._import_id
             for tier in TIERS:
                 if time_ms >= horizons[tier]:
                     additions[tier, floor_to(time_ms, tier), cell.metric >= _FIRST_DETAIL].append(cell)
@@ -128,6 +140,20 @@ class RollupDelta:
         buckets = {f"tier_{tier}": list({ms for of, ms, _ in additions if of == tier}) for tier in TIERS}
         rows = session.exec(_STORED, params={"service_id": self._service_id, "origin": self._origin.value, **buckets})
         return {(tier, bucket_ms, is_detail): decode_cells(cells) for tier, bucket_ms, is_detail, cells in rows}
+
+
+class RollupDeltas(dict[tuple[Origin, int], RollupDelta]):
+    """One service's, by origin and import."""
+
+    def __init__(self, service_id: int) -> None:
+        self._service_id = service_id
+
+    def __missing__(self, key: tuple[Origin, int]) -> RollupDelta:
+        return self.setdefault(key, RollupDelta(self._service_id, *key))
+
+    def write(self, session: Session, horizons: Horizons) -> None:
+        for delta in self.values():
+            delta.write(session, horizons)
 
 
 def _add_attempt(values: dict[SeriesKey, list[float]], attempt: Attempt) -> None:
@@ -160,10 +186,10 @@ def _summed(series: SeriesKey, values: list[float]) -> Cell:
 
 def _merged(stored: list[Cell], added: list[Cell]) -> list[Cell]:
     """Changes the cells of `stored`, but not those of `added`, which the other tiers share."""
-    cells = {(cell.metric, cell.path, cell.label, cell.detail): cell for cell in stored}
+    cells = {(cell.metric, cell.path, cell.label, cell.detail, cell.import_id): cell for cell in stored}
     grown = {}
     for cell in added:
-        series = cell.metric, cell.path, cell.label, cell.detail
+        series = cell.metric, cell.path, cell.label, cell.detail, cell.import_id
         into = cells.get(series)
         if into is None:
             cells[series] = msgspec.structs.replace(cell)
@@ -179,4 +205,5 @@ def _merged(stored: list[Cell], added: list[Cell]) -> list[Cell]:
             grown[series] = into
     for cell in grown.values():
         cell.histogram = Histogram(cell.histogram).compacted().blob
-    return list(cells.values())
+    # A score that was the only one of its cell may have been taken back.
+    return [cell for cell in cells.values() if cell.count > 0 or cell.metric not in _SCORES]

@@ -19,6 +19,8 @@ class NameRow(SQLModel, table=True):
     service_id: int = Field(primary_key=True)
     kind: str = Field(primary_key=True)
     name: str = Field(primary_key=True)
+    # Each import has rows of its own, which go when it is undone. All else shares the 0.
+    import_id: int = Field(default=0, primary_key=True)
     first_seen_ms: int = big()
     last_seen_ms: int = big()
 

@@ -1,7 +1,11 @@
-from sqlalchemy import JSON, Index
+from sqlalchemy import JSON, Index, text
 from sqlmodel import Field, SQLModel
 
 from store.tables.columns import big, serial
+
+# The kind of a row that only carries scores of a path, and is no request.
+PATH_SCORES = "path_scores"
+_HAS_IMPORT = text("import_id IS NOT NULL")
 
 
 class RequestRow(SQLModel, table=True):
@@ -11,6 +15,7 @@ class RequestRow(SQLModel, table=True):
     __table_args__ = (
         Index("requests_by_id", "service_id", "request_id", "origin", unique=True),
         Index("requests_by_time", "service_id", "kind", "time_ms"),
+        Index("requests_by_import", "import_id", sqlite_where=_HAS_IMPORT, postgresql_where=_HAS_IMPORT),
     )
 
     seq: int = serial()
@@ -25,10 +30,12 @@ class RequestRow(SQLModel, table=True):
     causes: str | None
     instance: str | None
     config_version: int | None
-    # Also those that came after the record, which `body` lacks.
+    # Also those that came apart from the record, which `body` lacks.
     scores: dict[str, float] | None = Field(sa_type=JSON(none_as_null=True))
     # An imported row lives as long as the coarsest rollups, so that importing its file again adds nothing.
     imported: bool
+    # None also for an imported row that was sent with no import, as 0.1.0 sends them.
+    import_id: int | None
     body: bytes
 
 

@@ -27,6 +27,7 @@ WHO_MAY = {
     "POST /api/v1/scores": SENDERS,
     "POST /api/v1/import/requests": SENDERS,
     "POST /api/v1/import/scores": SENDERS,
+    "POST /api/v1/imports": SENDERS,
     "POST /v1/traces": SENDERS,
     "POST /v1/logs": SENDERS,
     f"PUT {S}/instances/{{instance}}": SENDERS,
@@ -34,6 +35,7 @@ WHO_MAY = {
     "GET /metrics": READERS,
     "GET /api/v1/services": READERS,
     "GET /api/v1/sources": READERS,
+    "GET /api/v1/imports": READERS,
     "GET /api/v1/config-warnings": READERS,
     f"GET {S}/alerts": READERS,
     f"GET {S}/breakdown": READERS,
@@ -60,6 +62,8 @@ WHO_MAY = {
     f"POST {S}/silences": OPERATORS,
     f"DELETE {S}/silences/{{id}}": OPERATORS,
     "POST /api/v1/test-notification": OPERATORS,
+    "DELETE /api/v1/imports/{id}": OPERATORS,
+    f"DELETE {S}": OPERATORS,
 }
 
 
@@ -80,7 +84,10 @@ def guarded(tmp_path_factory):
 def call(server, route, who, service="mine"):
     method, template = route.split()
     path = re.sub(r"\{\w+\}", "1", template.replace("{service}", service))
-    return server.http.request(method, server.url + path, headers=bearer(server.tokens[who]))
+    response = server.http.request(method, server.url + path, headers=bearer(server.tokens[who]))
+    if route == f"DELETE {S}" and response.is_success:
+        server.http.post("requests", json=[record(service)], headers=bearer(server.tokens["app"]))
+    return response
 
 
 def test_every_route_is_in_the_table():

@@ -1,0 +1,46 @@
+"""Tells a request that is imported again from another that has the same id, as happens when ids restart."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from breakerboard._protocol.fields import NAME_LENGTH
+from breakerboard._protocol.records import Record
+
+# Two exports of one log may round its times differently.
+_SAME_TIME = timedelta(seconds=1)
+
+
+def dated_id(record: Record) -> str | None:
+    """What the request is stored under if its id is taken."""
+    if record.id is None or record.time is None:
+        return None
+    return f"{record.id[: NAME_LENGTH - 14]}@{int(record.time.timestamp())}"
+
+
+def settle(records: Sequence[Record], imported: Mapping[str | None, Record]) -> tuple[list[int], list[int]]:
+    """`imported` has the imported requests with these ids and dated ids.
+
+    A record whose id is that of a request at another time gets its dated id. Returns the indices of those, and of the
+    records that cannot be told from a stored request although their values differ.
+    """
+    known, renamed, differing = dict(imported), [], []
+    for index, record in enumerate(records):
+        if record.id is None:
+            continue
+        dated, other = dated_id(record), known.get(record.id)
+        if dated in known or (other and other.time and record.time and abs(other.time - record.time) >= _SAME_TIME):
+            record.id, other = dated, known.get(dated)
+            renamed.append(index)
+        if other is None:
+            known[record.id] = record
+        elif not _agree(record, other):
+            differing.append(index)
+    return renamed, differing
+
+
+def _agree(record: Record, other: Record) -> bool:
+    outcomes = {(each.path, bool(each.cause or each.error)) for each in (record, other)}
+    return len(outcomes) == 1 and math.isclose(record.latency_ms, other.latency_ms, rel_tol=0.01)

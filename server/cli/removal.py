@@ -1,0 +1,69 @@
+"""`breakerboard imports` and `breakerboard service`: what went in by mistake comes out."""
+
+import json
+import sys
+from typing import Annotated
+
+import msgspec
+import typer
+
+from model.imports import Import
+from server.cli.common import (
+    DEFAULT_URL,
+    ApiClient,
+    OneOrAll,
+    UrlOption,
+    fail,
+    local_time,
+    of_service,
+    plain,
+    print_row,
+)
+
+imports = typer.Typer(help="List the files that were imported, and take one out again.", no_args_is_help=True)
+service = typer.Typer(help="Remove a service.", no_args_is_help=True)
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(imports, name="imports")
+    app.add_typer(service, name="service")
+
+
+@imports.command("list")
+def list_imports(
+    service: OneOrAll = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the list as the API gives it.")] = False,
+    url: UrlOption = DEFAULT_URL,
+) -> None:
+    """List the imports, newest first: id, service, file, when, who, and what each added."""
+    found = ApiClient(url).get("imports", **({"service": service} if service else {}))
+    if as_json:
+        return print(json.dumps(found, indent=2))
+    for each in msgspec.convert(found, list[Import]):
+        counts = each.counts + ("" if each.state == "complete" else f" ({each.state})")
+        print_row(str(each.id), each.service, each.file, local_time(each.time.isoformat()), each.actor, counts)
+    return None if found else print("Nothing has been imported.")
+
+
+@imports.command()
+def undo(import_id: Annotated[int, typer.Argument(metavar="ID", min=1)], url: UrlOption = DEFAULT_URL) -> None:
+    """Take an import's requests and scores out again, also from the charts."""
+    done = ApiClient(url, timeout_s=3600).send("DELETE", f"imports/{import_id}", patience_s=60)
+    print(plain(msgspec.json.decode(done.content, type=Import).undone))
+
+
+@service.command()
+def remove(
+    name: str,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for the name to be typed again.")] = False,
+    url: UrlOption = DEFAULT_URL,
+) -> None:
+    """Remove a service with its requests, charts, alerts and imports. Its change log stays. This cannot be undone."""
+    if not yes and not sys.stdin.isatty():
+        fail(f"this deletes all data of {name} for good; add --yes to do it")
+    if not yes and typer.prompt(f"This deletes all data of {plain(name)} for good. Type its name to go on") != name:
+        fail("that is another name, so nothing was removed")
+    removed = ApiClient(url).send("DELETE", of_service(name, "").removesuffix("/")).json()
+    print(plain(f"Removed {name}. Its change log stays."))
+    for warning in removed["warnings"]:
+        print(f"Warning: {plain(warning)}", file=sys.stderr)

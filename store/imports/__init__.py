@@ -1,0 +1,1 @@
+"""Imports, and taking one out again."""

@@ -1,0 +1,152 @@
+"""Changes the scores of some requests, and keeps the rollups, the waiting scores and what an undo needs in step."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlmodel import Session, col, delete, select
+
+from model.records import Origin
+from model.times import to_ms
+from store.engine import dialect, key_values
+from store.rollups.delta import RollupDeltas
+from store.tables.imports import ImportedScoreRow
+from store.tables.traffic import RequestRow, WaitingScoreRow
+
+_ScoreKey = tuple[str, str]  # request id, name
+
+
+class _Given(NamedTuple):
+    # 0 if no import gave it, or only the one that added its request.
+    import_id: int
+    value: float
+
+
+def waiting_among(session: Session, service_id: int, request_ids: Sequence[str]) -> list[str]:
+    """Those that a score waits for."""
+    if not (request_ids and _has_any(session, WaitingScoreRow, service_id)):
+        return []
+    named = dialect.one_of(session, col(WaitingScoreRow.request_id), request_ids)
+    return list(session.exec(select(WaitingScoreRow.request_id).where(WaitingScoreRow.service_id == service_id, named)))
+
+
+class RequestScores:
+    """Needs `catalog.lock_services`, and a call of `save`. Scores that wait for a request that has come join it."""
+
+    def __init__(self, session: Session, service_id: int, request_ids: Sequence[str]) -> None:
+        self._session = session
+        self._service_id = service_id
+        self._deltas = RollupDeltas(service_id)
+        # An id may have a row from each origin.
+        self._rows: dict[str | None, list[RequestRow]] = defaultdict(list)
+        named = dialect.one_of(session, col(RequestRow.request_id), request_ids)
+        for row in session.exec(select(RequestRow).where(RequestRow.service_id == service_id, named)):
+            self._rows[row.request_id].append(row)
+        self._history: dict[_ScoreKey, list[_Given]] = {}
+        for each in sorted(self._take(ImportedScoreRow, request_ids), key=lambda each: each.position):
+            self._history.setdefault((each.request_id, each.name), []).append(_Given(each.import_id, each.value))
+        self._waiting: dict[_ScoreKey, float] = {}
+        for each in self._take(WaitingScoreRow, request_ids):
+            key = each.request_id, each.name
+            if self._value(key) is None:
+                self._change(key, self._given(key, each.value), self._history.get(key, []))
+            else:  # the request brought its own
+                self._history.pop(key, None)
+
+    def put(self, request_id: str, name: str, value: float, import_id: int = 0, *, replace: bool = True) -> bool:
+        """Says whether the score is now another."""
+        key, new = (request_id, name), _Given(import_id, value)
+        old = None if (was := self._value(key)) is None else self._given(key, was)
+        if old is not None and (old == new or not replace):
+            return False
+        if old == _Given(0, value) and not any(row.import_id for row in self._rows[request_id]):
+            return False
+        earlier = [] if old is None else self._history[key] if old.import_id else [old]
+        self._change(key, new, [*(each for each in earlier if each.import_id != import_id), new] if import_id else [])
+        return was != value
+
+    def take_back(self, import_id: int) -> None:
+        """Each score becomes what it would be had the import not come."""
+        for key, history in list(self._history.items()):
+            rest = [each for each in history if each.import_id != import_id]
+            if history[-1:] == [(import_id, self._value(key))]:
+                self._change(key, rest[-1] if rest else None, rest)
+            else:
+                self._history[key] = rest
+
+    def not_imported(self, request_id: str | None, scores: Mapping[str, float]) -> dict[str, float]:
+        """Those of a request's scores that the rollups count together with the request itself."""
+        return {name: v for name, v in scores.items() if not self._given((request_id or "", name), v).import_id}
+
+    def detach(self, request_id: str | None, seq: int, own: Mapping[str, float]) -> None:
+        """For a row that is about to be deleted. The scores that it was given, apart from its `own`, wait again."""
+        for row in [each for each in self._rows[request_id] if each.seq == seq]:
+            self._rows[request_id].remove(row)
+            for name, value in (row.scores or {}).items():
+                key = request_id or "", name
+                if (given := self._given(key, value)).import_id:
+                    self._count(row, name, given, -1)
+                    self._history[key] = [each for each in self._history[key] if each != (0, own.get(name))]
+                if not self._rows[request_id] and given != (0, own.get(name)):
+                    self._waiting[key] = value
+
+    def save(self, now: datetime) -> None:
+        session, service_id = self._session, self._service_id
+        session.flush()
+        waiting = [(service_id, *key, value, to_ms(now)) for key, value in self._waiting.items()]
+        dialect.bulk_insert(session, WaitingScoreRow, tuple(WaitingScoreRow.model_fields), waiting)
+        imported = [
+            (service_id, *key, position, *given)
+            for key, history in self._history.items()
+            if any(given.import_id for given in history)
+            for position, given in enumerate(history)
+        ]
+        if imported:
+            dialect.bulk_insert(session, ImportedScoreRow, tuple(ImportedScoreRow.model_fields), imported)
+        self._deltas.write(session, key_values.horizons(session))
+
+    def _value(self, key: _ScoreKey) -> float | None:
+        held = (row.scores[key[1]] for row in self._rows[key[0]] if row.scores and key[1] in row.scores)
+        return next(held, self._waiting.get(key))
+
+    def _given(self, key: _ScoreKey, value: float) -> _Given:
+        """A history that ends in another value is stale: its score waited in vain, and was swept."""
+        history = self._history.get(key)
+        return history[-1] if history and history[-1].value == value else _Given(0, value)
+
+    def _change(self, key: _ScoreKey, new: _Given | None, history: list[_Given]) -> None:
+        request_id, name = key
+        self._waiting.pop(key, None)
+        if new is not None and not self._rows[request_id]:
+            self._waiting[key] = new.value
+        for row in self._rows[request_id]:
+            scores = dict(row.scores or {})
+            if name in scores:
+                self._count(row, name, self._given(key, scores[name]), -1)
+            if new is None:
+                scores.pop(name, None)
+            else:
+                self._count(row, name, new, 1)
+                scores[name] = new.value
+            row.scores = scores or None
+        self._history[key] = history
+
+    def _count(self, row: RequestRow, name: str, given: _Given, times: int) -> None:
+        delta = self._deltas[Origin(row.origin), given.import_id or row.import_id or 0]
+        (delta.add_score if times > 0 else delta.remove_score)(row.time_ms, row.kind, row.path, name, given.value)
+
+    def _take(self, row_type: Any, request_ids: Sequence[str]) -> Sequence[Any]:
+        """Removes these requests' rows, and returns them."""
+        if not (request_ids and _has_any(self._session, row_type, self._service_id)):
+            return []
+        named = row_type.service_id == self._service_id, dialect.one_of(self._session, row_type.request_id, request_ids)
+        taken = delete(row_type).where(*named).returning(*dialect.table_of(row_type).columns)
+        return self._session.connection().execute(taken).all()
+
+
+def _has_any(session: Session, row_type: Any, service_id: int) -> bool:
+    """Most services have none, and this costs less than asking by a thousand ids."""
+    return session.exec(select(row_type.name).where(row_type.service_id == service_id).limit(1)).first() is not None
