@@ -79,8 +79,8 @@ def purge(store: Store) -> Iterator[int]:
         for table in metadata().sorted_tables:
             if "service_id" in table.c:
                 yield from retention.remove(store, table, table.c.service_id == row.id)
-            elif "service" in table.c and "arrived_ms" in table.c:
-                old = table.c.service == service, table.c.arrived_ms <= int(removed_ms)
+            elif "service" in table.c and (at_ms := table.c.get("arrived_ms", table.c.get("seen_ms"))) is not None:
+                old = table.c.service == service, at_ms <= int(removed_ms)
                 yield from retention.remove(store, table, *old)
         with store.write() as session:
             session.exec(delete(ServiceRow).where(col(ServiceRow.name) == row.name))

@@ -106,6 +106,9 @@ def _complete(record: Record, now: datetime) -> int:
         waited_ms += attempt.latency_ms
         if attempt.cause is None:
             force_setattr(attempt, "cause", "error")
+    for attempt in (*record.earlier_attempts, record):
+        if attempt.tokens is None and (attempt.input_tokens or attempt.output_tokens):
+            force_setattr(attempt, "tokens", min((attempt.input_tokens or 0) + (attempt.output_tokens or 0), 1e12))
     if record.total_ms is None:
         record.total_ms = min(waited_ms, 1e9)
     return int(record.time.timestamp() * 1000 + 0.0005)

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import streamlit as st
 
 from dashboard import config_notice
-from dashboard.pages.sources import unmatched_spans, upload
+from dashboard.pages.sources import imports, service_removal, unmatched_spans, upload
 from dashboard.ui import markup
 from dashboard.ui.markup import Tone
 from dashboard.visit import REFRESH_S, Visit
@@ -83,6 +83,8 @@ def draw(visit: Visit) -> None:
         for tab, example in zip(st.tabs(list(_EXAMPLES)), _EXAMPLES.values(), strict=True):
             tab.code(example, "toml", wrap_lines=True)
     upload.draw(visit)
+    visit.live(lambda: imports.draw(visit), every_s=REFRESH_S)
+    service_removal.draw(visit)
 
 
 def _list(visit: Visit) -> None:

@@ -88,6 +88,12 @@ def test_rejected_calls_of_no_time_do_not_pull_a_paths_median_down_and_are_still
     assert (found.failed, found.paths["primary"].causes) == (90, {"rate_limited": 90})
 
 
+def test_tokens_default_to_input_plus_output(store):
+    earlier = [{"path": "primary", "latency_ms": 1, "input_tokens": 100, "cached_tokens": 60, "output_tokens": 20}]
+    add(store, [fell_back(earlier_attempts=earlier, input_tokens=5, tokens=9)])
+    assert [each.tokens for each in raw_page(store).records[0].attempts] == [120, 9]
+
+
 def test_no_data_is_none_and_never_zero(store):
     add(store, [record(time=ago(hours=3))])
 
