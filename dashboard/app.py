@@ -29,7 +29,7 @@ from dataclasses import replace
 
 import streamlit as st
 
-from dashboard import dialogs, signin
+from dashboard import config_notice, dialogs, signin
 from dashboard.context import Context
 from dashboard.pages import alerts, changes, connect, controls, overview, requests, service, sources
 from dashboard.pages.service import downloads
@@ -106,6 +106,7 @@ def _draw(context: Context, who: Identity, page: Page, services: list[str]) -> N
             markup.show(markup.notice("warn", f"This link's range cannot be used: {problem}."))
     if context.demo:
         demo.draw(visit, context.demo)
+    config_notice.draw_status(visit)
     banner.draw(visit)
     with st.container(key=f"page-{page.title.lower()}"), explained():
         if services or page.works_empty:

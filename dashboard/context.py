@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -34,7 +34,11 @@ class DemoControls(Protocol):
 class Context:
     plane: ControlPlane
     authenticator: Authenticator
-    sources: SourceSettings
+    settings_in_force: Callable[[], SourceSettings]
     # Where people and apps reach this server, with no slash at the end.
     url: str
     demo: DemoControls | None = None
+
+    @property
+    def sources(self) -> SourceSettings:
+        return self.settings_in_force()

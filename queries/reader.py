@@ -9,6 +9,7 @@ from datetime import datetime
 
 from model.access import Identity
 from model.config.services import EVERY_SERVICE, ServiceSettings
+from model.config.status import ConfigStatus
 from model.times import Range, utc_now
 from queries.service import ServiceView
 from store import catalog
@@ -21,6 +22,7 @@ class Reader:
     store: Store
     services: Mapping[str, ServiceSettings] = field(default_factory=dict)
     clock: Callable[[], datetime] = utc_now
+    config_status: ConfigStatus = field(default_factory=ConfigStatus, kw_only=True)
 
     def settings(self, service: str) -> ServiceSettings:
         return self.services.get(service) or self.services.get(EVERY_SERVICE) or ServiceSettings()

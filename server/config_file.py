@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -26,6 +27,11 @@ class Settings(SourceSettings, AlertingSettings):
     oidc: OidcSettings | None = None
 
 
+# These keep their value while the server runs. A slip in the first two would lock everyone out, or let everyone in,
+# and one in the last would delete data for good.
+READ_AT_START = ("public_url", "oidc", "retention")
+
+
 class Environment(BaseSettings):
     """What is secret, or differs between machines, and so stays out of the file."""
 
@@ -36,19 +42,46 @@ class Environment(BaseSettings):
     cookie_secret: SecretStr | None = None
 
 
-def load(file: Path | None) -> Settings:
-    """With no file named, reads breakerboard.toml if there is one."""
-    if file is None and not DEFAULT_FILE.exists():
-        return Settings()
-    file = file or DEFAULT_FILE
-    try:
-        return Settings.model_validate(tomllib.loads(file.read_text("utf-8-sig")))
-    except OSError as error:
-        raise SettingsError(f"cannot read {file}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise SettingsError(f"{file} is not valid TOML in UTF-8: {error}") from None
-    except ValidationError as error:
-        raise SettingsError(f"{file}: {explain(error)}") from None
+@dataclass(frozen=True, slots=True)
+class ConfigFile:
+    """Where a command's settings come from. Its methods raise `SettingsError`."""
+
+    path: Path | None
+    may_be_missing: bool = False
+    # What the command itself adds to the file's settings, or refuses in them.
+    amend: Callable[[Settings], Settings] = lambda settings: settings
+
+    @classmethod
+    def of_options(cls, config: Path | None, health: Sequence[str] = ()) -> ConfigFile:
+        """With no file named, it is breakerboard.toml, if or once there is one."""
+        return cls(config or DEFAULT_FILE, config is None, lambda settings: with_health_urls(settings, health))
+
+    @property
+    def can_be_read_again(self) -> bool:
+        """A pipe, as in `--config <(...)`, cannot."""
+        return self.path is not None and (self.path.is_file() or not self.path.exists())
+
+    def read(self) -> bytes | None:
+        try:
+            return self.path.read_bytes() if self.path else None
+        except OSError as error:
+            if self.may_be_missing and isinstance(error, FileNotFoundError):
+                return None
+            raise SettingsError(f"cannot read {self.path}: {error.strerror}") from None
+
+    def parse(self, content: bytes | None) -> Settings:
+        try:
+            settings = Settings.model_validate(tomllib.loads((content or b"").decode("utf-8-sig")))
+        except (tomllib.TOMLDecodeError, UnicodeError) as error:
+            raise SettingsError(f"{self.path} is not valid TOML in UTF-8: {error}") from None
+        except ValidationError as error:
+            raise SettingsError(f"{self.path}: {explain(error)}") from None
+        return self.amend(settings)
+
+
+def load(config: Path | None) -> Settings:
+    file = ConfigFile.of_options(config)
+    return file.parse(file.read())
 
 
 def with_health_urls(settings: Settings, options: Sequence[str]) -> Settings:

@@ -22,10 +22,11 @@ from model.changes.descriptions import describe
 from model.errors import SettingsError
 from server import logs
 from server.autoload import offered
-from server.config_file import Settings, environment
+from server.config_file import ConfigFile, Settings, environment
 from server.http.api import build_api
 from server.http.port_router import PortRouter, is_loopback
 from server.http.streamlit_app import build_pages
+from server.reloading import Reloader
 from server.runtime import Runtime
 from server.supervisor import supervise
 from store.engine.database import Store
@@ -39,13 +40,14 @@ _OPEN_FILES = 65_536
 
 
 def serve(
-    host: str, port: int, db: str, settings: Settings, *, demo: DemoControls | None = None, tasks: Sequence[Task] = ()
+    host: str, port: int, db: str, file: ConfigFile, *, demo: DemoControls | None = None, tasks: Sequence[Task] = ()
 ) -> None:
     """Returns after SIGINT or SIGTERM. `tasks` run beside the server, and are cancelled before it stops listening.
 
     Raises `SettingsError` or `StoreError` if it cannot start.
     """
-    secrets = environment()
+    content = file.read()
+    settings, secrets = file.parse(content), environment()
     if not is_loopback(host) and not _has_sign_in(db, settings):
         raise SettingsError(
             f"refusing to listen on {host} with no sign-in, since anyone who reached it could force a breaker; "
@@ -60,8 +62,9 @@ def serve(
             for install in offered("server.jobs", "install"):
                 install(runtime)
             runtime.plane.listeners.append(_log_change)
-            context = Context(runtime.plane, runtime.authenticator, settings, runtime.url, demo)
-            pages = build_pages(context, host, port, lambda _: _background(runtime))
+            context = Context(runtime.plane, runtime.authenticator, lambda: runtime.settings, runtime.url, demo)
+            reloader = Reloader(runtime, file, content)
+            pages = build_pages(context, host, port, lambda _: _background(runtime, reloader))
             logs.configure(secrets.log_format)
             _keep_pauses_short()
             listener.listen()
@@ -109,9 +112,9 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 @asynccontextmanager
-async def _background(runtime: Runtime) -> AsyncIterator[None]:
+async def _background(runtime: Runtime, reloader: Reloader) -> AsyncIterator[None]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(32, "work"))
-    tasks = [asyncio.create_task(runtime.long_polls.watch()), asyncio.create_task(supervise(runtime))]
+    tasks = [asyncio.create_task(each) for each in (runtime.long_polls.watch(), reloader.watch(), supervise(runtime))]
     try:
         yield
     finally:

@@ -105,6 +105,13 @@ class Endpoint(Section):
         raise NotImplementedError
 
     @property
+    def variables(self) -> dict[str, str]:
+        """The environment variables that hold its secrets, by the key that names each."""
+        named = {"token_env": self.token_env, "password_env": self.password_env}
+        named |= {f"headers_env.{header}": variable for header, variable in self.headers_env.items()}
+        return {key: variable for key, variable in named.items() if variable}
+
+    @property
     def default_name(self) -> str:
         return self.kind
 

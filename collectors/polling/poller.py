@@ -66,6 +66,7 @@ class Poller:
         self.interval_s = source.interval_s
         self._secrets = secrets_of(source)
         self._wake = asyncio.Event()
+        self._is_stopping = False
         waiting = Poll(source.kind, source.name, listed(map(shown, urls or source.addresses), 3))
         # The newest report. A server that starts puts the stored one here, so that the last success is kept.
         self.last = self._reporter(PolledReport(poll=waiting), utc_now(), max(self.interval_s, source.timeout_s))
@@ -79,6 +80,11 @@ class Poller:
         """Has the next poll start now, or as soon as the one under way has ended."""
         self._wake.set()
 
+    def stop(self) -> None:
+        """Has `run` return now, or as soon as the poll under way is saved."""
+        self._is_stopping = True
+        self._wake.set()
+
     async def run(self, save: Save, first_after_s: float = 0) -> None:
         due = time.monotonic() + first_after_s
         while True:
@@ -88,6 +94,8 @@ class Poller:
                 due = time.monotonic()
             except TimeoutError:
                 pass
+            if self._is_stopping:
+                return
             self._wake.clear()
             before = self.last.poll.error
             try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -51,11 +51,12 @@ def send_next(plane: ControlPlane, receiver: Receiver) -> Notification | None:
     return done
 
 
-def abandon_unaddressed(plane: ControlPlane) -> None:
-    """Gives up what waits for a receiver that the config file no longer has."""
-    names = {receiver.name for receiver in plane.receivers}
+def abandon_unaddressed(plane: ControlPlane, but: Collection[str] = ()) -> None:
+    """Gives up what waits for a receiver that the config file no longer has. `but` names those still being sent to."""
     with plane.store.read() as session:
-        unaddressed = [each for each in outbox.waiting(session) if each.receiver not in names]
+        waiting = outbox.waiting(session)
+    names = {*but, *(receiver.name for receiver in plane.receivers)}
+    unaddressed = [each for each in waiting if each.receiver not in names]
     for each in unaddressed:
         _settle(plane, each, replace(each, due_at=None, error="the config file has no such receiver"))
 

@@ -25,7 +25,8 @@ class Heartbeat:
     def __init__(self, plane: ControlPlane, settings: HeartbeatSettings | None) -> None:
         """Raises `SettingsError`."""
         self._plane = plane
-        self._url = settings and _checked(settings.secret_url("heartbeat"))
+        self.settings = settings
+        self._url = checked_url(settings)
         self._interval = timedelta(seconds=settings.interval_s if settings else 0)
         self._tried_at: datetime | None = None
         self._error: str | None = None
@@ -48,7 +49,11 @@ class Heartbeat:
             self._stored = this
 
 
-def _checked(url: str) -> str:
+def checked_url(settings: HeartbeatSettings | None) -> str | None:
+    """Raises `SettingsError`."""
+    if settings is None:
+        return None
+    url = settings.secret_url("heartbeat")
     try:
         parsed = httpx.URL(url)
     except httpx.InvalidURL:

@@ -50,7 +50,7 @@ def _plugin(place: str, url: str) -> Any:
     # Apprise's warnings quote URLs and replies, and so do urllib3's.
     for name in ("apprise", "urllib3"):
         logging.getLogger(name).propagate = False
-        logging.getLogger(name).addHandler(logging.NullHandler())
+        logging.getLogger(name).handlers = [logging.NullHandler()]
     plugin = apprise.Apprise.instantiate(url)
     if plugin is None:
         hint = "; for a plain webhook write json:// or jsons:// in place of http:// or https://"

@@ -22,7 +22,11 @@ def _share(value: object) -> object:
 
 
 def _duration(value: object) -> timedelta:
-    return value if isinstance(value, timedelta) else parse_duration(str(value))
+    try:
+        return value if isinstance(value, timedelta) else parse_duration(str(value))
+    except ValueError as error:
+        # A fault in the config file is shown on the pages, so it repeats no value.
+        raise ValueError(str(error).removeprefix(f"{str(value)[:40]!r} ")) from None
 
 
 Share = Annotated[float, BeforeValidator(_share)]

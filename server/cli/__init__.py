@@ -3,12 +3,18 @@
 They import the server's heavy parts inside the command, so that the commands used in an incident start quickly.
 """
 
-import typer
+import sys
 
+from server import sighup
 from server.autoload import offered
 
 
 def main() -> None:
+    # Before any slow import, since a supervisor may ask for a reload right after the start.
+    if sys.argv[1:2] in (["serve"], ["demo"]):
+        sighup.ignore()
+    import typer
+
     app = typer.Typer(
         help="The dashboard and control plane for services that stay up by falling back.",
         no_args_is_help=True,

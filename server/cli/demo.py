@@ -31,19 +31,22 @@ def demo(
             fail(f"no incident is named {key!r}; choose from {', '.join(STORIES)}")
 
     from model.errors import SettingsError
-    from server import config_file
     from server import serve as server
+    from server.config_file import ConfigFile, Settings
     from server.demo.processes import DemoProcesses
 
+    def without_sign_in(settings: Settings) -> Settings:
+        if settings.oidc:
+            raise SettingsError(f"{config}: the demo has no sign-in; leave out [oidc], or use breakerboard serve")
+        return settings
+
+    # A breakerboard.toml that happens to lie here is not read: simulated incidents must page nobody by accident.
+    file = ConfigFile(config, amend=without_sign_in)
     try:
-        # A breakerboard.toml that happens to lie here is not read: simulated incidents must page nobody by accident.
-        chosen = config_file.load(config) if config else config_file.Settings()
-        if chosen.oidc:
-            fail(f"{config}: the demo has no sign-in; leave out [oidc], or use breakerboard serve")
         with TemporaryDirectory(prefix="breakerboard-demo-", ignore_cleanup_errors=True) as folder:
             demo_processes = DemoProcesses(Path(folder), opening)
             server.serve(
-                "127.0.0.1", port, str(Path(folder, "demo.db")), chosen, demo=demo_processes, tasks=[demo_processes.run]
+                "127.0.0.1", port, str(Path(folder, "demo.db")), file, demo=demo_processes, tasks=[demo_processes.run]
             )
     except (SettingsError, StoreError) as error:
         fail(error)

@@ -29,10 +29,10 @@ def serve(
 ) -> None:
     """Run the API, the collectors and the dashboard on one port."""
     from model.errors import SettingsError
-    from server import config_file
     from server import serve as server
+    from server.config_file import ConfigFile
 
     try:
-        server.serve(host, port, db, config_file.with_health_urls(config_file.load(config), health or []))
+        server.serve(host, port, db, ConfigFile.of_options(config, health or []))
     except (SettingsError, StoreError) as error:
         fail(error)

@@ -43,6 +43,8 @@ _GAUGES = {
     "source_up": "1 if the source's newest poll worked.",
     "source_last_success_timestamp_seconds": "When a poll of the source last worked.",
     "leader": "1 if this server runs the pollers, alerts and retention.",
+    "config_last_reload_successful": "0 while the config file has a fault, and the last good config stays in force.",
+    "config_restart_needed": "1 while the config file has an edit that only a restart applies.",
     "intake_waiting": "Records and scores that wait to be stored.",
 }
 
@@ -119,6 +121,9 @@ class Exposition:
     def _own(self) -> Iterator[Metric]:
         intake = self._runtime.intake
         self._set("leader", self._runtime.is_leader)
+        config = self._runtime.plane.config_status
+        self._set("config_last_reload_successful", config.fault is None)
+        self._set("config_restart_needed", bool(config.needs_restart))
         self._set("intake_waiting", intake.waiting)
         taken = Metric("breakerboard_intake", "Records and scores sent to this server since it started.", "counter")
         for outcome in ("accepted", "duplicate", "rejected"):

@@ -19,10 +19,6 @@ _CPU_SHARE = 0.1
 _FULL_ROUND_EVERY = 3
 
 
-def install(runtime: Runtime) -> None:
-    Heartbeat(runtime.plane, runtime.settings.heartbeat)  # so that a bad setting stops the start, on every server
-
-
 async def lead(runtime: Runtime) -> None:
     heartbeat, round_s = Heartbeat(runtime.plane, runtime.settings.heartbeat), 0.0
     # First, so that after a restart the instances have reported before they are judged.
@@ -35,6 +31,8 @@ async def lead(runtime: Runtime) -> None:
             failed += [] if is_evaluated else [service]
             await asyncio.sleep(spent_s * (1 / _CPU_SHARE - 1))
         round_s = time.monotonic() - started
+        if heartbeat.settings != (wanted := runtime.settings.heartbeat):
+            heartbeat = Heartbeat(runtime.plane, wanted)
         await asyncio.gather(asyncio.to_thread(heartbeat.after_round, round_s, failed), asyncio.sleep(INTERVAL_S))
 
 

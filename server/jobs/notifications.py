@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
 from controlplane.alerting import dispatch
-from controlplane.alerting.receivers import build
-from controlplane.plane import Receiver
 from model.errors import StoreUnavailable
 from server.runtime import Runtime
 
@@ -14,19 +13,22 @@ log = logging.getLogger("breakerboard.alerts")
 INTERVAL_S = 1
 
 
-def install(runtime: Runtime) -> None:
-    runtime.plane.receivers += build(runtime.settings.notify)
-
-
 async def lead(runtime: Runtime) -> None:
-    await asyncio.to_thread(dispatch.abandon_unaddressed, runtime.plane)
+    serving: dict[str, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as group:
-        for receiver in runtime.plane.receivers:
-            group.create_task(_serve(runtime, receiver))
+        while True:
+            serving = {name: task for name, task in serving.items() if not task.done()}
+            for receiver in runtime.plane.receivers:
+                if receiver.name not in serving:
+                    serving[receiver.name] = group.create_task(_serve(runtime, receiver.name))
+            with suppress(StoreUnavailable):
+                await asyncio.to_thread(dispatch.abandon_unaddressed, runtime.plane, but=list(serving))
+            await asyncio.sleep(INTERVAL_S)
 
 
-async def _serve(runtime: Runtime, receiver: Receiver) -> None:
-    while True:
+async def _serve(runtime: Runtime, name: str) -> None:
+    """Until the config has no receiver of this name. A reload never cuts a turn short, so nothing is sent twice."""
+    while receiver := next((each for each in runtime.plane.receivers if each.name == name), None):
         try:
             tried = await asyncio.to_thread(dispatch.send_next, runtime.plane, receiver)
         except StoreUnavailable as error:

@@ -17,5 +17,5 @@ def list_sources(runtime: CurrentRuntime, who: MayRead) -> Response:
 
 @router.get(API + "/config-warnings", response_model=list[str])
 def list_config_warnings(runtime: CurrentRuntime, who: MayRead) -> Response:
-    """A sentence for each service, path or score that the config file names and nothing has reported."""
+    """A sentence each for a fault in the config file, keys that need a restart, and names that nothing has reported."""
     return reply(config_warnings(runtime.plane, who, runtime.plane.audiences))

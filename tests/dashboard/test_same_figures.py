@@ -82,7 +82,7 @@ def counts_of_series(requests, *shares):
 @example(Selection(SERVICE, "24h", end=ago(hours=13, minutes=23)))
 @example(Selection(SERVICE, "7d"))
 def test_page_api_csv_and_report_count_the_requests_of_the_range_that_is_shown(runtime, api, records, selection):
-    context = Context(runtime.plane, runtime.authenticator, runtime.settings, "")
+    context = Context(runtime.plane, runtime.authenticator, Settings, "")
     visit = Visit(context, selection, ShownRange(selection, runtime.plane), Zone())
     shown, times = visit.range(), [each["time"] for each in records]
     within = records[bisect_left(times, shown.start) : bisect_left(times, shown.end)]

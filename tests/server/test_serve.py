@@ -27,7 +27,7 @@ def test_a_bad_config_file_gets_one_line(tmp_path):
     ("text", "named"),
     [
         ("[services", "not valid TOML"),
-        ("[retention]\nraw = 'a while'", "retention.raw: 'a while' is not a duration"),
+        ("[retention]\nraw = 'a while'", "retention.raw: is not a duration"),
         ("[retention]\nraw = '500d'", "at least as long as raw"),
         ("public_url = 'board.example.com'", "public_url"),
         (None, "cannot read"),

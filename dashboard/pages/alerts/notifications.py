@@ -23,7 +23,7 @@ def draw_receivers(visit: Visit) -> None:
     receivers = [each for each in plane.receivers if service is None or each.audience.covers(service)]
     markup.show(markup.heading("Notifications"))
     if not receivers:
-        markup.show(markup.notice("info", "Nobody is notified. Name a receiver in the config file, and restart:"))
+        markup.show(markup.notice("info", "Nobody is notified. Name a receiver in the config file:"))
         st.code(_EXAMPLE, language="toml", wrap_lines=True)
     for receiver in receivers:
         hears = "critical alerts" if receiver.audience.min_severity == "critical" else "every alert"

@@ -8,6 +8,7 @@ import streamlit as st
 
 from dashboard.ui import markup
 from dashboard.visit import Visit
+from queries.config_warnings import config_status
 
 _INSTALL = "pip install ./sdk        # in a checkout of Breakerboard, into your app's environment"
 _SDK = """\
@@ -28,7 +29,6 @@ curl {url}/api/v1/requests {auth}\\
   --json '[{{"service": "rag-api", "path": "primary", "latency_ms": 640}}]'"""
 _IMPORT = "breakerboard import requests.csv --service rag-api --url {url}"
 _POLL = """\
-# breakerboard.toml, in the folder where the server starts
 [[health]]
 service = "rag-api"
 name = "api"
@@ -62,5 +62,14 @@ def draw(visit: Visit) -> None:
             markup.show("Or upload it on the ", markup.link("/sources", "Sources"), " page.")
         with poll:
             st.markdown("The server can watch a service with no change to its code.")
+            markup.show(_where_to_save(visit))
             st.code(_POLL, "toml", wrap_lines=True)
         st.caption("To look around first, `breakerboard demo --port 8502` runs a simulated service.")
+
+
+def _where_to_save(visit: Visit) -> str:
+    status = config_status(visit.context.plane, visit.who())
+    if status is None or status.file is None:
+        return "Add a source to the server's config file."
+    file = markup.strong(markup.name(str(status.file)))
+    return markup.join(["Save a source in ", file, ". The server reads it within seconds, and this page follows."])
