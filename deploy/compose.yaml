@@ -10,7 +10,9 @@ services:
       PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for the store}
     # For other machines, put a proxy with TLS in front of this port.
     ports: ["127.0.0.1:8501:8501"]
-    # volumes: ["./breakerboard.toml:/data/breakerboard.toml:ro"]
+    # For a config file, mount its folder. A file mounted by itself misses the edits of an editor that saves by rename.
+    # volumes: ["./config:/etc/breakerboard:ro"]
+    # command: [serve, --host, 0.0.0.0, --config, /etc/breakerboard/breakerboard.toml]
     stop_grace_period: 20s
     depends_on:
       postgres:

@@ -59,6 +59,7 @@ spec:
             - secretRef: {name: breakerboard}
           ports:
             - {name: http, containerPort: 8501}
+          # With no subPath, so that an edit of the ConfigMap reaches the running servers.
           volumeMounts:
             - {name: config, mountPath: /etc/breakerboard, readOnly: true}
           resources:

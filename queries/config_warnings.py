@@ -36,7 +36,9 @@ def fault_sentence(status: ConfigStatus, moment: Callable[[datetime], str] = "{:
 def restart_sentence(status: ConfigStatus) -> str:
     if not status.needs_restart:
         return ""
-    return f"Restart the server to apply what the config file now says for {formats.listed(status.needs_restart)}."
+    # With a faulty file it would not start again.
+    first = "Once the config file is mended, restart" if status.fault else "Restart"
+    return f"{first} the server to apply the edit of {formats.listed(status.needs_restart)}."
 
 
 def unmatched_names(reader: Reader, who: Identity, audiences: Sequence[Audience]) -> list[str]:

@@ -86,7 +86,7 @@ class Reloader:
             self._last_good = reading
         self._set_status(fault=None)
         if is_edited or before.fault:
-            log.info("%s is in force", self._file.path if reading is not None else "no config file")
+            log.info("the config was reloaded from %s", self._file.path)
         status = self._runtime.plane.config_status
         if status.needs_restart and status.needs_restart != before.needs_restart:
             log.warning("%s", restart_sentence(status))

@@ -55,7 +55,8 @@ def test_a_known_workload_is_counted_across_a_reset_and_a_takeover_and_once_besi
         db = postgres.new_database()
         leader = start_server(config=config, db=db)
         eventually(lambda: sources(leader))
-        standby = start_server(config=config, db=db)
+        standby = start_server(db=db)
+        standby.reload(config)
 
         def serve(replica, **counts):
             with replica.lock:
@@ -118,6 +119,10 @@ def test_forcing_envoy_open_from_the_api_moves_its_traffic_and_expiry_restores_i
         assert envoy.runtime("routing.to_small") is None
         ask = {"kind": "breaker", "breaker": "search", "state": "open", "reason": "test"}
         assert server.http.post("services/app/changes", json=ask).json()["code"] == "no_path_left"
+        server.change("app", kind="breaker", breaker="big", state="open")
+        eventually(lambda: envoy.ask() == "small")
+        server.reload("# no target")
+        eventually(lambda: envoy.runtime("routing.to_small") is None)
 
 
 def test_broken_sources_stop_no_other_no_secret_is_kept_and_one_that_is_removed_goes(start_server):

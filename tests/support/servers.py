@@ -78,6 +78,10 @@ class Server:
             self.process.kill()
             raise
 
+    def reload(self, config):
+        (self.folder / "breakerboard.toml").write_text(config)
+        self.process.send_signal(signal.SIGHUP)
+
     def kill(self):
         self.stop(signal.SIGKILL)
 

@@ -34,6 +34,10 @@ def test_the_demo_opens_with_history_obeys_a_change_and_leaves_nothing_after_ctr
     )
     eventually(lambda: "an hour of simulated history" in demo.output, timeout_s=180)
 
+    config.write_text("[oidc]\nmetadata_url = 'u'\nclient_id = 'c'\nroles = [{value = 'a', role = 'viewer'}]")
+    demo.process.send_signal(signal.SIGHUP)
+    eventually(lambda: "the demo has no sign-in" in demo.http.get("config-warnings").text)
+
     hour = demo.get(DEMO, "summary", window="2h")
     assert hour["requests"] > 19_000
     assert list(hour["paths"]) == ["primary", "fallback_hybrid", "fallback_naive", "cache"]
@@ -54,6 +58,7 @@ def test_the_demo_opens_with_history_obeys_a_change_and_leaves_nothing_after_ctr
 
 def test_killing_the_demo_ends_its_instances(start_server, tmp_path):
     demo = start_server(command="demo", environment={"TMPDIR": str(tmp_path)})
+    demo.process.send_signal(signal.SIGHUP)
     eventually(lambda: len(demo.get(DEMO, "instances")) == 3, timeout_s=120)
     instances = psutil.Process(demo.process.pid).children(recursive=True)
 

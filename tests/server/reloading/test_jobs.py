@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import pytest
 
+from collectors.polling.poller import Poller
 from controlplane.changes.requests import SetBreaker
 from controlplane.changes.submit import submit
 from model.access import LOCAL
@@ -112,8 +113,9 @@ def test_a_poll_under_way_is_counted_once_when_its_source_is_renamed(runtime, mo
         site.pages["/metrics"] = lambda request: asked.set() or gate(request)
         eventually(asked.is_set)
 
+        stop = Poller.stop
+        monkeypatch.setattr(Poller, "stop", lambda poller: stop(poller) or gate.opened.set())
         reload(runtime, scrape("new"))
-        gate.opened.set()
 
         are_working(runtime, "new")
         hits = site.hits["/metrics"]

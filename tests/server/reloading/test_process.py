@@ -32,10 +32,6 @@ def test_the_first_page_comes_alive_and_a_fault_is_shown_while_alerts_go_on(tmp_
     request.addfinalizer(server.stop)
     start_under_sighups(server)
 
-    def reload(text):
-        file.write_text(text)
-        server.process.send_signal(signal.SIGHUP)
-
     def gauges():
         lines = server.http.get(f"{server.url}/metrics").text.splitlines()
         values = dict(line.split() for line in lines if line.startswith("breakerboard_config_") and "{" not in line)
@@ -54,23 +50,21 @@ def test_the_first_page_comes_alive_and_a_fault_is_shown_while_alerts_go_on(tmp_
         page.goto(server.url)
         page.get_by_role("tab", name="Health URL or Prometheus").click()
         expect(page.get_by_text(str(file))).to_be_visible()
-        page.screenshot(path="/tmp/reload-1.png")
         file.write_text(config)
         expect(page.get_by_role("link", name="rag-api").first).to_be_visible()
         server.send(quality_drop("rag-api"))
         assert gauges() == [1, 0]
 
-        reload(f"public_url = 'https://board.example'\n{config}")
+        server.reload(f"public_url = 'https://board.example'\n{config}")
         eventually(lambda: gauges() == [1, 1])
-        reload(f"{config}\n'<b>*pasword*</b>' = 'hunter2'")
+        server.reload(f"{config}\n'<b>*pasword*</b>' = 'hunter2'")
         fault = "breakerboard.toml: heartbeat.<b>*pasword*</b>: is not a known key. The last good config stays in force"
         expect(page.get_by_text(fault)).to_be_visible()
-        expect(page.get_by_text("Restart the server")).to_contain_text("public_url")
-        page.screenshot(path="/tmp/reload-2.png")
+        expect(page.get_by_text("is mended, restart the server")).to_contain_text("public_url")
         assert (gauges(), server.http.get("config-warnings").json()[0].startswith(fault)) == ([0, 1], True)
         eventually(lambda: webhook.received and site.hits["/beat"])
 
-        reload(config.replace("/beat", "/new-beat").replace("[[notify]]", "[[notify]]\nrepeat_after = '4h'"))
+        server.reload(config.replace("/beat", "/new-beat").replace("[[notify]]", "[[notify]]\nrepeat_after = '4h'"))
         eventually(lambda: site.hits["/new-beat"])
         expect(page.get_by_text(fault)).to_have_count(0)
 

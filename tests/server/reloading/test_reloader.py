@@ -182,7 +182,7 @@ def test_keys_that_need_a_restart_keep_their_value_and_are_named_until_they_are_
     assert (runtime.store.retention.raw, runtime.authenticator.needs_sign_in) == (timedelta(days=7), False)
     assert watched.in_force == ["hook"]
     [warning] = config_warnings(runtime.plane, LOCAL, [])
-    assert warning == "Restart the server to apply what the config file now says for public_url, oidc and retention."
+    assert warning == "Restart the server to apply the edit of public_url, oidc and retention."
     assert caplog.messages.count(warning) == 1
     watched.save(HEALTH)
     assert config_warnings(runtime.plane, LOCAL, []) == []
