@@ -10,9 +10,14 @@ from store.engine import key_values
 from store.engine.database import Store
 
 
+def saved_key(service: str, replica: str) -> str:
+    """Where the store keeps a replica's `SavedValues`."""
+    return f"holds/{service}/{replica}"
+
+
 async def release(store: Store, adapter: Adapter, service: str, replica: str) -> bool:
     """False if the server held nothing there, and then the replica is not asked. Raises `TargetError`."""
-    key = f"holds/{service}/{replica}"
+    key = saved_key(service, replica)
 
     def load() -> SavedValues:
         with store.read() as session:
