@@ -12,6 +12,7 @@ from datetime import datetime
 
 from controlplane.plane import ControlPlane
 from controlplane.targets.adapter import CALLERS_GET_ERRORS, Adapter, Snapshot, TargetBreaker, TargetError
+from controlplane.targets.release import saved_key
 from controlplane.targets.saved_values import SavedValues, plan
 from model.changes.change import Change
 from model.changes.config_state import ConfigState
@@ -36,7 +37,7 @@ class Reconciler:
         """`replica` names it for good: the values to go back to are kept under it."""
         self._adapter = adapter
         self._service = service
-        self._key = f"holds/{service}/{replica}"
+        self._key = saved_key(service, replica)
         self._paths = paths
 
     async def look(self) -> Reconciled:
