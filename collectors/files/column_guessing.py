@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from collectors.files.errors import BadFile, shown
 from collectors.files.options import DURATIONS, FIELDS, Column, ImportOptions
+from collectors.files.tools import NO_TOOL, Tool, tool_with
+from collectors.files.values.dates import is_time_of_day
 
 # What ragas calls its metrics. It adds a metric's settings in brackets: factual_correctness(mode=f1).
 _RAGAS = {
@@ -23,8 +25,11 @@ _OTHER_NAMES = {
     "time": (Column("timestamp"),),
     **{name: (Column(name[:-2] + "s", True), Column(name[:-2] + "seconds", True)) for name in DURATIONS},
 }
-_PREFIXED_SCORE = re.compile(r"scores?\.(.+)", re.IGNORECASE)
+_PREFIXED_SCORE = re.compile(r"(?:scores?|namedScores)\.(.+)", re.IGNORECASE)
 _LIKE_A_DURATION = re.compile("latency|duration|elapsed|took|responsetime")
+_LIKE_A_TIME = re.compile("date|timestamp|^when$|^ts$|start(ed)?(at|time)?$|created(at)?$")
+_SAYS_SECONDS = re.compile(r"[\W_](s|secs?|seconds)\W?$", re.IGNORECASE)
+_SAYS_MILLISECONDS = re.compile(r"(?i:[\W_](ms|msec|millis|milliseconds)\W?)$|[a-z](Ms|Millis)$")
 
 
 @lru_cache(maxsize=4096)
@@ -41,23 +46,49 @@ def score_in(column: str) -> str | None:
     return name if name in _RAGAS else None
 
 
-def names_of(field: str) -> tuple[Column, ...]:
-    return Column(field), *_OTHER_NAMES.get(field, ())
+def is_in_seconds(column: str) -> bool | None:
+    """None if the name does not say."""
+    return True if _SAYS_SECONDS.search(column) else False if _SAYS_MILLISECONDS.search(column) else None
 
 
-def usual_column(columns: Sequence[str], field: str) -> str | None:
-    """The column that holds a field, going by its name alone."""
-    return next((column for each in names_of(field) for column in columns if key_of(column) == key_of(each.name)), None)
+def names_of(field: str, tool: Tool = NO_TOOL) -> tuple[Column, ...]:
+    return Column(field), *_OTHER_NAMES.get(field, ()), *tool.columns.get(field, ())
 
 
-def knows(options: ImportOptions, column: str) -> bool:
-    """Whether a header cell names something that would be read."""
-    named = (*(each.name for each in options.columns.values()), *options.scores.values())
-    key = key_of(column)
-    return bool(column) and (key in _FIELD_KEYS or key in map(key_of, named) or score_in(column) is not None)
+def usual_column(columns: Collection[str], field: str) -> str | None:
+    """The column that holds a field, going by the names alone."""
+    names = names_of(field, tool_with(set(map(key_of, columns))))
+    return next((column for each in names for column in columns if key_of(column) == key_of(each.name)), None)
+
+
+def weight(options: ImportOptions, cell: str) -> int:
+    """How surely a cell names a column that is read. A word such as `error` could also be a value."""
+    named = (*(each.name for each in options.columns.values()), *options.scores.values(), *dict(options.where))
+    key = key_of(cell)
+    if cell and (key in _LATENCY_KEYS or key in map(key_of, named)):
+        return 2
+    return int(key in _FIELD_KEYS or score_in(cell) is not None)
+
+
+def likeness(options: ImportOptions, columns: Collection[str]) -> int:
+    """How much columns look like those of requests or scores: from 0, for not at all, to 3."""
+    keys = set(map(key_of, columns))
+    if tool_with(keys) is not NO_TOOL:
+        return 3
+    mapped = options.columns.get("latency_ms")
+    if keys & ({key_of(mapped.name)} if mapped else _LATENCY_KEYS):
+        return 2
+    has_scores = any(map(score_in, columns)) or not keys.isdisjoint(map(key_of, options.scores.values()))
+    return int(has_scores or {"name", "value"} <= keys or any(map(_LIKE_A_DURATION.search, keys)))
+
+
+def listing(columns: Sequence[str]) -> str:
+    names = [shown(column) for column in columns if column]
+    return f"The columns are {', '.join(names[:30])}{', …' if len(names) > 30 else ''}"
 
 
 _FIELD_KEYS = {key_of(column.name) for field in FIELDS for column in names_of(field)}
+_LATENCY_KEYS = {key_of(column.name) for column in names_of("latency_ms")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,31 +97,47 @@ class Use:
 
     fields: tuple[tuple[str, bool], ...]
     scores: tuple[str, ...]
+    # By `--map status`.
+    is_status: bool
 
 
 class ColumnMapping:
     """Decided from the columns of the first rows. In JSON, later rows can still bring columns of their own."""
 
-    def __init__(self, columns: Sequence[str], options: ImportOptions) -> None:
+    def __init__(self, columns: Sequence[str], examples: Mapping[str, Sequence[str]], options: ImportOptions) -> None:
         self._columns = columns
+        self._examples = examples
         self._options = options
         self._met: set[str] = set()
+        self.tool = tool_with(set(map(key_of, columns)))
         self.use_of = lru_cache(maxsize=4096)(self._use_of)
-        self.is_scores = not (self._found("latency_ms") or options.path) and self._has_scores()
-        self._fields = {field: column for field in FIELDS if (column := self._column_of(field))}
-        if self.is_scores:
-            wanted = ("id", "scores") if options.scores else ("id", "scores", "name", "value")
-            self._fields = {field: column for field, column in self._fields.items() if field in wanted}
-        else:
-            self._fields = {field: column for field, column in self._fields.items() if field not in ("name", "value")}
+        has_only_scores = not self._found("latency_ms") and self._has_scores()
+        # Scores belong to the requests with their ids, or else to a path.
+        self.is_scores = has_only_scores and not options.path and bool(self._found("id"))
+        self.is_path_scores = has_only_scores and not self.is_scores
+        wanted = [field for field in FIELDS if field not in ("name", "value")]
+        if has_only_scores:
+            wanted = ["scores", *(("id",) if self.is_scores else ("path", "time"))]
+            wanted += () if options.scores else ("name", "value")
+        self._fields = {field: column for field in FIELDS if field in wanted and (column := self._column_of(field))}
+        self.rest_of_time = self._find_rest_of_time()
         self._check_required()
+
+    def column_of(self, field: str) -> str | None:
+        """Among those of the first rows."""
+        wanted = self._found(field)
+        return next((column for column in self._columns if wanted and self._is(column, wanted.name)), None)
+
+    def like_a_time(self) -> str | None:
+        unused = (column for column in self._examples if not self.use_of(column).fields)
+        return next((column for column in unused if _LIKE_A_TIME.search(key_of(column))), None)
 
     def check_named_columns(self) -> None:
         """Once `use_of` has been asked about every column of the file."""
         named = [("--map", each.name) for each in self._options.columns.values() if each.name]
         for option, name in (*named, *(("--score", name) for name in self._options.scores.values())):
             if key_of(name) not in self._met:
-                raise BadFile(f"{option}: no column is named {shown(name)}. {self._listing()}")
+                raise BadFile(f"{option}: no column is named {shown(name)}. {listing(self._columns)}")
 
     def _use_of(self, column: str) -> Use:
         options = self._options
@@ -100,7 +147,10 @@ class ColumnMapping:
             self._met.add(key_of(column))
         elif (score := score_in(column)) and (not options.scores or _PREFIXED_SCORE.fullmatch(column)):
             scores = (score,)
-        return Use(fields, scores)
+        return Use(fields, scores, "status" in options.columns and self._is_named(column, options.columns["status"]))
+
+    def _is_named(self, column: str, wanted: Column) -> bool:
+        return bool(wanted.name) and self._is(column, wanted.name)
 
     def _is(self, column: str, wanted: str) -> bool:
         """The exact spelling wins over those that are only alike."""
@@ -114,13 +164,15 @@ class ColumnMapping:
     def _found(self, field: str) -> Column | None:
         if mapped := self._options.columns.get(field):
             return mapped if mapped.name else None
-        names = names_of(field)
+        names = names_of(field, self.tool)
         # In a score file, `id` is more likely the row's own than the request's.
         for candidate in reversed(names) if field == "id" and not self._found("latency_ms") else names:
             alike = [column for column in self._columns if self._is(column, candidate.name)]
             if len(alike) > 1:
                 raise BadFile(f"{shown(alike[0])} and {shown(alike[1])} could both be {field}; choose one with --map")
-            if alike and not self._is_taken(alike[0]):
+            # A tool writes its optional columns even if they are all empty.
+            is_empty = candidate in self.tool.columns.get("latency_ms", ()) and not self._examples.keys() & alike
+            if alike and not (self._is_taken(alike[0]) or is_empty):
                 return candidate
         return None
 
@@ -129,25 +181,64 @@ class ColumnMapping:
         mapped = self._options.columns.items()
         return key_of(column) == "time" and any(key_of(c.name) == "time" and f in DURATIONS for f, c in mapped)
 
+    def _find_rest_of_time(self) -> str | None:
+        """The column with the day, if that of the time has only the time of day, or the other way round."""
+        if (time := self.column_of("time")) is None or "date" in self._options.columns:
+            return self.column_of("date") if time else None
+        key = key_of(time)
+        for wanted in (key.replace("time", "date"), key.replace("date", "time"), "date", "day", "time"):
+            for column in self._columns:
+                if key_of(column) == wanted != key and not self._is_taken(column):
+                    examples = (*self._examples.get(time, ()), *self._examples.get(column, ()))
+                    return column if any(map(is_time_of_day, examples)) else None
+        return None
+
     def _has_scores(self) -> bool:
         one_to_a_row = self._found("name") and self._found("value")
-        return bool(self._options.scores or one_to_a_row or any(map(score_in, self._columns)))
+        return bool(self._options.scores or one_to_a_row or self._found("scores") or any(map(score_in, self._columns)))
 
     def _check_required(self) -> None:
-        if self._found("latency_ms"):
-            if not (self._options.path or self._found("path")):
-                raise BadFile(
-                    f"no column says which path answered; give --path NAME or --map path=COLUMN. {self._listing()}"
-                )
-        elif not (self.is_scores and self._found("id")):
-            alike = [column for column in self._columns if _LIKE_A_DURATION.search(key_of(column))]
-            likely = alike[0] if len(alike) == 1 else "COLUMN"
+        columns = listing(self._columns)
+        has_path = self._options.path or self._found("path")
+        if "date" in self._options.columns and self._options.columns["date"].name and not self._found("time"):
+            raise BadFile("--map date needs a column with the time of day; for a whole time, give --map time=COLUMN")
+        if self._found("latency_ms") and not has_path:
+            raise BadFile(f"no column says which path answered; give --path NAME or --map path=COLUMN. {columns}")
+        if self._found("latency_ms") or self.is_scores:
+            return
+        if question := self._latency_question():
+            scores_alone = " To import the scores alone, give --map latency_ms= instead." if self.is_path_scores else ""
+            raise BadFile(f"{question}{scores_alone} {columns}")
+        if not self.is_path_scores:
             raise BadFile(
-                f"no column is named latency_ms. For a request log, give --map latency_ms={likely[:60]}, with :s after "
-                "it for seconds. A score file needs a request_id column or --map id=COLUMN, its scores named with "
-                f"--score, and no --path. {self._listing()}"
+                "no column is named latency_ms. For a request log, name the column and its unit: --map "
+                "latency_ms=COLUMN:s or --map latency_ms=COLUMN:ms. For a score file, name its scores with --score. "
+                f"{columns}"
+            )
+        if not has_path:
+            raise BadFile(
+                "the scores have no request ids; give --path NAME to store them as scores of that path, or name the "
+                f"ids with --map id=COLUMN. {columns}"
             )
 
-    def _listing(self) -> str:
-        names = [shown(column) for column in self._columns if column]
-        return f"The columns are {', '.join(names[:30])}{', …' if len(names) > 30 else ''}"
+    def _latency_question(self) -> str | None:
+        """The unit is never guessed from the values: 0.8 and 800 are both usual."""
+        alike = [
+            column
+            for column in self._examples
+            if _LIKE_A_DURATION.search(key := key_of(column)) and key not in self.tool.misleading
+        ]
+        if not alike or "latency_ms" in self._options.columns:
+            return None
+        name = alike[0][:60] if len(alike) == 1 else "COLUMN"
+        if len(alike) == 1 and (in_seconds := is_in_seconds(name)) is not None:
+            unit = "s" if in_seconds else "ms"
+            return (
+                f"no column is named latency_ms. If {shown(name)} is the latency, give --map latency_ms={name}:{unit}."
+            )
+        if len(alike) == 1:
+            values = ", ".join(each[:20] for each in self._examples[alike[0]][:3])
+            question = f"which unit is {shown(name)} in, seconds or milliseconds? It starts with {values}."
+        else:
+            question = f"which of {', '.join(map(shown, alike[:10]))} is the latency, and in which unit?"
+        return f"{question} Give --map latency_ms={name}:s for seconds, or --map latency_ms={name}:ms for milliseconds."

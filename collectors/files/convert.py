@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
-import unicodedata
 from typing import Any, get_args
 
 from breakerboard._protocol.fields import Level
@@ -12,15 +10,15 @@ from breakerboard._protocol.records import Record, RecordKind, Score
 from collectors.files.column_guessing import ColumnMapping
 from collectors.files.errors import BadFile, BadRow, shown
 from collectors.files.options import DURATIONS, ImportOptions
+from collectors.files.outcome_columns import OutcomeColumns
 from collectors.files.report import ImportReport
+from collectors.files.row_ids import fault_as_written
 from collectors.files.values.dates import Dates
 from collectors.files.values.numbers import MS_PER_UNIT, Numbers
+from collectors.files.values.text import is_nothing, plain_text, trimmed
 from collectors.push.parsing import checked
 from model import limits
 
-_NOTHING = {"", "-", "null", "none", "nan", "n/a", "#n/a", "na", "nat", "<na>", "\\n"}
-_NO_FAULT = re.compile(r"0|2\d\d|false|no|ok|success", re.IGNORECASE)
-_WHOLE = re.compile(r"-?\d+[.,]0")
 # Logs often have a `level` or a `kind` that means something else.
 _CHOICES = {"level": get_args(Level), "kind": get_args(RecordKind)}
 _LISTS = ("earlier_attempts", "stages", "retries")
@@ -30,24 +28,45 @@ class Converter:
     """Its methods raise `BadRow` for a row to leave out, and `BadFile` for what spoils them all."""
 
     def __init__(
-        self, layout: ColumnMapping, options: ImportOptions, numbers: Numbers, dates: Dates, report: ImportReport
+        self,
+        layout: ColumnMapping,
+        outcomes: OutcomeColumns,
+        options: ImportOptions,
+        numbers: Numbers,
+        dates: Dates,
+        report: ImportReport,
     ) -> None:
         self._use_of = layout.use_of
+        self._rest_of_time = layout.rest_of_time
+        self._outcomes = outcomes
         self._options = options
         self._numbers = numbers
         self._dates = dates
         self._report = report
 
-    def record(self, place: str, cells: dict[str, object]) -> Record:
-        fields, score_cells = self._read(place, cells)
-        fields["service"] = self._options.service
-        if fields.setdefault("path", self._options.path) is None:
-            raise BadRow("path is empty; fill it in, or give --path")
-        if "latency_ms" not in fields:
+    def record(self, place: str, cells: dict[str, object]) -> tuple[Record, Record]:
+        """The record to store, and the one that its id is made from, which has its errors as they were written."""
+        written, score_cells = self._read(place, cells)
+        self._fill_in(written)
+        if "latency_ms" not in written:
             raise BadRow("latency_ms is empty")
-        fields["scores"] = self._scores(place, score_cells)
-        if isinstance(record := checked(fields, Record), str):
-            raise BadRow(record)
+        written["scores"] = self._scores(place, score_cells)
+        cause, error = self._outcomes.read(cells)
+        read: dict[str, Any] = {"cause": cause, "error": error}
+        for field in _LISTS:
+            if field in written:
+                read[field] = self._outcomes.without_messages(field, written[field])
+        record = _checked(written | read)
+        self._count(place, score_cells, record.scores)
+        if record.id or all(written.get(field) == value for field, value in read.items()):
+            return record, record
+        return record, record if isinstance(as_written := checked(written, Record), str) else as_written
+
+    def path_scores(self, place: str, cells: dict[str, object]) -> Record:
+        """A row's scores, which may be none, in a record that stands for no request."""
+        fields, score_cells = self._read(place, cells)
+        self._fill_in(fields)
+        record = _checked(fields | {"latency_ms": 0, "scores": self._scores(place, score_cells)})
         self._count(place, score_cells, record.scores)
         return record
 
@@ -55,8 +74,6 @@ class Converter:
         fields, score_cells = self._read(place, cells)
         if "id" not in fields:
             raise BadRow("the request's id is empty")
-        if "name" in fields and "value" in fields:
-            score_cells[fields["name"]] = fields["value"]
         values = self._scores(place, score_cells)
         about = {"service": self._options.service, "request_id": fields["id"]}
         scores = []
@@ -81,16 +98,28 @@ class Converter:
                 raise BadFile(f"{place} says that {shown(column)} is in {unit}; {fix}")
         return bool(units)
 
+    def _fill_in(self, fields: dict[str, Any]) -> None:
+        fields["service"] = self._options.service
+        if fields.setdefault("path", self._options.path) is None:
+            raise BadRow("path is empty; fill it in, or give --path")
+
     def _read(self, place: str, cells: dict[str, object]) -> tuple[dict[str, Any], dict[str, object]]:
         fields: dict[str, Any] = {}
         score_cells: dict[str, object] = {}
         for column, cell in cells.items():
             use = self._use_of(column)
             for field, in_seconds in use.fields:
-                if (value := self._value(field, cell, place, in_seconds)) is not None or field == "value":
+                value: object
+                if field == "time" and self._rest_of_time:
+                    value = self._dates.read_parts(cell, cells.get(self._rest_of_time), place)
+                else:
+                    value = self._value(field, cell, place, in_seconds)
+                if value is not None or field == "value":
                     fields[field] = value
             for name in use.scores:
                 score_cells[name] = cell
+        if "name" in fields and "value" in fields:
+            score_cells[fields["name"]] = fields["value"]
         return fields, fields.pop("scores", {}) | score_cells
 
     def _value(self, field: str, cell: object, place: str, in_seconds: bool) -> object:
@@ -102,7 +131,7 @@ class Converter:
             return _number(field, cell, self._numbers.milliseconds(cell, place, in_seconds=in_seconds))
         if field in ("path", "id", "name"):
             return _text(field, cell)
-        if _is_nothing(cell):
+        if is_nothing(cell):
             return None
         if field == "time":
             return self._dates.read(cell, place)
@@ -114,7 +143,7 @@ class Converter:
         if field in _CHOICES:
             return word if (word := str(cell).strip().lower()) in _CHOICES[field] else None
         if field in ("cause", "error"):
-            return _fault(field, cell)
+            return fault_as_written(field, cell)
         return _text(field, cell)
 
     def _scores(self, place: str, cells: dict[str, object]) -> dict[str, float]:
@@ -131,34 +160,24 @@ class Converter:
             raise BadFile(f"{place}: the file has more than the limit of {most} score names")
 
 
-def _is_nothing(cell: object) -> bool:
-    return not isinstance(cell, dict | list) and str(cell).strip().lower() in _NOTHING
+def _checked(fields: dict[str, Any]) -> Record:
+    if isinstance(record := checked(fields, Record), str):
+        raise BadRow(record)
+    return record
 
 
 def _number(field: str, cell: object, number: float | None) -> float | None:
-    if number is None and (field == "latency_ms" or not _is_nothing(cell)):
+    if number is None and (field == "latency_ms" or not is_nothing(cell)):
         raise BadRow(f"{field} is not a number: {shown(cell)}")
     return number
 
 
 def _text(field: str, cell: object) -> str | None:
-    """A spreadsheet or pandas writes 429 as 429.0 once its column has an empty cell."""
     if isinstance(cell, dict | list):
         raise BadRow(f"{field} is not text: {shown(cell)}")
     if cell != cell:
         return None
-    text = unicodedata.normalize("NFC", str(cell)).strip(" \t\r\n\x00\xa0")
-    return (text[:-2] if field != "release" and _WHOLE.fullmatch(text) else text) or None
-
-
-def _fault(field: str, cell: object) -> str | None:
-    if isinstance(cell, dict | list):
-        kind = (cell.get("type") or cell.get("code")) if isinstance(cell, dict) else None
-        cell = (kind or "error") if cell else ""
-    text = " ".join((_text(field, cell) or "").split())
-    if not text or _NO_FAULT.fullmatch(text):
-        return None
-    return text.lower() if field == "cause" else text
+    return (trimmed(cell) if field == "release" else plain_text(cell)) or None
 
 
 def _nested(field: str, cell: object) -> object:
@@ -168,6 +187,10 @@ def _nested(field: str, cell: object) -> object:
             cell = json.loads(cell)
         except (ValueError, RecursionError):
             raise BadRow(f"{field} is not JSON: {shown(cell)}") from None
+    if field == "scores" and isinstance(cell, list):
+        # As DeepEval lists them. `Answer Relevancy` becomes the name that Ragas has for it.
+        named = (each for each in cell if isinstance(each, dict) and isinstance(each.get("name"), str))
+        return {"_".join(each["name"].lower().split()): each.get("score") for each in named}
     if isinstance(cell, dict if field == "scores" else list):
         return cell
     if field == "earlier_attempts":

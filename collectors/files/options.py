@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from zoneinfo import ZoneInfo
@@ -16,6 +16,8 @@ from collectors.push.parsing import explain
 DURATIONS = ("latency_ms", "total_ms", "first_chunk_ms", "cut_at_ms")
 # `name` and `value` are those of a file with one score to a row.
 FIELDS = (*(name for name in Record.__struct_fields__ if name != "service"), "name", "value")
+# `status` gives the cause and the error, and `date` the day of a `time` that has none.
+_MAPPABLE = (*FIELDS, "status", "date")
 DECIMAL_MARKS = ("point", "comma")
 DATE_ORDERS = ("dmy", "mdy")
 
@@ -40,6 +42,14 @@ class ImportOptions:
     date_order: str | None = None
     # Of times that have no offset.
     zone: tzinfo | None = None
+    # Columns, each with a value that picks a row.
+    where: Sequence[tuple[str, str]] = ()
+    # The dotted paths of the lists that hold the rows, in nested JSON.
+    rows: Sequence[str] = ()
+    primary: str | None = None
+    # Statuses, by what they mean.
+    answered: Sequence[str] = ()
+    failed: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         sample = {"service": self.service, "path": self.path or "-", "latency_ms": 0}
@@ -50,14 +60,36 @@ class ImportOptions:
         except UnicodeError:
             raise BadFile("the service, the path and the scores need names that are valid Unicode") from None
         for name, column in self.columns.items():
-            if name not in FIELDS:
-                raise BadFile(f"--map: {shown(name)} is not a field; the fields are {', '.join(FIELDS)}")
+            if name not in _MAPPABLE:
+                raise BadFile(f"--map: {shown(name)} is not a field; the fields are {', '.join(_MAPPABLE)}")
             if column.in_seconds and name not in (*DURATIONS, "time"):
                 raise BadFile(f"--map: {name} is not a duration, so it takes no :s")
         if self.decimal not in (None, *DECIMAL_MARKS):
             raise BadFile("--decimal is point or comma")
         if self.date_order not in (None, *DATE_ORDERS):
             raise BadFile("--date-order is dmy or mdy")
+        if both := {word.casefold() for word in self.answered} & {word.casefold() for word in self.failed}:
+            raise BadFile(f"--answered and --failed both name {shown(min(both))}")
+        if not all(self.rows):
+            raise BadFile("--rows needs a dotted path, such as results.results")
+
+    def arguments(self) -> list[tuple[str, str]]:
+        """The command's options, other than `--service`. The order in which they were given makes no difference."""
+        maps = (f"{name}={column.name}{':s' if column.in_seconds else ''}" for name, column in self.columns.items())
+        values: dict[str, Iterable[str | None]] = {
+            "--path": [self.path],
+            "--primary": [self.primary],
+            "--rows": self.rows,
+            "--where": map("=".join, self.where),
+            "--map": maps,
+            "--score": map("=".join, self.scores.items()),
+            "--answered": self.answered,
+            "--failed": self.failed,
+            "--decimal": [self.decimal],
+            "--date-order": [self.date_order],
+            "--timezone": [str(self.zone) if self.zone else None],
+        }
+        return [(option, value) for option, given in values.items() for value in sorted(set(filter(None, given)))]
 
 
 def mapped_columns(pairs: Iterable[str]) -> dict[str, Column]:
@@ -75,6 +107,11 @@ def score_columns(pairs: Iterable[str]) -> dict[str, str]:
     return _split("--score", "NAME=COLUMN", (pair if "=" in pair else f"{pair}={pair}" for pair in pairs))
 
 
+def conditions(pairs: Iterable[str]) -> list[tuple[str, str]]:
+    """From `COLUMN=VALUE`."""
+    return [_pair("--where", "COLUMN=VALUE, such as metric_name=http_req_duration", pair) for pair in pairs]
+
+
 def zone_named(name: str | None) -> tzinfo | None:
     try:
         return ZoneInfo(name) if name else None
@@ -85,9 +122,14 @@ def zone_named(name: str | None) -> tzinfo | None:
 def _split(option: str, form: str, pairs: Iterable[str]) -> dict[str, str]:
     split: dict[str, str] = {}
     for pair in pairs:
-        name, equals, value = (part.strip() for part in pair.partition("="))
-        if not (name and equals):
-            raise BadFile(f"{option}: write {shown(pair)} as {form}")
+        name, value = _pair(option, form, pair)
         if split.setdefault(name, value) != value:
             raise BadFile(f"{option} names {shown(name)} twice")
     return split
+
+
+def _pair(option: str, form: str, pair: str) -> tuple[str, str]:
+    name, equals, value = (part.strip() for part in pair.partition("="))
+    if not (name and equals):
+        raise BadFile(f"{option}: write {shown(pair)} as {form}")
+    return name, value

@@ -8,6 +8,8 @@ row is known by the whole file and its place in it.
 from __future__ import annotations
 
 import hashlib
+import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import ExitStack
 from datetime import datetime
@@ -20,6 +22,20 @@ from model.times import to_ms
 
 # Equal rows are counted on disk, one part at a time: a million rows take under 1 MB of memory.
 _PARTS = 64
+_WHOLE = re.compile(r"-?\d+[.,]0")
+_NO_FAULT = re.compile(r"0|2\d\d|false|no|ok|success", re.IGNORECASE)
+
+
+def fault_as_written(field: str, cell: object) -> str | None:
+    """A cause or an error as it goes into an id. Stores hold those ids, so this must not follow how cells are read."""
+    if isinstance(cell, dict | list):
+        kind = (cell.get("type") or cell.get("code")) if isinstance(cell, dict) else None
+        cell = (kind or "error") if cell else ""
+    text = " ".join(unicodedata.normalize("NFC", str(cell)).strip("\x00").split())
+    text = text[:-2] if _WHOLE.fullmatch(text) else text
+    if not text or _NO_FAULT.fullmatch(text):
+        return None
+    return text.lower() if field == "cause" else text
 
 
 def fingerprint(values: bytes, other_cells: Iterable[object]) -> bytes:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,18 +13,22 @@ from tempfile import TemporaryFile
 import msgspec
 
 from breakerboard._protocol.records import Record, Score
-from collectors.files.column_guessing import ColumnMapping, key_of
+from collectors.files.column_guessing import ColumnMapping, is_in_seconds, key_of
 from collectors.files.convert import Converter
 from collectors.files.errors import BadFile, BadRow, shown
 from collectors.files.formats.table import Table
 from collectors.files.options import ImportOptions
+from collectors.files.outcome_columns import OutcomeColumns
 from collectors.files.report import ImportReport
+from collectors.files.row_filter import RowFilter
 from collectors.files.row_ids import RowIds, fingerprint
 from collectors.files.values.dates import Dates
 from collectors.files.values.numbers import Numbers
-from model import limits
+from model import formats, limits
 
 _ROWS_A_REPORT = 2000
+# A whole log that is faster than this is more likely in seconds.
+_SUSPICIOUSLY_FAST_MS = 20
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _decode_record = msgspec.json.Decoder(tuple[str, bytes, Record]).decode
@@ -50,18 +53,23 @@ class Spool:
     ) -> None:
         self._table = table
         self._options = options
-        self._layout = ColumnMapping(table.columns, options)
+        self._layout = ColumnMapping(table.columns, table.examples, options)
+        self._filter = RowFilter(options.where, table.columns, table.examples, self._layout.tool)
+        self._outcomes = OutcomeColumns(self._layout, table.examples, options)
         self._numbers = Numbers(options.decimal, points_are_usual=table.csv is None or table.csv.separator == ",")
         self._dates = Dates(options.date_order, options.zone)
         self._spool = files.enter_context(TemporaryFile())  # noqa: SIM115
         self._ids = RowIds(files)
         self._spelling: dict[str, str] = {}
-        self.report = ImportReport(options.service, self._layout.is_scores)
+        self._primary_was_tried = False
+        self.report = ImportReport(options.service, self._layout.is_scores, is_path_scores=self._layout.is_path_scores)
         for column in table.columns:
             self._layout.use_of(column)
         if table.csv:
             self._layout.check_named_columns()
+            self._filter.check()
         self._read_rows(on_progress)
+        self._filter.check()
         self._layout.check_named_columns()
 
     def corrections(self) -> tuple[str | None, str | None]:
@@ -73,6 +81,7 @@ class Spool:
             raise BadFile("the file has no rows")
         self._ids.settle()
         self._unify_paths()
+        self._check_primary()
         self.report.notes.extend(self._notes())
 
     def records(self) -> Iterator[tuple[str, Record, int]]:
@@ -89,32 +98,41 @@ class Spool:
             yield *_decode_score(entry), len(entry)
 
     def _read_rows(self, on_progress: Callable[[float], None]) -> None:
-        converter = Converter(self._layout, self._options, self._numbers, self._dates, self.report)
+        converter = Converter(self._layout, self._outcomes, self._options, self._numbers, self._dates, self.report)
         for count, (place, cells) in enumerate(self._table):
             if count % _ROWS_A_REPORT == 0:
                 on_progress(self._table.share_read)
             try:
                 if isinstance(cells, str):
                     raise BadRow(cells)
+                if (count == 0 and converter.is_units(place, cells)) or not self._filter.keeps(cells):
+                    continue
                 if self._layout.is_scores:
-                    scores = converter.scores(place, cells)
-                    self._spool.writelines(_encode((place, score)) + b"\n" for score in scores)
-                    self.report.read += len(scores)
-                elif count or not converter.is_units(place, cells):
-                    self._keep(place, converter.record(place, cells), cells)
+                    for score in converter.scores(place, cells):
+                        self._spool.write(_encode((place, score)) + b"\n")
+                        self.report.note_score(place, score)
+                elif not self._layout.is_path_scores:
+                    self._keep(place, *converter.record(place, cells), cells)
+                elif (scored := converter.path_scores(place, cells)).scores:
+                    self._keep(place, scored, scored, cells)
             except BadRow as problem:
                 self.report.leave_out(place, str(problem))
 
-    def _keep(self, place: str, record: Record, cells: dict[str, object]) -> None:
+    def _keep(self, place: str, record: Record, as_written: Record, cells: dict[str, object]) -> None:
         print_ = b""
         if record.id is None:
             # Scores count among the other cells, so that naming one more with --score makes no new requests.
-            values = _encode_sorted(msgspec.structs.replace(record, path=_path_key(record.path), scores={}))
+            values = _encode_sorted(msgspec.structs.replace(as_written, path=_path_key(record.path), scores={}))
             use_of = self._layout.use_of
-            print_ = fingerprint(values, [cell for column, cell in cells.items() if not use_of(column).fields])
+            others = [cell for column, cell in cells.items() if not use_of(column).fields]
+            if self._layout.is_path_scores:
+                others += (f"{name}={value}" for name, value in record.scores.items())
+            print_ = fingerprint(values, others)
             self._ids.note(print_, record.time)
+        if self._options.primary and not self._primary_was_tried:
+            self._primary_was_tried = any(each.path == self._options.primary for each in record.earlier_attempts)
         self._spool.write(_encode((place, print_, record)) + b"\n")
-        self.report.note(record)
+        self.report.note(place, record)
         if len(self.report.paths) > (most := limits.NAMES["path"]):
             raise BadFile(
                 f"{place}: the file has more than the limit of {most} paths, such as {shown(record.path)}. Name "
@@ -123,29 +141,54 @@ class Spool:
 
     def _unify_paths(self) -> None:
         """`Primary` among many `primary` is a slip of the hand, and would count as a fallback."""
-        paths, unified = self.report.paths, Counter[str]()
+        paths = self.report.paths
         usual: dict[str, str] = {}
         for path in sorted(paths, key=lambda each: (-paths[each], each != _path_key(each), each)):
             self._spelling[path] = usual.setdefault(_path_key(path), path)
-            unified[self._spelling[path]] += paths[path]
             if self._spelling[path] != path:
                 self.report.notes.append(f"Path {shown(path)} was read as {shown(self._spelling[path])}.")
-        self.report.paths = unified
+        self.report.respell_paths(self._spelling)
+
+    def _check_primary(self) -> None:
+        primary, paths = self._options.primary, [shown(path) for path in self.report.paths]
+        if primary and primary not in self.report.paths and not self._primary_was_tried:
+            held = f"Its paths are {formats.some(paths, 10)}" if paths else "No path was read from it"
+            raise BadFile(f"--primary: the file has no path named {shown(primary)}. {held}")
 
     def _notes(self) -> Iterator[str]:
-        options, report = self._options, self.report
+        options, report, layout = self._options, self.report, self._layout
         if report.is_scores:
             yield "Read as a score file, since it has no latency_ms column."
+        elif report.is_path_scores:
+            yield "The file has no latencies, so these are scores of their path and add no traffic."
+            if ids := layout.column_of("id"):
+                yield f"The column {shown(ids)} was not used; without --path, each score joins the request of its id."
+        else:
+            yield from self._outcomes.notes(self._table.columns)
+            yield from self._latency_notes()
+        yield from self._filter.notes()
+        if report.untimed == report.read > 0 and "time" not in options.columns and (alike := layout.like_a_time()):
+            yield f"If {shown(alike)} has the times, give --map time={alike[:60]}."
         if self._dates.assumed_utc:
             yield "Times with no offset were read as UTC; --timezone names another zone."
         if options.path and report.paths and options.path not in self._spelling:
             yield "Every row names its own path, so --path was not used; --map path= ignores the column."
-        if "service" in map(key_of, self._table.columns):
-            yield f"The service column was not used: every row belongs to {options.service}."
-        for line in self._table.csv.summing_lines if self._table.csv else ():
-            yield f"Line {line:,} is a total of the others, and was skipped."
+        if "service" in map(key_of, self._table.examples):
+            yield "The service column was not used: every row belongs to the one that is named."
+        yield from self._table.notes()
         if self._ids.untimed and report.left_out:
             yield "These rows have no id or time, so an edited file counts as new. Import only the corrected rows."
+
+    def _latency_notes(self) -> Iterator[str]:
+        mapped, tool = self._options.columns.get("latency_ms"), self._layout.tool
+        if mapped is None and (column := self._layout.column_of("latency_ms")) and "latency_ms" in tool.columns:
+            yield f"Read as {tool.name} writes it, with the latency in {shown(column)}."
+        is_unsaid = mapped and not mapped.in_seconds and is_in_seconds(mapped.name) is not False
+        if mapped and is_unsaid and 0 < self.report.slowest_ms < _SUSPICIOUSLY_FAST_MS:
+            yield (
+                f"Every latency is under {_SUSPICIOUSLY_FAST_MS} ms. If {shown(mapped.name)} is in seconds, give "
+                f"--map latency_ms={mapped.name}:s."
+            )
 
 
 @lru_cache(maxsize=256)

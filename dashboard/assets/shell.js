@@ -45,6 +45,7 @@ new MutationObserver(() => {
 }).observe(document.body, { childList: true, subtree: true });
 
 enterOnLeaving("window-");
+enterOnLeaving("upload-service");
 
 // A server that has gone cannot say so itself.
 let stamp, stampedAt;

@@ -30,12 +30,27 @@ def import_(
     file: Annotated[Path, typer.Argument(help="CSV, JSON or JSON Lines, gzipped if it ends in .gz; - reads a pipe.")],
     service: Annotated[str, typer.Option(help="The service that the rows belong to.")],
     path: Annotated[str | None, typer.Option(help="The path to use for rows that have none.")] = None,
+    primary: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Which of the file's paths is the primary.")
+    ] = None,
+    rows: Annotated[
+        list[str] | None, typer.Option(metavar="DOTTED.PATH", help="The list that holds the rows, in nested JSON.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Read only the rows that have this value.")
+    ] = None,
     maps: Annotated[
         list[str] | None,
         typer.Option("--map", metavar="FIELD=COLUMN[:s]", help="The column that holds a field. Add :s for seconds."),
     ] = None,
     scores: Annotated[
         list[str] | None, typer.Option("--score", metavar="NAME=COLUMN", help="A column that holds a score.")
+    ] = None,
+    answered: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="A status that means that the request was answered.")
+    ] = None,
+    failed: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="A status that means that it got no answer.")
     ] = None,
     timezone: Annotated[
         str | None, typer.Option(help="The time zone of times that have no offset.", show_default="UTC")
@@ -46,17 +61,29 @@ def import_(
     decimal: Annotated[
         Literal["point", "comma"] | None, typer.Option(help="How to read 1,234, if the file leaves it open.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what the file holds, and send nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show how the file is read, and send nothing.")] = False,
     url: UrlOption = DEFAULT_URL,
 ) -> None:
     """Import a request log or a score file. Importing it again adds nothing."""
     from collectors.files.errors import BadFile
     from collectors.files.importer import import_file
-    from collectors.files.options import ImportOptions, mapped_columns, score_columns, zone_named
+    from collectors.files.options import ImportOptions, conditions, mapped_columns, score_columns, zone_named
 
     try:
-        columns, named = mapped_columns(maps or ()), score_columns(scores or ())
-        options = ImportOptions(service, path, columns, named, decimal, date_order, zone_named(timezone))
+        options = ImportOptions(
+            service,
+            path,
+            mapped_columns(maps or ()),
+            score_columns(scores or ()),
+            decimal,
+            date_order,
+            zone_named(timezone),
+            where=conditions(where or ()),
+            rows=rows or (),
+            primary=primary,
+            answered=answered or (),
+            failed=failed or (),
+        )
         target = None if dry_run else _ServerTarget(url)
         with _seekable(file) as opened, _progress_bar() as on_progress:
             report = import_file(opened, file.name, options, target, on_progress)
@@ -65,11 +92,19 @@ def import_(
     except OSError as error:
         fail(f"cannot read {file}: {error.strerror or error}")
     headline = f"Read {report.counted(report.read)}, and sent nothing." if dry_run else report.headline
-    for line in (headline, *report.details):
+    for line in (headline, *(_aligned(report.first_rows) if dry_run else ()), *report.details):
         print(plain(line).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
     if report.problems:
         print(f"breakerboard: {plain(file)}: " + "\n  ".join(map(plain, report.problems)), file=sys.stderr)
         raise typer.Exit(1)
+
+
+def _aligned(rows: Sequence[dict[str, str]]) -> list[str]:
+    if not rows:
+        return []
+    table = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["", *("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table), ""]
 
 
 class _ServerTarget:

@@ -1,52 +1,87 @@
-"""Rows of JSON and JSON Lines, one at a time. Python's own decoder is the one that takes the NaN Python writes."""
+"""Rows of JSON and JSON Lines, one at a time."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TextIO
 
 from collectors.files.errors import BadFile
-from collectors.files.formats.lines import LONGEST_ROW, Row, lines, too_long
+from collectors.files.formats.json_cursor import CHUNK, REMARK, JsonCursor
+from collectors.files.formats.lines import Row, lines
+from collectors.files.formats.nested_rows import Outline, RowsAt
+from model import formats
 
-_CHUNK = 1 << 16
 _DEEPEST_COLUMN = 4
-_REMARK = r"(?:```|//)[^\r\n]*"
-_START = re.compile(rf"(?:\s|{_REMARK})*+(?:(\[)\s*[{{\]]|\{{)")
+_START = re.compile(rf"(?:\s|{REMARK})*+(?:(\[)\s*[{{\]]|\{{)")
 _WHOLE_LINE = re.compile(r"(?:^|[\r\n])\{.*\},?[ \t]*(?:[\r\n]|$)")
-_BETWEEN = re.compile(rf"(?:[\s,]|{_REMARK}[\r\n])*+")
-_NO_ROW = re.compile(rf"\s*(?:{_REMARK}\s*)?")
-_decode_at = json.JSONDecoder().raw_decode
+_NO_ROW = re.compile(rf"\s*(?:{REMARK}\s*)?")
 _NOT_JSON = object()
 
 _NumberedValues = Iterator[tuple[int, Any]]
 
 
-def is_json(head: str) -> bool:
+def is_json(text: TextIO) -> bool:
+    head = text.read(CHUNK)
     # A log that was cut out of a longer one can start in the middle of a line.
     return bool(_START.match(head) or re.match(r'[^\n]*\}\r?\n\{"', head))
 
 
-def json_rows(text: TextIO) -> Iterator[Row]:
+class JsonRows:
     """Objects within a row become columns with dotted names, such as `usage.tokens`."""
-    text.seek(0)
-    head = text.read(_CHUNK)
-    text.seek(0)
-    start = _START.match(head)
-    if start and start[1]:
-        values = _streamed(text)
-    else:
-        values = _unwrapped(_by_line(text) if _WHOLE_LINE.search(head) else _streamed(text))
-    for line, value in values:
-        if isinstance(value, dict):
-            yield line, _flat(value, _DEEPEST_COLUMN)
+
+    def __init__(self, text: TextIO, named: Sequence[str], likeness: Callable[[Collection[str]], int]) -> None:
+        """With no lists `named`, those of a single document are searched for the one that is most like rows."""
+        self._text = text
+        self._named = named
+        text.seek(0)
+        head = text.read(CHUNK)
+        start = _START.match(head)
+        self._is_array = bool(start and start[1])
+        self._has_whole_lines = bool(_WHOLE_LINE.search(head))
+        # The dotted paths of the lists that are read, and of those that are like them and are not.
+        self.lists: Sequence[str] = named
+        self.other_lists: Sequence[str] = ()
+        if start and not (named or self._is_array) and (outline := self._outline()):
+            self.lists, self.other_lists = outline.choose(likeness)
+
+    def __iter__(self) -> Iterator[Row]:
+        for line, value in self._values():
+            if isinstance(value, dict):
+                yield line, _flat(value, _DEEPEST_COLUMN)
+            else:
+                yield line, "it is not JSON" if value is _NOT_JSON else "it is not a JSON object"
+
+    def notes(self) -> Iterator[str]:
+        if self.lists and not self._named:
+            yield f"The rows were found in {formats.listed(self.lists)}; --rows names other lists."
+        if self.other_lists:
+            yield f"The rows in {formats.some(self.other_lists)} were not read."
+
+    def _outline(self) -> Outline | None:
+        try:
+            return Outline(self._text)
+        except BadFile:
+            # In JSON Lines, a broken first line costs only itself.
+            if self._has_whole_lines:
+                return None
+            raise
+
+    def _values(self) -> _NumberedValues:
+        if self.lists:
+            yield from (rows := RowsAt(self._text, self.lists))
+            if self._named and rows.unmet:
+                raise Outline(self._text).missing(min(rows.unmet))
+        elif self._is_array:
+            yield from _streamed(self._text)
         else:
-            yield line, "it is not JSON" if value is _NOT_JSON else "it is not a JSON object"
+            yield from _unwrapped(_by_line(self._text) if self._has_whole_lines else _streamed(self._text))
 
 
 def _by_line(text: TextIO) -> _NumberedValues:
+    text.seek(0)
     for number, line in enumerate(lines(text), start=1):
         try:
             yield number, json.loads(line.rstrip(", \t\r\n").lstrip("\ufeff"))
@@ -57,60 +92,32 @@ def _by_line(text: TextIO) -> _NumberedValues:
 
 def _streamed(text: TextIO) -> _NumberedValues:
     """The items of arrays, and objects that follow each other, however they are spread over lines."""
-    buffer, at, counted, line = "", 0, 0, 1
-    in_array = at_end = False
-    while True:
-        at = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
-        line += buffer.count("\n", counted, at)
-        counted = at
-        if buffer.startswith("]" if in_array else "[", at):
-            in_array, at = not in_array, at + 1
-            continue
-        try:
-            value, end = _decode_at(buffer, at)
-        except (ValueError, RecursionError) as error:
-            # Either the value goes on in what is still unread, or it is broken. Only reading on tells which.
-            rest = buffer[at:]
-            if at_end and not rest:
-                break
-            if at_end or len(rest) > LONGEST_ROW:
-                raise _broken(error, line, at, len(buffer), at_end) from None
-            more = text.read(max(_CHUNK, min(len(rest), LONGEST_ROW + 1 - len(rest))))
-            at_end = not more
-            buffer, at, counted = rest + (more or "\n"), 0, 0
-        else:
-            at = end
-            yield line, value
-    if in_array:
-        raise BadFile("the file ends before its JSON array does; was it cut short?")
-
-
-def _broken(error: Exception, line: int, at: int, buffered: int, at_end: bool) -> BadFile:
-    if not isinstance(error, json.JSONDecodeError):
-        return BadFile(f"line {line:,}: the JSON nests too deeply, or holds a number that is too long")
-    if not at_end and (error.pos > buffered - 10 or error.msg.startswith("Unterminated")):
-        return too_long(line)
-    line += error.doc.count("\n", at, error.pos)
-    return BadFile(f"line {line:,}: the JSON is broken or cut short ({error.msg.removesuffix(' at')})")
+    cursor = JsonCursor(text)
+    while ahead := cursor.peek():
+        for _ in cursor.members() if ahead == "[" else range(1):
+            yield cursor.line, cursor.value()
 
 
 def _unwrapped(values: _NumberedValues) -> _NumberedValues:
-    """A file that is one object may hold its rows under one key, or be a table by columns, as pandas writes it."""
+    """A file that is one object may be a whole table, in one of the shapes that pandas writes."""
     first = list(islice(values, 2))
     if len(first) != 1 or not isinstance(whole := first[0][1], dict):
         return chain(first, values)
-    if any(isinstance(whole.get(name), str | int | float) for name in ("latency_ms", "path", "request_id")):
-        return iter(first)
+    return ((first[0][0], row) for row in _rows_of_table(whole))
+
+
+def _rows_of_table(whole: dict[str, Any]) -> Iterable[Any]:
     parts = list(whole.values())
-    tables = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
-    rows: list[Any] = [whole]
-    if len(tables) == 1:
-        rows = tables[0]
-    elif parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
-        rows = [dict(zip(whole, cells, strict=True)) for cells in zip(*parts, strict=True)]
-    elif parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
-        rows = [{name: cells[index] for name, cells in whole.items()} for index in parts[0]]
-    return ((first[0][0], row) for row in rows)
+    names, data = whole.get("columns"), whole.get("data")
+    if isinstance(names, list) and isinstance(data, list) and all(isinstance(cells, list) for cells in data):
+        return (dict(zip(map(str, names), cells, strict=False)) for cells in data)
+    if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
+        return (dict(zip(whole, cells, strict=True)) for cells in zip(*parts, strict=True))
+    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        if all(key.isdigit() for key in whole):
+            return parts
+        return ({name: cells[index] for name, cells in whole.items()} for index in parts[0])
+    return [whole]
 
 
 def _flat(value: dict[str, Any], depth: int) -> dict[str, object]:

@@ -10,6 +10,7 @@ from dateutil import parser
 
 from collectors.files.errors import BadRow, shown
 from collectors.files.values.ambiguity import Convention
+from collectors.files.values.text import is_nothing
 
 # Seconds since 1970 have had ten digits since 2001. Three, six or nine more make them ms, µs or ns.
 _EPOCH = re.compile(r"(\d{10})((?:\d{3}){0,3})(?:[.,](\d+))?")
@@ -23,7 +24,17 @@ _RESPELLED = (
     (re.compile(r"\([^()]*\)$"), ""),  # JavaScript adds the zone's name
     (re.compile(r"(\d{4})[年년] ?(\d+)[月월] ?(\d+)[日일]"), r"\1-\2-\3 "),
 )
+_CLOCK = re.compile(
+    r"T?(?:\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?|\d{1,2}(?=\s?[AaPp]))\s?[A-Za-z. ]{0,10}(?:[+-][\d:]{1,5})?"
+)
+_MIDNIGHT = re.compile(r"[ T](?:0?0:00(?::00(?:\.0+)?)?Z?|12:00(?::00)? AM)$")
+_SHARE_OF_A_DAY = re.compile(r"0(?:[.,]\d+)?")
 _DEFAULTS = datetime(1972, 1, 1), datetime(1976, 3, 3)  # noqa: DTZ001
+
+
+def is_time_of_day(text: str) -> bool:
+    """Also as a spreadsheet keeps it, once it has lost its format."""
+    return bool(_CLOCK.fullmatch(text) or _SHARE_OF_A_DAY.fullmatch(text))
 
 
 class Dates:
@@ -47,6 +58,23 @@ class Dates:
             return instant.astimezone(UTC)
         except (ValueError, ArithmeticError):
             raise BadRow(f"time is not a whole date: {shown(cell)}; write it like 2026-01-31T10:00:00Z") from None
+
+    def read_parts(self, cell: object, rest: object, place: str) -> datetime | None:
+        """From the time's own cell and that of the other column, of which either may have the day."""
+        own, other = ("" if is_nothing(each) else str(each).strip() for each in (cell, rest))
+        day, clock = (other, own) if not own or is_time_of_day(own) else (own, other)
+        if not (own or other):
+            return None
+        if not clock and ":" not in day and not _EPOCH.fullmatch(day):
+            raise BadRow(f"the time of day is empty, beside {shown(day)}")
+        if _SERIAL.fullmatch(day) and day.isdigit() and _SHARE_OF_A_DAY.fullmatch(clock):
+            return self.read(day + clock[1:], place)
+        if _SERIAL.fullmatch(day) and day.isdigit():
+            day = f"{_DAY_ZERO + timedelta(days=int(day)):%Y-%m-%d}"
+        date = _MIDNIGHT.sub("", day)
+        if _CLOCK.fullmatch(clock) and date and ":" not in date and not _EPOCH.fullmatch(date):
+            return self.read(f"{date} {clock.removeprefix('T')}", place)
+        return self.read(own or other, place)
 
     def _spelled(self, text: str, place: str) -> datetime:
         if _SERIAL.fullmatch(text):

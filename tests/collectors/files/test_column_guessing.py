@@ -54,9 +54,9 @@ def test_a_status_column_marks_only_failures_as_errors():
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("path,latency\np,1\n", {}, r"give --map latency_ms=latency, with :s .* columns are 'path', 'latency'"),
+        ("path,latency\np,1\n", {}, r"which unit is 'latency' in.* columns are 'path', 'latency'"),
         ("latency_ms\n1\n", {}, "give --path NAME or --map path=COLUMN"),
-        ("user_input,faithfulness\nq,1\n", {}, "A score file needs a request_id column"),
+        ("user_input,faithfulness\nq,1\n", {}, "give --path NAME to store them as scores of that path"),
         ("path,latency_ms\np,1\n", {"maps": ["total_ms=waited"]}, "--map: no column is named 'waited'"),
         ('{"path": "p", "latency_ms": 1}', {"scores": ["f=judge"]}, "--score: no column is named 'judge'"),
         ("path,LatencyMs,Latency (ms)\np,1,2\n", {}, "could both be latency_ms"),

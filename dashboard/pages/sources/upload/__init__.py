@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 
@@ -22,6 +23,9 @@ from model.times import Range
 
 _JOB, _COLUMNS = "upload-job", "upload-columns"
 _MOST_MB = 200
+# A file up to this size is read again at each change of the form.
+_PREVIEWED_BYTES = 2 * 2**20
+_PREVIEW_WAIT_S = 1
 
 
 def draw(visit: Visit) -> None:
@@ -35,44 +39,77 @@ def draw(visit: Visit) -> None:
 
 def _draw(visit: Visit) -> None:
     job: ImportJob | None = st.session_state.get(_JOB)
-    busy = job is not None and not job.is_done
+    is_storing = job is not None and not (job.is_dry or job.is_done)
     file = st.file_uploader(
         "A request log or a score file, in CSV, JSON or JSON Lines. Prompts and answers in it are not stored.",
         key="upload-file",
         max_upload_size=_MOST_MB,
         on_change=lambda: st.session_state.pop(_JOB, None),
-        disabled=busy,
+        disabled=is_storing,
     )
     if file is not None:
         try:
-            asked = form.draw(visit, file.file_id, file.name, _columns(file.file_id, file.name, file.getvalue()))
-            with st.container(horizontal=True):
-                for label, dry_run in (("Import", False), ("Check only", True)):
-                    if st.button(label, type="secondary" if dry_run else "primary", disabled=busy):
-                        _start(visit, file.name, file.getvalue(), asked.options(), dry_run=dry_run)
+            _draw_form(visit, file.file_id, file.name, file.getvalue(), is_storing)
         except BadFile as problem:
-            return _refusal(str(problem))
-    if job is not None and busy:
-        visit.live(partial(_progress, job), every_s=0.5)
-    elif job is not None:
+            _refusal(str(problem))
+            if not is_storing:
+                return
+    if (job := st.session_state.get(_JOB)) is None:
+        return
+    if job.is_done:
         _outcome(visit, job)
-    return None
+    else:
+        visit.live(partial(_progress, job), every_s=0.5)
 
 
-def _columns(file_id: str, name: str, content: bytes) -> list[str]:
-    if st.session_state.get(_COLUMNS, (None,))[0] != file_id:
-        with table.opened(io.BytesIO(content), name, ImportOptions("-")) as rows:
-            st.session_state[_COLUMNS] = file_id, [column for column in dict.fromkeys(rows.columns) if column]
+def _draw_form(visit: Visit, file_id: str, name: str, content: bytes, is_storing: bool) -> None:
+    rows = form.draw_rows(file_id) if table.holds_json(io.BytesIO(content), name) else []
+    asked = form.draw(visit, file_id, rows, _columns(file_id, name, content, rows))
+    options = asked.options()
+    form.draw_command(visit, name, options)
+    job: ImportJob | None = st.session_state.get(_JOB)
+    if job is not None and job.is_done and _differ(job, options):
+        job = st.session_state[_JOB] = None
+    is_small = _size(name, content) <= _PREVIEWED_BYTES
+    if job is None and is_small:
+        job = st.session_state[_JOB] = ImportJob(name, content, options, None)
+        job.wait(_PREVIEW_WAIT_S)
+    is_previewed = is_small or (job is not None and job.is_done)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        wants_import = st.button("Import", type="primary", disabled=is_storing or not is_previewed)
+        wants_check = st.button("Check only", disabled=job is not None and not job.is_done)
+        if not is_previewed and job is None:
+            markup.show(markup.quiet("The file is large. Check it first, to see how it will be read."))
+    if wants_import and not asked.service:
+        _refusal("choose a service, or type the name of a new one")
+    elif wants_import and is_previewed and not is_storing:
+        visit.who().require("send", options.service)
+        plane = visit.context.plane
+        _start(ImportJob(name, content, options, StoreTarget(plane.store, plane.clock)))
+    elif wants_check and not is_storing:
+        _start(ImportJob(name, content, options, None))
+
+
+def _differ(job: ImportJob, options: ImportOptions) -> bool:
+    """A file is read the same for any service, so naming one does not undo its check."""
+    return job.options.arguments() != options.arguments() or (not job.is_dry and job.options.service != options.service)
+
+
+def _size(name: str, content: bytes) -> int:
+    """A gzip file ends with the size of what it holds."""
+    return max(len(content), int.from_bytes(content[-4:], "little") if name.lower().endswith(".gz") else 0)
+
+
+def _columns(file_id: str, name: str, content: bytes, rows: Sequence[str]) -> list[str]:
+    if st.session_state.get(_COLUMNS, (None,))[0] != (file_id, rows):
+        with table.opened(io.BytesIO(content), name, ImportOptions("-", rows=rows)) as found:
+            st.session_state[_COLUMNS] = (file_id, rows), [column for column in dict.fromkeys(found.columns) if column]
     columns: list[str] = st.session_state[_COLUMNS][1]
     return columns
 
 
-def _start(visit: Visit, name: str, content: bytes, options: ImportOptions, *, dry_run: bool) -> None:
-    visit.who().require("send", options.service)
-    plane = visit.context.plane
-    st.session_state[_JOB] = ImportJob(
-        name, content, options, None if dry_run else StoreTarget(plane.store, plane.clock)
-    )
+def _start(job: ImportJob) -> None:
+    st.session_state[_JOB] = job
     st.rerun()
 
 
@@ -94,7 +131,17 @@ def _outcome(visit: Visit, job: ImportJob) -> None:
     return markup.show(
         markup.notice("info" if job.is_dry or not report.added else "good", *lines),
         markup.notice("warn", *left_out) if left_out else "",
+        _first_rows(report) if job.is_dry else "",
     )
+
+
+def _first_rows(report: ImportReport) -> str:
+    if not (rows := report.first_rows):
+        return ""
+    cells = ([markup.name(cell) for cell in row.values()] for row in rows)
+    numeric = [index for index, header in enumerate(rows[0]) if header in ("Latency", "Value")]
+    heading = markup.heading("The first rows, as they will be read", level=3)
+    return markup.join((heading, markup.table(list(rows[0]), cells, numeric=numeric)))
 
 
 def _link(visit: Visit, report: ImportReport) -> str:

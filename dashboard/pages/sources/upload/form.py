@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import streamlit as st
 
-from collectors.files.column_guessing import score_in, usual_column
+from collectors.files.column_guessing import is_in_seconds, score_in, usual_column
 from collectors.files.errors import BadFile
-from collectors.files.options import Column, ImportOptions, zone_named
+from collectors.files.options import Column, ImportOptions, conditions, zone_named
 from dashboard.visit import Visit
 
 _FIELDS = {"latency_ms": "Latency", "path": "Path", "time": "Time", "id": "Request id", "error": "Error"}
+# Several columns may give these, or none, so there is no usual one to show.
+_FOUND_FIELDS = {"status": "Status", "date": "Day"}
+_NO_SERVICE = "SERVICE"
 _UNITS = ("milliseconds", "seconds")
 _DECIMALS = {"point": "1,234.5", "comma": "1.234,5"}
 _ORDERS = {"dmy": "Day first", "mdy": "Month first"}
@@ -32,37 +35,50 @@ class ImportForm:
     decimal: str | None
     date_order: str | None
     zone: str
+    rows: Sequence[str]
+    where: Sequence[str]
+    primary: str
+    answered: Sequence[str]
+    failed: Sequence[str]
 
     def options(self) -> ImportOptions:
-        """Raises `BadFile`."""
-        if not self.service:
-            raise BadFile("choose a service, or type the name of a new one")
+        """Raises `BadFile`. A file can be previewed before its service is chosen."""
         if self.columns.get("latency_ms") and self.unit is None:
             raise BadFile("choose the unit of the latency column")
-        columns = {field: Column(name, self._is_seconds(field)) for field, name in self.columns.items()}
-        scores = {score_in(column) or column: column for column in self.scores}
-        zone = zone_named(self.zone)
-        return ImportOptions(self.service, self.path or None, columns, scores, self.decimal, self.date_order, zone)
-
-    def arguments(self) -> Iterator[str]:
-        maps = [f"{field}={name}{':s' if self._is_seconds(field) else ''}" for field, name in self.columns.items()]
-        for option, value in (
-            ("--service", self.service or "SERVICE"),
-            ("--path", self.path),
-            *(("--map", each) for each in maps),
-            *(("--score", f"{score_in(column) or column}={column}") for column in self.scores),
-            ("--decimal", self.decimal),
-            ("--date-order", self.date_order),
-            ("--timezone", self.zone),
-        ):
-            if value:
-                yield from (option, value)
+        return ImportOptions(
+            self.service or _NO_SERVICE,
+            self.path or None,
+            {field: Column(name, self._is_seconds(field)) for field, name in self.columns.items()},
+            {score_in(column) or column: column for column in self.scores},
+            self.decimal,
+            self.date_order,
+            zone_named(self.zone),
+            where=conditions(self.where),
+            rows=self.rows,
+            primary=self.primary or None,
+            answered=self.answered,
+            failed=self.failed,
+        )
 
     def _is_seconds(self, field: str) -> bool:
         return field == "latency_ms" and self.unit == "seconds"
 
 
-def draw(visit: Visit, file_id: str, file_name: str, columns: Sequence[str]) -> ImportForm:
+def draw_rows(file_id: str) -> list[str]:
+    """Asked before the rest, since the columns are those of these rows."""
+    return _words(
+        "Lists that hold the rows `--rows`", f"upload-rows-{file_id}", "Found by their columns", 2 * _WIDTH + 16
+    )
+
+
+def draw_command(visit: Visit, file_name: str, options: ImportOptions) -> None:
+    with st.expander("The same from a terminal, for a file of any size"):
+        arguments = [("--service", options.service), *options.arguments(), ("--url", visit.context.url)]
+        st.code(shlex.join(["breakerboard", "import", f"./{file_name}", *chain(*arguments)]), "bash", wrap_lines=True)
+
+
+def draw(visit: Visit, file_id: str, rows: Sequence[str], columns: Sequence[str]) -> ImportForm:
+    table_id = "-".join((file_id, *rows))
     with st.container(horizontal=True):
         service = st.selectbox(
             "Service",
@@ -74,20 +90,45 @@ def draw(visit: Visit, file_id: str, file_name: str, columns: Sequence[str]) -> 
             width=_WIDTH,
         )
         path = st.text_input("Path, if a row has none `--path`", key="upload-path", width=_WIDTH)
+        primary = st.text_input("Primary path `--primary`", key=f"upload-primary-{file_id}", width=_WIDTH)
         usual_scores = [column for column in columns if score_in(column)]
         scores = st.multiselect(
-            "Score columns `--score`", columns, usual_scores, key=f"upload-scores-{file_id}", placeholder="None"
+            "Score columns `--score`", columns, usual_scores, key=f"upload-scores-{table_id}", placeholder="None"
         )
-    mapped, unit = _mapping(file_id, columns)
+    mapped, unit = _mapping(table_id, columns)
+    with st.container(horizontal=True):
+        for field, label in _FOUND_FIELDS.items():
+            choices = {"": "None"} | dict(zip(columns, columns, strict=True))
+            if (chosen := _choose(f"{label} `--map {field}`", choices, f"upload-{field}-{table_id}")) is not None:
+                mapped[field] = chosen
+        answered = _words("Good statuses `--answered`", f"upload-answered-{file_id}", "cached, partial")
+        failed = _words("Bad statuses `--failed`", f"upload-failed-{file_id}", "blocked, dropped")
     with st.container(horizontal=True):
         decimal = _choose("Numbers `--decimal`", _DECIMALS, f"upload-decimal-{file_id}")
         order = _choose("Dates `--date-order`", _ORDERS, f"upload-order-{file_id}")
         zone = st.text_input("Time zone `--timezone`", placeholder="UTC", key="upload-zone", width=_WIDTH)
-    asked = ImportForm((service or "").strip(), path.strip(), mapped, unit, scores, decimal, order, zone.strip())
-    with st.expander("The same from a terminal, for a file of any size"):
-        command = ["breakerboard", "import", f"./{file_name}", *asked.arguments(), "--url", visit.context.url]
-        st.code(shlex.join(command), "bash", wrap_lines=True)
-    return asked
+        where = st.text_area(
+            "Only rows with `--where`",
+            placeholder="COLUMN=VALUE, one to a line",
+            key=f"upload-where-{file_id}",
+            height="content",
+            width=2 * _WIDTH + 16,
+        )
+    return ImportForm(
+        (service or "").strip(),
+        path.strip(),
+        mapped,
+        unit,
+        scores,
+        decimal,
+        order,
+        zone.strip(),
+        rows=rows,
+        where=[line for line in where.splitlines() if line.strip()],
+        primary=primary.strip(),
+        answered=answered,
+        failed=failed,
+    )
 
 
 def _mapping(file_id: str, columns: Sequence[str]) -> tuple[dict[str, str], str | None]:
@@ -108,10 +149,15 @@ def _mapping(file_id: str, columns: Sequence[str]) -> tuple[dict[str, str], str 
             if chosen != usual:
                 mapped[field] = chosen or ""
             if field == "latency_ms" and mapped.get(field):
-                named = re.search(r"(?i)[\W_](m?)s\W?$", mapped[field])
-                index = None if named is None else 0 if named[1] else 1
+                in_seconds = is_in_seconds(mapped[field])
+                index = None if in_seconds is None else int(in_seconds)
                 unit = st.selectbox("Unit", _UNITS, index, key=f"{key}-{chosen}", placeholder="Choose", width=150)
     return mapped, unit
+
+
+def _words(label: str, key: str, placeholder: str, width: int = _WIDTH) -> list[str]:
+    typed = st.text_input(label, key=key, placeholder=placeholder, width=width)
+    return [word.strip() for word in typed.split(",") if word.strip()]
 
 
 def _choose(label: str, options: dict[str, str], key: str) -> str | None:

@@ -19,6 +19,7 @@ class ImportJob:
     """Once it is done, it has a report or a problem."""
 
     def __init__(self, name: str, content: bytes, options: ImportOptions, target: ImportTarget | None) -> None:
+        self.options = options
         self.is_dry = target is None
         self.phase: Phase = "Reading"
         self.share = 0.0
@@ -30,6 +31,9 @@ class ImportJob:
     @property
     def is_done(self) -> bool:
         return not self._thread.is_alive()
+
+    def wait(self, seconds: float) -> None:
+        self._thread.join(seconds)
 
     def _run(self, name: str, content: bytes, options: ImportOptions, target: ImportTarget | None) -> None:
         try:
