@@ -170,7 +170,7 @@ class ColumnMapping:
             alike = [column for column in self._columns if self._is(column, candidate.name)]
             if len(alike) > 1:
                 raise BadFile(f"{shown(alike[0])} and {shown(alike[1])} could both be {field}; choose one with --map")
-            # A tool writes its optional columns even if they are all empty.
+            # A tool may write its optional latency even if it is empty in every row.
             is_empty = candidate in self.tool.columns.get("latency_ms", ()) and not self._examples.keys() & alike
             if alike and not (self._is_taken(alike[0]) or is_empty):
                 return candidate
@@ -199,6 +199,8 @@ class ColumnMapping:
 
     def _check_required(self) -> None:
         columns = listing(self._columns)
+        if self.tool is not NO_TOOL and not self._examples:
+            raise BadFile("the file has no rows")
         has_path = self._options.path or self._found("path")
         if "date" in self._options.columns and self._options.columns["date"].name and not self._found("time"):
             raise BadFile("--map date needs a column with the time of day; for a whole time, give --map time=COLUMN")

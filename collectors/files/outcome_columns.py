@@ -11,6 +11,7 @@ from collectors.files.column_guessing import ColumnMapping, key_of
 from collectors.files.errors import BadRow, shown
 from collectors.files.options import ImportOptions
 from collectors.files.values.statuses import Holds, Statuses, Verdict, cause_and_error, merged
+from collectors.files.values.text import plain_text
 from model import formats
 
 # Columns that are read with no `--map`, at the top of a row or inside an object that is about the request itself.
@@ -88,7 +89,7 @@ class OutcomeColumns:
             )
         if self._bad_answers:
             counted = formats.counted(self._bad_answers, "answer")
-            yield f"{counted} failed an assertion, and still count as answered; --score success=success scores them."
+            yield f"{counted} failed an assertion. That is no failed request; --score passed=success makes it a score."
         unused = [column for column in columns if self._is_unused(column, used)]
         for column in unused[:_LISTED]:
             if self._has_only_unknown_words(column, _holds(column, "status")):
@@ -137,7 +138,8 @@ class OutcomeColumns:
 
     def _is_bad_answer(self, cells: dict[str, object]) -> bool:
         sign = self._layout.tool.bad_answer
-        if sign is None or cells.get(sign[0]) != sign[1] or self._options.columns.keys() & {"status", "cause", "error"}:
+        is_mapped = self._options.columns.keys() & {"status", "cause", "error"}
+        if sign is None or is_mapped or plain_text(cells.get(sign[0])) != sign[1]:
             return False
         self._bad_answers += 1
         return True

@@ -106,7 +106,7 @@ class ImportReport:
 
     @property
     def details(self) -> list[str]:
-        details = []
+        details: list[str] = []
         if self.paths and self.is_path_scores:
             details += (f"Path {path}: {self.counted(count)}." for path, count in self.paths.most_common())
         elif self.paths:

@@ -20,9 +20,9 @@ class Tool:
     # The column that names the metric, if it writes a row for each.
     metric_column: str | None = None
     # A column and its value in rows that only declare a metric.
-    declaration: tuple[str, object] | None = None
+    declaration: tuple[str, str] | None = None
     # A column and its value in rows whose error is about an answer that was given, and judged bad.
-    bad_answer: tuple[str, object] | None = None
+    bad_answer: tuple[str, str] | None = None
 
 
 _TOOLS = (
@@ -41,7 +41,7 @@ _TOOLS = (
         metric_column="metric",
         declaration=("type", "Metric"),
     ),
-    Tool("promptfoo", ("latencyms", "success", "failurereason"), bad_answer=("failureReason", 1)),
+    Tool("promptfoo", ("latencyms", "success", "failurereason"), bad_answer=("failureReason", "1")),
     Tool(
         "DeepEval",
         ("metricsdata", "success"),

@@ -1,7 +1,7 @@
 import io
 
 from collectors.files.importer import ImportReceipt, import_file
-from collectors.files.options import ImportOptions, mapped_columns, score_columns, zone_named
+from collectors.files.options import ImportOptions, conditions, mapped_columns, score_columns, zone_named
 
 
 class Kept:
@@ -17,9 +17,9 @@ class Kept:
     add_scores = add_records
 
 
-def run(content, target, *, name="file", maps=(), scores=(), zone=None, **more):
+def run(content, target, *, name="file", maps=(), scores=(), zone=None, where=(), **more):
     options = ImportOptions(
-        "svc", columns=mapped_columns(maps), scores=score_columns(scores), zone=zone_named(zone), **more
+        "svc", columns=mapped_columns(maps), scores=score_columns(scores), zone=zone_named(zone), where=conditions(where), **more
     )
     return import_file(io.BytesIO(content.encode() if isinstance(content, str) else content), name, options, target)
 

@@ -71,3 +71,39 @@ def test_a_status_column_marks_only_failures_as_errors():
 def test_what_is_missing_or_wrong_is_named_with_its_fix(content, options, message):
     with pytest.raises(BadFile, match=message):
         items(content, **options)
+
+
+def test_a_duration_of_no_stated_unit_gets_a_question_and_no_guess():
+    with pytest.raises(BadFile, match=r"which unit is 'duration' in.*0.004, 0.8.*duration:s for seconds.*duration:ms"):
+        items("path,duration\np,0.004\np,0.8\n")
+    with pytest.raises(BadFile, match=r"If 'durationMs' is the latency, give --map latency_ms=durationMs:ms\."):
+        items("path,durationMs\np,4\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "path"),
+    [
+        ("user_input,faithfulness\nq,0.5\nr,\nq,0.5\n", "hybrid"),
+        ("path,faithfulness\nhybrid,0.5\nhybrid,NaN\nhybrid,0.5\n", None),
+        ("name,value\nfaithfulness,0.5\nfaithfulness,\nfaithfulness,0.5\n", "hybrid"),
+        ("id,faithfulness\n1,0.5\n2,\n1,0.5\n", "hybrid"),
+    ],
+)
+def test_scores_with_no_request_to_join_are_scores_of_their_path(content, path):
+    found, report = read(content, path=path)
+    assert [(each.path, each.latency_ms, each.scores) for each in found] == [("hybrid", 0, {"faithfulness": 0.5})] * 2
+    assert (report.is_path_scores, report.is_scores) == (True, False)
+    assert report.headline == "Added 2 scored answers to svc."
+    assert report.first_rows[0] == {"Row": "line 2", "Path": "hybrid", "Scores": "faithfulness 0.5"}
+    assert not any(line.startswith("Longest") or "answered" in line for line in report.details)
+    ids = {each.id for each in found}
+    assert (len(ids), ids) == (2, {each.id for each in items(content, path=path)})
+    assert ids.isdisjoint(each.id for each in items(content.replace("0.5", "0.6"), path=path))
+
+
+def test_scores_beside_what_may_be_a_latency_are_not_taken_alone_unasked():
+    content = "timestamp,faithfulness,response_time\n2026-03-20T10:00:00Z,0.5,7.5\n"
+    with pytest.raises(BadFile, match=r"which unit is 'response_time' in.*scores alone, give --map latency_ms="):
+        items(content, path="p")
+    [found], report = read(content, path="p", maps=["latency_ms="])
+    assert (report.is_path_scores, found.time.hour) == (True, 10)

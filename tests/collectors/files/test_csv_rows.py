@@ -1,10 +1,13 @@
 import gzip
+import io
 from datetime import UTC, datetime
 
 import pytest
 
 from breakerboard._protocol.records import Record
 from collectors.files.errors import BadFile
+from collectors.files.formats import table
+from collectors.files.options import ImportOptions
 from tests.collectors.files.reading import Kept, items, read, run
 
 CLEAN = """\
@@ -106,3 +109,25 @@ def test_a_broken_file_is_refused_before_any_of_it_is_sent(content, message):
     with pytest.raises(BadFile, match=message):
         run(content, target)
     assert target.items == []
+
+
+@pytest.mark.parametrize("above", ["", "Requests,,,\nExported,2026-03-20,,\n\n"])
+@pytest.mark.parametrize("header", [",when,route,elapsed", "when,,route,elapsed", ",,route,elapsed"])
+def test_a_header_with_blank_cells_is_still_the_header(above, header):
+    content = f"{above}{header}\n0,2026-03-20 10:00:00,error,5\n1,2026-03-20 10:00:01,cache,7\n"
+    found = items(content, maps=["path=route", "latency_ms=elapsed"])
+    assert [(each.path, each.latency_ms) for each in found] == [("error", 5), ("cache", 7)]
+    with table.opened(io.BytesIO(content.encode()), "log.csv", ImportOptions("svc")) as unmapped:
+        assert unmapped.columns == header.split(",")
+
+
+def test_rows_above_the_header_are_not_lost_silently():
+    _, report = read("p,1\npath,latency_ms\np,2\n")
+    assert "Line 2 was taken as the header, and the lines above it were skipped." in report.details
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_spaces_after_a_closing_quote_are_passed_over_and_lines_keep_their_numbers(separator):
+    content = 'path,latency_ms,note\na,4,\n"a" ,"5","two\nlines" \n"a",,"x"\n"a","6" '.replace(",", separator)
+    found, report = read(content)
+    assert ([each.latency_ms for each in found], report.reasons) == ([4, 5, 6], ["line 5: latency_ms is empty"])

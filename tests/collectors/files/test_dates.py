@@ -52,3 +52,31 @@ def test_a_time_with_no_offset_is_in_the_given_zone_and_otherwise_said_to_be_utc
     assert times("2026-03-20 15:30:05", "2026-03-20 15:30:05 CET", zone="Europe/Berlin") == [INSTANT, INSTANT]
     assert "read as UTC" in read(log("2026-03-20 15:30:05"))[1].notes[0]
     assert "--timezone" in read(log("2026-03-20 15:30:05 CST"))[1].reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "maps"),
+    [
+        ("Date,Time", "2026-03-20,15:00:00", []),
+        ("Date,Time", "2026-03-20,15:00:00", ["time=Date"]),
+        ("Time,Day", "3:00 PM,3/20/2026", []),
+        ("date,time", "20.03.2026,17:00:00+02:00", []),
+        ("date,time", "2026-03-20 00:00:00,15:00", []),
+        ("date,time", "46101,0.625", []),
+        ("date,time", "46101,15:00", []),
+        ("date,time", "2026-03-20,2026-03-20T15:00:00Z", []),
+        ("start_date,start_time", "20 Mar 2026,15:00:00.000", ["time=start_time"]),
+        ("Tag,Uhrzeit", "20.03.2026,15:00", ["date=Tag", "time=Uhrzeit"]),
+    ],
+)
+def test_a_day_and_a_time_of_day_in_two_columns_are_joined(header, cells, maps):
+    [found] = items(f"{header},path,latency_ms\n{cells},p,1\n", maps=maps)
+    assert found.time == datetime(2026, 3, 20, 15, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("maps", [[], ["time=Date"]])
+def test_half_of_a_time_is_not_made_whole_by_guessing(maps):
+    found, report = read("Date,Time,path,latency_ms\n2026-03-20,9:05,p,1\n2026-03-20,,p,1\n,9:05,p,1\n", maps=maps)
+    assert [each.time for each in found] == [datetime(2026, 3, 20, 9, 5, tzinfo=UTC)]
+    assert report.reasons[0] == "line 3: the time of day is empty, beside '2026-03-20'"
+    assert report.reasons[1].startswith("line 4: time is not a whole date")

@@ -22,6 +22,9 @@ SAVED = {
     "under a key": json.dumps({"count": 2, "results": ROWS}, indent=1),
     "lists by column": json.dumps({name: [row[name] for row in ROWS] for name in ROWS[0]}),
     "pandas by column": json.dumps({name: {n: row[name] for n, row in enumerate(ROWS)} for name in ROWS[0]}),
+    "pandas by index": json.dumps(dict(enumerate(ROWS))),
+    "pandas split": json.dumps({"columns": list(ROWS[0]), "index": [0, 1], "data": [[*row.values()] for row in ROWS]}),
+    "pandas table": json.dumps({"schema": {"fields": [{"name": name} for name in ROWS[0]]}, "data": ROWS}),
     "numbers as text": json.dumps([{name: str(value) for name, value in row.items()} for row in ROWS]),
 }
 
