@@ -1,3 +1,5 @@
+import json
+
 from playwright.sync_api import expect
 
 from tests.support.browser import choose
@@ -18,21 +20,24 @@ def test_a_new_user_gets_from_an_empty_store_to_charts_by_uploading_a_log(start_
     page.get_by_role("tab", name="A file").click()
     page.get_by_role("tabpanel").get_by_role("link", name="Sources").click()
     form = upload(page, LOG)
-    choose(form, "Service", "rag")
+    expect(form).to_contain_text("Which unit is 'elapsed' in, seconds or milliseconds?")
     form.get_by_role("textbox", name="Path, if").fill("primary")
     choose(form, "Latency", "elapsed")
-    expect(form.get_by_role("combobox", name="Unit")).to_be_visible()
-    form.get_by_role("button", name="Import", exact=True).click()
     expect(form).to_contain_text("Choose the unit of the latency column.")
     choose(form, "Unit", "seconds")
     choose(form, "Score columns", "grade")
     page.keyboard.press("Escape")
     expect(form).to_contain_text("--map latency_ms=elapsed:s --score grade=grade")
 
-    form.get_by_role("button", name="Check only").click()
     expect(form).to_contain_text("Read 2 requests, and stored nothing.")
-    assert server.http.get("services").json() == []
+    expect(form.get_by_role("row").nth(1)).to_have_text("line 3primary1,250.0 msansweredgrade 4")
     form.get_by_role("button", name="Import", exact=True).click()
+    expect(form).to_contain_text("Choose a service, or type the name of a new one.")
+    assert server.http.get("services").json() == []
+    form.get_by_role("combobox", name="Service").click()
+    page.keyboard.type("rag")
+    # With no Enter. While the list is open, the rest of the page has no roles.
+    form.get_by_text("Import", exact=True).click()
     expect(form).to_contain_text("Added 2 requests to rag.")
     expect(form).to_contain_text("1 left unscored; line 4 has '(Failed)'")
     expect(form).to_contain_text("line 5: latency_ms is not a number: '<i>slow</i>'")
@@ -52,3 +57,28 @@ def test_a_new_user_gets_from_an_empty_store_to_charts_by_uploading_a_log(start_
     expect(page.get_by_text("Importing a file needs the operator role.")).to_be_visible()
     refused = server.cli("import", tmp_path / "log.csv", *options, BREAKERBOARD_TOKEN=token)
     assert (refused.returncode, "guest has the viewer role" in refused.stderr) == (1, True)
+
+
+def test_a_large_file_is_checked_first_with_its_rows_picked_and_its_statuses_explained(server, service, page):
+    statuses = [("prod", "ok"), ("prod", "partial"), ("prod", "<b>blocked</b>"), ("dev", "ok")]
+    calls = [{"path": "main", "latency_ms": 5, "env": env, "status": status} for env, status in statuses]
+    page.goto(f"{server.url}/sources")
+    form = upload(page, json.dumps({"warm_up": calls, "run": {"calls": calls}, "log": "x" * 3 * 2**20}))
+    expect(form).to_contain_text("The rows could be in 'warm_up', 'run.calls'")
+    form.get_by_role("textbox", name="Lists that hold the rows").fill("run.calls")
+    page.keyboard.press("Enter")
+    choose(form, "Service", service)
+    expect(form.get_by_role("button", name="Import", exact=True)).to_be_disabled()
+    typed = {"Only rows": "env=prod", "Good statuses": "partial", "Bad statuses": "<b>blocked</b>", "Primary": "main"}
+    for label, text in typed.items():
+        form.get_by_role("textbox", name=label).fill(text)
+    page.keyboard.press("Enter")
+    expect(form).to_contain_text("--primary main --rows run.calls --where env=prod --answered partial --failed")
+
+    form.get_by_role("button", name="Check only").click()
+    expect(form).to_contain_text("Path main: 2 answered, 1 failed (error 1).")
+    expect(form.get_by_role("cell", name="<b>blocked</b>")).to_be_visible()
+    form.get_by_role("button", name="Import", exact=True).click()
+    expect(form).to_contain_text(f"Added 3 requests to {service}.")
+    expect(form).to_contain_text("Path main: 2 answered, 1 failed (error 1).")
+    assert server.get(service, "summary")["failed"] == 1

@@ -87,3 +87,19 @@ def test_a_dry_run_needs_no_server_and_each_failure_is_one_line(tmp_path):
         done = cli("import", *arguments, *options, cwd=tmp_path)
         assert (done.returncode, done.stderr.count("\n")) == (1, 1)
         assert message in done.stderr
+
+
+def test_a_dry_run_shows_the_first_rows_and_the_import_stores_what_it_showed(server, service, tmp_path):
+    statuses = [("prod", "200 OK"), ("prod", "partial"), ("prod", "blocked"), ("prod", "timeout"), ("dev", "ok")]
+    calls = [{"path": "main", "latency_ms": 5, "env": env, "status": status} for env, status in statuses]
+    (tmp_path / "run.json").write_text(json.dumps({"warm_up": calls, "run": {"calls": calls}}))
+    command = (
+        *("import", tmp_path / "run.json", "--service", service, "--rows", "run.calls", "--where", "env=prod"),
+        *("--answered", "partial", "--failed", "blocked", "--primary", "main"),
+    )
+    counts = "Path main: 2 answered, 2 failed (error 1, deadline 1)."
+    shown = server.cli(*command, "--dry-run").stdout.splitlines()
+    assert shown[2:4] == ["Row     Path  Latency  Outcome           Error", "item 1  main  5.0 ms   answered"]
+    assert counts in shown
+    assert counts in server.cli(*command).stdout
+    assert server.get(service, "summary")["failed"] == 2

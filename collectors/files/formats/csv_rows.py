@@ -14,6 +14,7 @@ from collectors.files.formats.lines import LONGEST_ROW, Row, lines
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
+_BLANK = {"", "-"}
 _SUMMING = {"total", "totals", "grand total", "sum", "average", "mean", "avg", "median", "gesamt", "summe"}
 # A number, a date or a time of day, which a column is hardly ever named.
 _FIGURE = re.compile(r"[+-]?\d[\d.,:/ TZ+-]*")
@@ -81,8 +82,10 @@ class CsvRows:
     def _cells(self) -> Iterator[tuple[int, list[str]]]:
         for line, cells in self._records():
             cells = [cell.strip() for cell in cells]
+            if _BLANK.issuperset(cells):
+                continue
             # Files that were joined end to end repeat their header.
-            if any(cells) and cells[0] != "```" and [cells[0].lstrip("\ufeff"), *cells[1:]] != self.header:
+            if cells[0] != "```" and [cells[0].lstrip("\ufeff"), *cells[1:]] != self.header:
                 yield line, cells
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:

@@ -19,7 +19,12 @@ class Kept:
 
 def run(content, target, *, name="file", maps=(), scores=(), zone=None, where=(), **more):
     options = ImportOptions(
-        "svc", columns=mapped_columns(maps), scores=score_columns(scores), zone=zone_named(zone), where=conditions(where), **more
+        "svc",
+        columns=mapped_columns(maps),
+        scores=score_columns(scores),
+        zone=zone_named(zone),
+        where=conditions(where),
+        **more,
     )
     return import_file(io.BytesIO(content.encode() if isinstance(content, str) else content), name, options, target)
 

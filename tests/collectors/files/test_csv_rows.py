@@ -46,6 +46,7 @@ SAVED = {
     "separator line": "sep=;\n" + SEMICOLONS,
     "code fence": f"```csv\n{CLEAN}```\n",
     "row of units": "\n".join([HEADER, ",,,ms,,", *ROWS]),
+    "row of dashes": "\n".join([HEADER, ",,,-,,-", *ROWS]),
     "row of totals": CLEAN + "Total,,,2112.75,,\n",
     "header repeated": "\n".join([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
     "empty last column": CLEAN.replace("\n", ",\n"),

@@ -131,7 +131,10 @@ def test_a_flag_that_is_named_as_a_score_is_no_outcome():
         ("context_length_exceeded", ("error", "context_length_exceeded")),
         ("\x1b[31mKeyError\x1b[0m: 'Some Name'", ("error", "KeyError")),
         ("openai.RateLimitError: Error code: 429 - {'message': 'Some Name'}", ("error", "RateLimitError 429")),
-        ("Traceback (most recent call last):\n" + "  File x\n" * 500 + "ValueError: Some Name", ("error", "ValueError")),
+        (
+            "Traceback (most recent call last):\n" + "  File x\n" * 500 + "ValueError: Some Name",
+            ("error", "ValueError"),
+        ),
         ("connect ECONNREFUSED 10.0.0.1:443", ("error", "ECONNREFUSED")),
         ("APITimeoutError: Request timed out.", ("deadline", "APITimeoutError")),
         ("context deadline exceeded", ("deadline", None)),

@@ -91,9 +91,17 @@ def test_deepeval_has_scores_and_a_latency_only_if_the_app_gave_one(completion_s
 def test_guidellm_has_its_failures_in_a_list_of_their_own():
     def request(id, seconds, status, error=None):
         timings = {"request_latency": seconds, "time_to_first_token_ms": 40, "inter_token_latency_ms": 9}
-        return timings | {"request_id": id, "request_start_time": 1774000800.5, "info": {"status": status, "error": error}}
+        return timings | {
+            "request_id": id,
+            "request_start_time": 1774000800.5,
+            "info": {"status": status, "error": error},
+        }
 
-    first = {"successful": [request("a", 1.5, "completed")], "errored": [], "incomplete": [request("b", 1, "cancelled")]}
+    first = {
+        "successful": [request("a", 1.5, "completed")],
+        "errored": [],
+        "incomplete": [request("b", 1, "cancelled")],
+    }
     second = {"successful": [], "errored": [request("c", 30, "errored", "ReadTimeout('')")], "total": None}
     content = json.dumps({"benchmarks": [{"duration": 60, "requests": each} for each in (first, second)]})
     found, report = read(content, path="p")

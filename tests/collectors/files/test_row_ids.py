@@ -1,0 +1,37 @@
+import json
+
+import pytest
+
+from tests.collectors.files.reading import items
+
+TIME = "2026-03-20T11:00:00Z"
+FELL_BACK = {"path": "b", "latency_ms": 3, "earlier_attempts": [{"path": "a", "latency_ms": 8, "error": "ReadTimeout"}]}
+
+
+@pytest.mark.parametrize(
+    ("content", "maps", "prints"),
+    [
+        (
+            f"time,path,latency_ms,status,success\n{TIME},p,5,200,true\n{TIME},p,5,503,false\n",
+            [],
+            ["a841284aceb0df90", "aab339e4bd41769e"],
+        ),
+        (
+            f"time,path,latency_ms,status\n{TIME},p,5,ok\n{TIME},p,5,503.0\n{TIME},p,5,timeout\n",
+            ["error=status"],
+            ["6b3ce077ea7f2cee", "3519cd456e5928f3", "cfb9a9db3016632d"],
+        ),
+        (
+            f"date,time,path,latency_ms,cause,error\n2026-03-20,{TIME},p,5,Deadline,Order 12 not found\n",
+            [],
+            ["ec671e0e2fe68065"],
+        ),
+    ],
+    ids=["statuses", "a mapped status", "a message"],
+)
+def test_a_row_has_the_id_that_release_0_1_0_gave_it_however_its_outcome_is_read(content, maps, prints):
+    assert [each.id for each in items(content, maps=maps)] == [f"row-19d0ae6ef80-{each}-0" for each in prints]
+
+
+def test_so_has_a_nested_row_with_attempts():
+    assert items(json.dumps({"results": [FELL_BACK]}))[0].id == "file-be3972b3804a52b3-0000001"
