@@ -128,20 +128,20 @@ def _outcome(visit: Visit, job: ImportJob) -> None:
     if not job.is_dry and (report.added or report.duplicates):
         lines.append(markup.line(markup.link(_link(visit, report), "Show the service", button=True)))
     left_out = [markup.line(markup.name(each)) for each in report.problems]
-    return markup.show(
+    markup.show(
         markup.notice("info" if job.is_dry or not report.added else "good", *lines),
         markup.notice("warn", *left_out) if left_out else "",
-        _first_rows(report) if job.is_dry else "",
     )
+    if job.is_dry and report.first_rows:
+        _first_rows(report.first_rows)
+    return None
 
 
-def _first_rows(report: ImportReport) -> str:
-    if not (rows := report.first_rows):
-        return ""
+def _first_rows(rows: Sequence[dict[str, str]]) -> None:
     cells = ([markup.name(cell) for cell in row.values()] for row in rows)
     numeric = [index for index, header in enumerate(rows[0]) if header in ("Latency", "Value")]
     heading = markup.heading("The first rows, as they will be read", level=3)
-    return markup.join((heading, markup.table(list(rows[0]), cells, numeric=numeric)))
+    markup.show(heading, markup.table(list(rows[0]), cells, numeric=numeric))
 
 
 def _link(visit: Visit, report: ImportReport) -> str:
