@@ -47,37 +47,42 @@ def _draw(visit: Visit) -> None:
         on_change=lambda: st.session_state.pop(_JOB, None),
         disabled=is_storing,
     )
+    is_running = is_storing
     if file is not None:
         try:
-            _draw_form(visit, file.file_id, file.name, file.getvalue(), is_storing)
+            is_running |= _draw_form(visit, file.file_id, file.name, file.getvalue(), is_storing)
         except BadFile as problem:
             _refusal(str(problem))
             if not is_storing:
                 return
     if (job := st.session_state.get(_JOB)) is None:
         return
-    if job.is_done:
-        _outcome(visit, job)
-    else:
+    # The job may have ended since the buttons were disabled for it. Its progress then draws the page again.
+    if is_running or not job.is_done:
         visit.live(partial(_progress, job), every_s=0.5)
+    else:
+        _outcome(visit, job)
 
 
-def _draw_form(visit: Visit, file_id: str, name: str, content: bytes, is_storing: bool) -> None:
+def _draw_form(visit: Visit, file_id: str, name: str, content: bytes, is_storing: bool) -> bool:
+    """Returns whether a job was running when the buttons were drawn."""
     rows = form.draw_rows(file_id) if table.holds_json(io.BytesIO(content), name) else []
     asked = form.draw(visit, file_id, rows, _columns(file_id, name, content, rows))
     options = asked.options()
     form.draw_command(visit, name, options)
     job: ImportJob | None = st.session_state.get(_JOB)
-    if job is not None and job.is_done and _differ(job, options):
+    is_running = job is not None and not job.is_done
+    if job is not None and not is_running and _differ(job, options):
         job = st.session_state[_JOB] = None
     is_small = _size(name, content) <= _PREVIEWED_BYTES
     if job is None and is_small:
         job = st.session_state[_JOB] = ImportJob(name, content, options, None)
         job.wait(_PREVIEW_WAIT_S)
-    is_previewed = is_small or (job is not None and job.is_done)
+        is_running = not job.is_done
+    is_previewed = is_small or (job is not None and not is_running)
     with st.container(horizontal=True, vertical_alignment="center"):
         wants_import = st.button("Import", type="primary", disabled=is_storing or not is_previewed)
-        wants_check = st.button("Check only", disabled=job is not None and not job.is_done)
+        wants_check = st.button("Check only", disabled=is_running)
         if not is_previewed and job is None:
             markup.show(markup.quiet("The file is large. Check it first, to see how it will be read."))
     if wants_import and not asked.service:
@@ -88,6 +93,7 @@ def _draw_form(visit: Visit, file_id: str, name: str, content: bytes, is_storing
         _start(ImportJob(name, content, options, StoreTarget(plane.store, plane.clock)))
     elif wants_check and not is_storing:
         _start(ImportJob(name, content, options, None))
+    return is_running
 
 
 def _differ(job: ImportJob, options: ImportOptions) -> bool:
