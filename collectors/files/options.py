@@ -14,8 +14,10 @@ from collectors.files.errors import BadFile, shown
 from collectors.push.parsing import explain
 
 DURATIONS = ("latency_ms", "total_ms", "first_chunk_ms", "cut_at_ms")
+# A row's id is made from its fields, so reading these would make rows that are already imported look new.
+NOT_IMPORTED = ("model", "input_tokens", "cached_tokens", "output_tokens")
 # `name` and `value` are those of a file with one score to a row.
-FIELDS = (*(name for name in Record.__struct_fields__ if name != "service"), "name", "value")
+FIELDS = (*(name for name in Record.__struct_fields__ if name not in ("service", *NOT_IMPORTED)), "name", "value")
 # `status` gives the cause and the error, and `date` the day of a `time` that has none.
 _MAPPABLE = (*FIELDS, "status", "date")
 DECIMAL_MARKS = ("point", "comma")

@@ -44,6 +44,9 @@ class ImportReport:
     first: datetime | None = None
     last: datetime | None = None
     notes: list[str] = field(default_factory=list)
+    # Once it is sent: its import, and what in the store it clashed with.
+    import_id: int | None = None
+    warnings: list[str] = field(default_factory=list)
     _unscored_examples: dict[str, str] = field(default_factory=dict)
     _first_records: list[tuple[str, Record]] = field(default_factory=list)
     _first_scores: list[tuple[str, Score]] = field(default_factory=list)
@@ -120,7 +123,8 @@ class ImportReport:
             details.append(f"Score {score}: {self.scored[score]:,} scored{unscored if self.unscored[score] else ''}.")
         if self.waiting:
             details.append(f"{self.counted(self.waiting)} with no request of that id in {self.service}: kept waiting.")
-        return [*details, *self.notes]
+        undo = f"This is import {self.import_id}, which breakerboard imports undo {self.import_id} takes back."
+        return [*details, *self.notes, *([undo] if self.import_id else [])]
 
     @property
     def problems(self) -> list[str]:

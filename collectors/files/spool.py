@@ -17,7 +17,7 @@ from collectors.files.column_guessing import ColumnMapping, is_in_seconds, key_o
 from collectors.files.convert import Converter
 from collectors.files.errors import BadFile, BadRow, shown
 from collectors.files.formats.table import Table
-from collectors.files.options import ImportOptions
+from collectors.files.options import NOT_IMPORTED, ImportOptions
 from collectors.files.outcome_columns import OutcomeColumns
 from collectors.files.report import ImportReport
 from collectors.files.row_filter import RowFilter
@@ -29,6 +29,7 @@ from model import formats, limits
 _ROWS_A_REPORT = 2000
 # A whole log that is faster than this is more likely in seconds.
 _SUSPICIOUSLY_FAST_MS = 20
+_UNREAD = dict.fromkeys(NOT_IMPORTED)
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _decode_record = msgspec.json.Decoder(tuple[str, bytes, Record]).decode
@@ -122,7 +123,9 @@ class Spool:
         print_ = b""
         if record.id is None:
             # Scores count among the other cells, so that naming one more with --score makes no new requests.
-            values = _encode_sorted(msgspec.structs.replace(as_written, path=_path_key(record.path), scores={}))
+            earlier = tuple(msgspec.structs.replace(each, **_UNREAD) for each in as_written.earlier_attempts)
+            path = _path_key(record.path)
+            values = _encode_sorted(msgspec.structs.replace(as_written, path=path, scores={}, earlier_attempts=earlier))
             use_of = self._layout.use_of
             others = [cell for column, cell in cells.items() if not use_of(column).fields]
             if self._layout.is_path_scores:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 DEFAULT_URL = "http://127.0.0.1:8501"
 DEFAULT_DB = "breakerboard.db"
+# The reply comes once the last of an import's rows is gone.
+UNDO_TIMEOUT_S = 3600
 
 UrlOption = Annotated[str, typer.Option("--url", envvar="BREAKERBOARD_URL", help="The server.")]
 DbOption = Annotated[str, typer.Option("--db", envvar="BREAKERBOARD_DB", help="A SQLite file, or a SQLAlchemy URL.")]

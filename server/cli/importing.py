@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, TYPE_CHECKING, Annotated, Literal
+from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import typer
 
-from server.cli.common import DEFAULT_URL, ApiClient, UrlOption, fail, plain
+from server.cli.common import DEFAULT_URL, UNDO_TIMEOUT_S, ApiClient, UrlOption, fail, local_user, plain
 
 if TYPE_CHECKING:
     from breakerboard._protocol.records import Record, Score
+    from collectors.files.earlier_imports import ImportStart
     from collectors.files.importer import ImportReceipt
+    from model.imports import NewImport
 
 _PATIENCE_S = 60
 
@@ -61,12 +63,15 @@ def import_(
     decimal: Annotated[
         Literal["point", "comma"] | None, typer.Option(help="How to read 1,234, if the file leaves it open.")
     ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="First undo the imports that read this file with other options.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show how the file is read, and send nothing.")] = False,
     url: UrlOption = DEFAULT_URL,
 ) -> None:
     """Import a request log or a score file. Importing it again adds nothing."""
     from collectors.files.errors import BadFile
-    from collectors.files.importer import import_file
+    from collectors.files.importer import AlreadyImported, import_file
     from collectors.files.options import ImportOptions, conditions, mapped_columns, score_columns, zone_named
 
     try:
@@ -86,7 +91,9 @@ def import_(
         )
         target = None if dry_run else _ServerTarget(url)
         with _seekable(file) as opened, _progress_bar() as on_progress:
-            report = import_file(opened, file.name, options, target, on_progress)
+            report = import_file(opened, file.name, options, target, on_progress, replace=replace)
+    except AlreadyImported as offer:
+        fail(f"{file}: {offer}. Nothing was added. To put this reading in its place, add --replace")
     except BadFile as problem:
         fail(f"{file}: {problem}")
     except OSError as error:
@@ -94,6 +101,8 @@ def import_(
     headline = f"Read {report.counted(report.read)}, and sent nothing." if dry_run else report.headline
     for line in (headline, *(_aligned(report.first_rows) if dry_run else ()), *report.details):
         print(plain(line).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
+    for warning in report.warnings:
+        print(f"Warning: {plain(warning)}", file=sys.stderr)
     if report.problems:
         print(f"breakerboard: {plain(file)}: " + "\n  ".join(map(plain, report.problems)), file=sys.stderr)
         raise typer.Exit(1)
@@ -111,20 +120,30 @@ class _ServerTarget:
     def __init__(self, url: str) -> None:
         self._server = ApiClient(url, timeout_s=60)
         # A wrong address or token should not take the reading of a long file to show.
-        self.add_records([])
+        self._post("import/requests", [])
 
-    def add_records(self, records: Sequence[Record]) -> ImportReceipt:
-        return self._send("import/requests", records)
+    def start(self, new: NewImport, *, replace: bool) -> ImportStart:
+        from collectors.files.earlier_imports import ImportStart
 
-    def add_scores(self, scores: Sequence[Score]) -> ImportReceipt:
-        return self._send("import/scores", scores)
+        new = msgspec.structs.replace(new, actor=local_user())
+        started = self._post("imports", new, params={"replace": replace}, timeout=UNDO_TIMEOUT_S)
+        return msgspec.json.decode(started, type=ImportStart)
 
-    def _send(self, route: str, items: Sequence[object]) -> ImportReceipt:
+    def add_records(self, import_id: int, items: Sequence[Record], is_last: bool) -> ImportReceipt:
+        return self._add("import/requests", import_id, items, is_last)
+
+    def add_scores(self, import_id: int, items: Sequence[Score], is_last: bool) -> ImportReceipt:
+        return self._add("import/scores", import_id, items, is_last)
+
+    def _add(self, route: str, import_id: int, items: Sequence[object], is_last: bool) -> ImportReceipt:
         from collectors.files.importer import ImportReceipt
 
-        body, headers = msgspec.json.encode(items), {"Content-Type": "application/json"}
-        response = self._server.send("POST", route, patience_s=_PATIENCE_S, content=body, headers=headers)
-        return msgspec.json.decode(response.content, type=ImportReceipt)
+        receipt = self._post(route, items, params={"import": import_id, "last": is_last})
+        return msgspec.json.decode(receipt, type=ImportReceipt)
+
+    def _post(self, route: str, body: object, **options: Any) -> bytes:
+        options |= {"content": msgspec.json.encode(body), "headers": {"Content-Type": "application/json"}}
+        return self._server.send("POST", route, patience_s=_PATIENCE_S, **options).content
 
 
 @contextmanager

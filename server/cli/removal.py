@@ -10,6 +10,7 @@ import typer
 from model.imports import Import
 from server.cli.common import (
     DEFAULT_URL,
+    UNDO_TIMEOUT_S,
     ApiClient,
     OneOrAll,
     UrlOption,
@@ -48,7 +49,7 @@ def list_imports(
 @imports.command()
 def undo(import_id: Annotated[int, typer.Argument(metavar="ID", min=1)], url: UrlOption = DEFAULT_URL) -> None:
     """Take an import's requests and scores out again, also from the charts."""
-    done = ApiClient(url, timeout_s=3600).send("DELETE", f"imports/{import_id}", patience_s=60)
+    done = ApiClient(url, timeout_s=UNDO_TIMEOUT_S).send("DELETE", f"imports/{import_id}", patience_s=60)
     print(plain(msgspec.json.decode(done.content, type=Import).undone))
 
 

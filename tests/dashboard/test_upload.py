@@ -46,6 +46,13 @@ def test_a_new_user_gets_from_an_empty_store_to_charts_by_uploading_a_log(start_
     (tmp_path / "log.csv").write_text(LOG)
     options = ("--service", "rag", "--path", "primary", "--map", "latency_ms=elapsed:s")
     assert "2 were already there" in server.cli("import", tmp_path / "log.csv", *options).stdout
+    choose(form, "Unit", "milliseconds")
+    expect(form).to_contain_text("Read 2 requests, and stored nothing.")
+    form.get_by_role("button", name="Import", exact=True).click()
+    expect(form).to_contain_text("This file is already in rag, read another way: import 1,")
+    form.get_by_role("button", name="Replace the earlier import").click()
+    expect(form).to_contain_text("It replaces import 1,")
+    assert [each["latency_ms"] for each in server.get("rag", "requests")["records"]] == [0.5, 1.25]
     form.get_by_role("link", name="Show the service").click()
     expect(page.get_by_role("figure").first).to_be_visible()
 
@@ -82,3 +89,27 @@ def test_a_large_file_is_checked_first_with_its_rows_picked_and_its_statuses_exp
     expect(form).to_contain_text(f"Added 3 requests to {service}.")
     expect(form).to_contain_text("Path main: 2 answered, 1 failed (error 1).")
     assert server.get(service, "summary")["failed"] == 1
+
+
+def test_an_import_is_undone_and_a_service_removed_once_its_name_is_typed(server, service, page, tmp_path):
+    server.send([{"service": service, "path": "primary", "latency_ms": 1}])
+    (file := tmp_path / "*wrong*.csv").write_text("path,latency_ms\ncache,5\ncache,6\n")
+    server.cli("import", file, "--service", service)
+    page.goto(f"{server.url}/sources?service={service}")
+    dialog = page.get_by_role("dialog")
+
+    page.get_by_role("button", name="Undo").click()
+    expect(dialog).to_contain_text(f"*wrong*.csv into {service}: 2 requests, 0 with no answer")
+    dialog.get_by_role("button", name="Confirm").click()
+    expect(page.get_by_text("Undid import")).to_be_visible()
+    assert server.get(service, "summary")["requests"] == 1
+
+    page.get_by_role("button", name="Remove a service").click()
+    dialog.get_by_role("textbox", name="Type the service").fill("yes")
+    dialog.get_by_role("button", name="Remove").click()
+    expect(dialog).to_contain_text("That is not the service's name")
+    dialog.get_by_role("textbox", name="Type the service").fill(service)
+    dialog.get_by_role("button", name="Remove").click()
+    expect(page.get_by_text(f"Removed {service}")).to_be_visible()
+    assert {"name": service} not in server.http.get("services").json()
+    assert service not in page.url

@@ -8,6 +8,7 @@ import streamlit as st
 
 from controlplane import removal
 from dashboard import dialogs
+from dashboard.pages.sources import upload
 from dashboard.ui import markup
 from dashboard.ui.markup import Tone
 from dashboard.visit import Visit
@@ -57,6 +58,7 @@ def _open_dialog(visit: Visit, import_: Import) -> NoReturn:
         if confirmed:
             with st.spinner("Undoing. It goes on if you leave the page."):
                 done = removal.undo_import(visit.context.plane, visit.who(), import_.id)
+            upload.forget_outcome()
             dialogs.close(markup.label(done.undone))
 
     dialogs.show("Undo an import", dialog)

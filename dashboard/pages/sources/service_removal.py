@@ -8,6 +8,7 @@ import streamlit as st
 
 from controlplane import removal
 from dashboard import dialogs
+from dashboard.pages.sources import upload
 from dashboard.ui import markup
 from dashboard.visit import Visit
 
@@ -49,6 +50,7 @@ def _open_dialog(visit: Visit, names: list[str]) -> NoReturn:
                 markup.show(markup.notice("bad", "That is not the service's name, so nothing was removed."))
         elif confirmed:
             removal.remove_service(visit.context.plane, visit.who(), service, visit.context.url)
+            upload.forget_outcome()
             if service == visit.selection.service:
                 del st.query_params["service"]
             dialogs.close(f"Removed {markup.label(service)}")

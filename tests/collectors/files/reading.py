@@ -1,5 +1,6 @@
 import io
 
+from collectors.files.earlier_imports import ImportStart
 from collectors.files.importer import ImportReceipt, import_file
 from collectors.files.options import ImportOptions, conditions, mapped_columns, score_columns, zone_named
 
@@ -10,14 +11,17 @@ class Kept:
     def __init__(self):
         self.items = []
 
-    def add_records(self, items):
+    def start(self, new, replace):
+        return ImportStart(0, [])
+
+    def add_records(self, import_id, items, is_last):
         self.items += items
         return ImportReceipt(len(items), 0, [])
 
     add_scores = add_records
 
 
-def run(content, target, *, name="file", maps=(), scores=(), zone=None, where=(), **more):
+def run(content, target, *, name="file", maps=(), scores=(), zone=None, where=(), replace=False, **more):
     options = ImportOptions(
         "svc",
         columns=mapped_columns(maps),
@@ -26,7 +30,8 @@ def run(content, target, *, name="file", maps=(), scores=(), zone=None, where=()
         where=conditions(where),
         **more,
     )
-    return import_file(io.BytesIO(content.encode() if isinstance(content, str) else content), name, options, target)
+    file = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    return import_file(file, name, options, target, replace=replace)
 
 
 def read(content, **options):

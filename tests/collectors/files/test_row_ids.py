@@ -35,3 +35,9 @@ def test_a_row_has_the_id_that_release_0_1_0_gave_it_however_its_outcome_is_read
 
 def test_so_has_a_nested_row_with_attempts():
     assert items(json.dumps({"results": [FELL_BACK]}))[0].id == "file-be3972b3804a52b3-0000001"
+
+
+def test_a_rows_model_and_usage_leave_its_id_as_the_release_made_it():
+    row = '{"latency_ms": 5, "model": "big", "input_tokens": 7, "earlier_attempts": [%s]}'
+    [found] = items(row % '{"path": "a", "latency_ms": 1, "model": "small"}', path="b")
+    assert found.id == "file-802561a2cd322f66-0000001"

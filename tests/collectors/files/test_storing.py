@@ -2,11 +2,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from collectors.files.importer import AlreadyImported
 from collectors.files.storing import StoreTarget
+from controlplane import removal
 from controlplane.plane import ControlPlane
 from model.access import LOCAL
 from model.times import Range
+from queries.imports import imports
 from store import retention
+from store.requests import search
 from tests.collectors.files.reading import items, run
 
 NOW = datetime(2026, 3, 20, 12, tzinfo=UTC)
@@ -14,12 +18,21 @@ NOW = datetime(2026, 3, 20, 12, tzinfo=UTC)
 
 @pytest.fixture
 def add(store):
-    return lambda content, **options: run(content, StoreTarget(store, lambda: NOW), **options)
+    return lambda content, **options: run(content, StoreTarget(store, lambda: NOW, LOCAL), **options)
 
 
 def summary(store, days=1):
     with ControlPlane(store, clock=lambda: NOW).view(LOCAL, "svc") as view:
         return view.summary(Range(NOW - timedelta(days=days), NOW + timedelta(minutes=1)))
+
+
+def stored(store):
+    with store.read() as session:
+        return search.find(session, "svc", Range(NOW - timedelta(days=1), NOW + timedelta(days=1))).records
+
+
+def listed(store):
+    return imports(ControlPlane(store), LOCAL)
 
 
 def counts(report):
@@ -51,7 +64,7 @@ def test_the_ids_that_rows_are_given_never_change_since_stores_hold_them():
 def test_a_second_import_that_names_another_score_adds_only_that_score(store, add):
     content = "path,latency_ms,a,b\nprimary,1,1,4\nprimary,2,0,2\n"
     add(content, scores=["a"])
-    assert counts(add(content, scores=["a=b", "b"])) == (0, 2)
+    assert counts(add(content, scores=["a", "b"])) == (0, 2)
     assert {name: score.mean for name, score in summary(store).scores.items()} == {"a": 0.5, "b": 3}
 
 
@@ -87,7 +100,7 @@ def test_a_file_read_another_way_is_known_again_and_can_replace_its_earlier_impo
     assert summary(store).requests == 2
 
     assert counts(add(content, **first | corrected, replace=True)) == (2, 0)
-    found = raw_page(store, start=NOW - timedelta(days=1), service="svc").records
+    found = stored(store)
     expected = (6000, 11) if "maps" in corrected else (6, 10)
     assert [(each.latency_ms, each.time.hour) for each in found] == [expected] * 2
     assert (summary(store).requests, [each.id for each in listed(store)]) == (2, [2])
@@ -119,7 +132,7 @@ def test_other_rows_of_a_file_are_simply_added_and_those_of_another_path_with_a_
 
     [warning] = add(content, path="b", maps=["latency_ms=b_ms"], where=["run=y"]).warnings
 
-    assert warning.startswith("The same file was added before: import 2,")
+    assert warning.startswith("The same file is also there as import 2,")
     assert summary(store).requests == 3
 
 
@@ -147,7 +160,7 @@ def test_scores_of_a_path_are_no_traffic(store, add):
 
     found = summary(store)
     assert (found.requests, found.paths["cache"].scores["faithfulness"].mean) == (0, pytest.approx(0.8))
-    assert raw_page(store, service="svc").records == []
+    assert stored(store) == []
     with ControlPlane(store, clock=lambda: NOW).view(LOCAL, "svc") as view:
         assert view.last_traffic() is None
 

@@ -37,6 +37,10 @@ def draw(visit: Visit) -> None:
         markup.show(markup.quiet("Importing a file needs the operator role."))
 
 
+def forget_outcome() -> None:
+    st.session_state.pop(_JOB, None)
+
+
 def _draw(visit: Visit) -> None:
     job: ImportJob | None = st.session_state.get(_JOB)
     is_storing = job is not None and not (job.is_dry or job.is_done)
@@ -44,7 +48,7 @@ def _draw(visit: Visit) -> None:
         "A request log or a score file, in CSV, JSON or JSON Lines. Prompts and answers in it are not stored.",
         key="upload-file",
         max_upload_size=_MOST_MB,
-        on_change=lambda: st.session_state.pop(_JOB, None),
+        on_change=forget_outcome,
         disabled=is_storing,
     )
     is_running = is_storing
@@ -81,16 +85,17 @@ def _draw_form(visit: Visit, file_id: str, name: str, content: bytes, is_storing
         is_running = not job.is_done
     is_previewed = is_small or (job is not None and not is_running)
     with st.container(horizontal=True, vertical_alignment="center"):
-        wants_import = st.button("Import", type="primary", disabled=is_storing or not is_previewed)
+        replace = job is not None and job.may_replace
+        label = "Replace the earlier import" if replace else "Import"
+        wants_import = st.button(label, type="primary", disabled=is_storing or not is_previewed)
         wants_check = st.button("Check only", disabled=is_running)
         if not is_previewed and job is None:
             markup.show(markup.quiet("The file is large. Check it first, to see how it will be read."))
     if wants_import and not asked.service:
         _refusal("choose a service, or type the name of a new one")
     elif wants_import and is_previewed and not is_storing:
-        visit.who().require("send", options.service)
-        plane = visit.context.plane
-        _start(ImportJob(name, content, options, StoreTarget(plane.store, plane.clock)))
+        target = StoreTarget(visit.context.plane.store, visit.context.plane.clock, visit.who())
+        _start(ImportJob(name, content, options, target, replace=replace))
     elif wants_check and not is_storing:
         _start(ImportJob(name, content, options, None))
     return is_running
@@ -127,16 +132,19 @@ def _progress(job: ImportJob) -> None:
 
 def _outcome(visit: Visit, job: ImportJob) -> None:
     report = job.report
+    if job.may_replace:
+        offer = f"{formats.capitalized(job.problem)}. Nothing was added. This reading can take its place."
+        return markup.show(markup.notice("warn", markup.name(offer)))
     if report is None:
         return _refusal(job.problem)
     headline = f"Read {report.counted(report.read)}, and stored nothing." if job.is_dry else report.headline
     lines = [markup.strong(markup.name(headline)), *(markup.line(markup.name(each)) for each in report.details)]
     if not job.is_dry and (report.added or report.duplicates):
         lines.append(markup.line(markup.link(_link(visit, report), "Show the service", button=True)))
-    left_out = [markup.line(markup.name(each)) for each in report.problems]
+    troubles = [markup.line(markup.name(each)) for each in (*report.warnings, *report.problems)]
     markup.show(
         markup.notice("info" if job.is_dry or not report.added else "good", *lines),
-        markup.notice("warn", *left_out) if left_out else "",
+        markup.notice("warn", *troubles) if troubles else "",
     )
     if job.is_dry and report.first_rows:
         _first_rows(report.first_rows)
