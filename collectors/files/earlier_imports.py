@@ -12,7 +12,6 @@ from model.imports import LINES_COMPARED, Import, NewImport
 
 _LONGEST_LINE = 2**16
 _CHOOSING_ROWS = {"--where", "--rows"}
-_ADDING = {"--score", "--primary"}
 
 
 class ImportStart(Struct):
@@ -40,20 +39,34 @@ def continued(new: NewImport, imports: Sequence[Import]) -> Import | None:
 
 
 def read_otherwise(new: NewImport, imports: Sequence[Import]) -> list[Import]:
-    """The imports of the same rows of this file, unless the new options only add to theirs."""
-
-    def differs(earlier: Import) -> bool:
-        changed = {option for option, _ in set(earlier.options) ^ set(new.options)}
-        only_adds = changed <= _ADDING and all(each in new.options for each in earlier.options if each[0] == "--score")
-        return not (only_adds or changed & _CHOOSING_ROWS)
-
-    return [each for each in imports if each.digest in new.digests and differs(each)]
+    """The imports of the same rows of this file, unless the new options only name more scores, fewer, or a primary."""
+    return [
+        each
+        for each in imports
+        if each.digest in new.digests
+        and not _changed(new, each) & _CHOOSING_ROWS
+        and (_makes_other_rows(new, each) or _moves_a_score(new, each))
+    ]
 
 
 def would_double(new: NewImport, earlier: Import) -> bool:
     """Under another `--path` the rows may well be other requests, as in a file with a column for each path."""
     paths = dict(earlier.options).get("--path"), dict(new.options).get("--path")
-    return paths[0] == paths[1] or None in paths
+    return _makes_other_rows(new, earlier) and (paths[0] == paths[1] or None in paths)
+
+
+def _changed(new: NewImport, earlier: Import) -> set[str]:
+    return {option for option, _ in set(earlier.options) ^ set(new.options)}
+
+
+def _makes_other_rows(new: NewImport, earlier: Import) -> bool:
+    """A request stays the same whichever scores it is given. A path's scores are all that their rows hold."""
+    return bool(_changed(new, earlier) - {"--primary", "" if new.content == "path_scores" else "--score"})
+
+
+def _moves_a_score(new: NewImport, earlier: Import) -> bool:
+    scores = {value for option, value in (*earlier.options, *new.options) if option == "--score"}
+    return len({each.partition("=")[0] for each in scores}) < len(scores)
 
 
 def described(earlier: Sequence[Import]) -> str:

@@ -95,7 +95,7 @@ def _start(target: ImportTarget, new: NewImport, report: ImportReport, replace: 
     if before and replace:
         report.notes.append(f"It replaces {before}.")
     elif before:
-        report.warnings.append(f"The same file is also there as {before}. If this corrects that, undo that import.")
+        report.warnings.append(f"The same file is also there as {before}. To take its place, give --replace.")
     return start.id
 
 

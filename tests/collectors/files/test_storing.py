@@ -64,7 +64,9 @@ def test_the_ids_that_rows_are_given_never_change_since_stores_hold_them():
 def test_a_second_import_that_names_another_score_adds_only_that_score(store, add):
     content = "path,latency_ms,a,b\nprimary,1,1,4\nprimary,2,0,2\n"
     add(content, scores=["a"])
-    assert counts(add(content, scores=["a", "b"])) == (0, 2)
+    assert add(content, scores=["b"]).warnings == []
+    moved = add(content, scores=["a=b", "b"])
+    assert (counts(moved), moved.warnings[0].endswith("give --replace.")) == ((0, 2), True)
     assert {name: score.mean for name, score in summary(store).scores.items()} == {"a": 0.5, "b": 3}
 
 
