@@ -9,7 +9,7 @@ from breakerboard._protocol.records import Record, RecordKind
 
 
 class Origin(IntEnum):
-    """Where numbers came from. Origins are never summed; traffic is read from the first that has any."""
+    """Where numbers came from. Origins are never summed; traffic is read from the first that carries it."""
 
     RECORDS = 0
     OTLP = 1

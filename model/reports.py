@@ -13,6 +13,8 @@ from breakerboard._protocol.reports import HEARTBEAT_S, BreakerState, Forced, Re
 
 # An instance runs the SDK. A target is a proxy or replica that the server controls. A source is only watched.
 ReporterKind = Literal["instance", "target", "source"]
+# How a source of counters stands. It is "behind" while it catches up, and "unmatched" until it finds traffic.
+Counting = Literal["current", "behind", "unmatched"]
 
 MISSED_BEATS = 3
 UNREACHABLE_FOR = timedelta(minutes=10)
@@ -42,6 +44,7 @@ class Poll(Struct, frozen=True, omit_defaults=True):
     found: Text = ""
     notes: tuple[Text, ...] = ()
     offers: tuple[BreakerCapability, ...] = ()
+    counting: Counting | None = None
 
 
 class PolledReport(Report, frozen=True, omit_defaults=True):

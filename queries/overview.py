@@ -66,7 +66,7 @@ def rows(reader: Reader, who: Identity, range_: Range) -> list[OverviewRow]:
     found = []
     with reader.store.read() as session:
         totals = ranges.totals_of_each(session, prefer, range_)
-        lately = ranges.totals_of_each(session, prefer, Range.last(_LATELY, now))
+        lately = ranges.totals_of_each(session, prefer, Range.last(_LATELY, now), current=True)
         latest = ranges.totals_of_each(session, prefer, Range.last(SHORTEST / 2, now))
         reporters = latest_reports.recent_reporters(session, now)
         for name in names:
@@ -74,8 +74,9 @@ def rows(reader: Reader, who: Identity, range_: Range) -> list[OverviewRow]:
             if name in reporters:
                 view.reporters = reporters[name]
             view.state = configs.get(name) or ConfigState([])
-            # Requests of a moment ago settle it, and save a read for each busy service.
-            stopped = None if latest[name].tally.requests else view.stoppage
+            # Requests of a moment ago settle it, unless they are strays, and save a read for each busy service.
+            is_busy = 0 < latest[name].tally.requests < lately[name].tally.requests
+            stopped = None if is_busy and latest[name].origin is lately[name].origin else view.stoppage
             found.append(_row(view, totals[name], lately[name], stopped, alerts.get(name, [])))
     return sorted(found, key=_worst_first)
 
@@ -146,7 +147,7 @@ def _since_it_changed(view: ServiceView, lately: Totals) -> Totals:
         outcomes.owed_an_answer.misses(objectives.answered) or outcomes.meant_for_primary.misses(objectives.on_primary)
     ):
         return lately
-    timeline = view.timeline(lately.range)
+    timeline = view.timeline(lately.range, current=True)
     found = episodes(timeline, view.chain.primary, view.settings)
     return replace(lately, tally=Tally.joined(timeline.tallies[found[-1].steps])) if found else lately
 

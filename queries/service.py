@@ -21,6 +21,7 @@ from model.changes.change import Change
 from model.changes.config_state import ConfigState
 from model.config.services import ServiceSettings
 from model.errors import Refused
+from model.limits import RETIRED_AFTER
 from model.records import Origin
 from model.reports import ReceivedReport
 from model.rollups.timeline import Timeline, Totals
@@ -28,7 +29,7 @@ from model.times import Range
 from store import catalog
 from store.changes import changelog
 from store.fleet import latest_reports
-from store.rollups import ranges
+from store.rollups import history, ranges
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,10 +74,27 @@ class ServiceView:
     @cached_property
     def chain(self) -> PathChain:
         named, tried_first = catalog.paths(self.session, self.name)
-        of = partial(PathChain.of, [each.report for each in self._declaring], named, self.settings.primary_path)
-        if len(tried_first) > 1 and of().primary is None:
-            return of(usually_first(tried_first, self.totals(Range.last(timedelta(days=1), self.now)).tally))
-        return of(tried_first)
+        of = partial(PathChain.of, [each.report for each in self._declaring], primary_path=self.settings.primary_path)
+        if len(tried_first) > 1 and of(named).primary is None:
+            tried_first = usually_first(tried_first, self.totals(Range.last(timedelta(days=1), self.now)).tally)
+        chain = of(named, tried_first=tried_first)
+        if carried := self._paths_without_strays(chain):
+            named, tried_first = ([path for path in paths if path in carried] for paths in (named, tried_first))
+            return of(named, tried_first=tried_first)
+        return chain
+
+    def _paths_without_strays(self, chain: PathChain) -> set[str] | None:
+        """None where strays can do no harm. A record that names `primary` would make each counted path a fallback."""
+        if chain.declared or self.settings.primary_path or len(chain.paths) < 2:
+            return None
+        if len(ranges.origins_since(self.session, self.now - RETIRED_AFTER, self.name).get(self.name, ())) < 2:
+            return None
+        lately = self.totals(Range.last(timedelta(minutes=5), self.now), current=True)
+        is_sound = lately.origin is Origin.RECORDS or chain.primary in lately.tally.paths
+        if is_sound and lately.tally.requests >= self.settings.alerts.min_requests:
+            return None
+        past = history.read(self.session, self.name, self.now, RETIRED_AFTER, prefer=self.settings.traffic_from)
+        return None if past.origin is Origin.RECORDS else {path for step in past.steps for path in step.tally.paths}
 
     @cached_property
     def controls(self) -> Controls:
@@ -126,15 +144,26 @@ class ServiceView:
 
     @cached_property
     def stoppage(self) -> Stoppage | None:
-        recent = self.timeline(Range.last(timedelta(minutes=20), self.now), points=130)
+        recent = self.timeline(Range.last(timedelta(minutes=20), self.now), points=130, current=True)
+        if self.awaits_counters(recent.origin):
+            return None
         return stoppage(recent, self.reporters, self.settings.alerts, self.now)
 
-    def totals(self, range_: Range, *, detail: bool = False) -> Totals:
-        return ranges.totals(self.session, self.name, range_, prefer=self.settings.traffic_from, detail=detail)
+    def awaits_counters(self, origin: Origin | None) -> bool:
+        """Whether a lack of requests from this origin is the doing of its sources, and says nothing of the service."""
+        states = {each.poll.counting for each in self.reporters if each.poll.counting and each.is_live(self.now)}
+        return origin is not None and origin.is_estimated and ("behind" in states or states == {"unmatched"})
 
-    def timeline(self, range_: Range, *, points: int = 150, detail: bool = False) -> Timeline:
+    def totals(self, range_: Range, *, detail: bool = False, current: bool = False) -> Totals:
+        """With `current`, traffic is from the origin that carries it at the end of the range, as a status needs."""
         prefer = self.settings.traffic_from
-        return ranges.timeline(self.session, self.name, range_, points=points, prefer=prefer, detail=detail)
+        return ranges.totals(self.session, self.name, range_, prefer=prefer, detail=detail, current=current)
+
+    def timeline(self, range_: Range, *, points: int = 150, detail: bool = False, current: bool = False) -> Timeline:
+        prefer = self.settings.traffic_from
+        return ranges.timeline(
+            self.session, self.name, range_, points=points, prefer=prefer, detail=detail, current=current
+        )
 
     def summary(self, range_: Range) -> Summary:
         return summarize(self.totals(range_), self.chain, self.settings)

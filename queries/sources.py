@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from insights.fleet import health
 from insights.fleet.controls import Controls
+from insights.traffic.other_origins import are_strays, left_out
 from model.access import Identity
 from model.reports import MISSED_BEATS, ReceivedReport
+from model.times import Range
 from queries.reader import Reader
 from store.fleet import latest_reports
+from store.rollups import ranges
 
 # Whether it can be read, not whether the service is well: a source that says "down" is working.
 SourceState = Literal["failing", "stale", "waiting", "working"]
@@ -43,6 +46,22 @@ def sources(reader: Reader, who: Identity) -> list[SourceStatus]:
     who.require("read")
     with reader.store.read() as session:
         return describe([each for each in latest_reports.polled(session) if who.covers(each.service)], reader.clock())
+
+
+def stray_warnings(reader: Reader, who: Identity) -> list[str]:
+    """A sentence for each service that had stray requests in the last hour, unless `traffic_from` has settled it."""
+    undecided = [name for name in reader.service_names(who) if reader.settings(name).traffic_from is None]
+    lately, found = Range.last(timedelta(hours=1), reader.clock()), []
+    with reader.store.read() as session:
+        origins = ranges.origins_since(session, lately.start)
+        for service in (name for name in undecided if len(origins.get(name, ())) > 1):
+            totals = ranges.totals(session, service, lately, current=True)
+            if totals.origin is not None and are_strays(totals.origin.label, totals.other_sources):
+                found.append(
+                    f"{service} had several origins in the last hour. "
+                    f"{left_out(totals.origin.label, totals.other_sources)} Set its traffic_from to choose."
+                )
+    return found
 
 
 def describe(reporters: Sequence[ReceivedReport], now: datetime) -> list[SourceStatus]:

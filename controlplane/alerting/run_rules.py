@@ -8,7 +8,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from insights.alerts import burn_rate, fleet, health, quality, traffic
-from insights.alerts.rule_results import Dismissed, Fired, NoData, RuleResult, Undecided
+from insights.alerts.rule_results import Breach, Dismissed, Fired, NoData, RuleResult, Undecided
 from insights.quality.score_watch import BASELINE, watch
 from insights.slo.objectives import counts
 from insights.traffic.bad_requests import BadRequests
@@ -57,7 +57,8 @@ def _traffic(view: ServiceView, fired: Fired) -> Iterator[RuleResult | None]:
         yield burn_rate.burning(objective, shares, settings, fired)
         if objective.path is not None:
             yield traffic.fallback_share(objective.path, shares, settings, fired)
-    yield traffic.service_silent(past, view.reporters, settings, fired, now)
+    silence = traffic.service_silent(past, view.reporters, settings, fired, now)
+    yield None if isinstance(silence, Breach) and view.awaits_counters(past.origin) else silence
     yield traffic.all_refused(past, settings, fired, now)
     limited = [path for path in view.chain.paths if view.number("budget_ms") or view.number("deadline_ms", path)]
     yield from traffic.no_deadline(past, limited, fired, now)

@@ -55,6 +55,8 @@ class Summary:
     start: datetime
     end: datetime
     source: str | None
+    # About how many requests each other origin has in the range. They are in none of these figures.
+    other_sources: dict[str, int]
     estimated: bool
     requests: int
     failed: int
@@ -93,6 +95,7 @@ def summarize(totals: Totals, chain: PathChain, settings: ServiceSettings) -> Su
         start=totals.range.start,
         end=totals.range.end,
         source=None if totals.origin is None else totals.origin.label,
+        other_sources=totals.other_sources,
         estimated=totals.origin is not None and totals.origin.is_estimated,
         requests=round(outcomes.requests),
         failed=round(outcomes.unanswered),

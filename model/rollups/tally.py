@@ -140,5 +140,10 @@ class Tally:
         return {name: Stat.of(cells) for name, cells in groups.items()}
 
     @property
+    def paths(self) -> set[str]:
+        """Those that requests have tried."""
+        return {cell.path for metric in (Metric.ANSWERED, Metric.MISS, Metric.FAILED) for cell in self.cells(metric)}
+
+    @property
     def requests(self) -> float:
         return self.count(Metric.ANSWERED) + self.count(Metric.FAILED)

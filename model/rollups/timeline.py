@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from model.records import Origin
@@ -17,6 +17,8 @@ class Totals:
     range: Range
     origin: Origin | None
     tally: Tally
+    # By their labels, about how many requests the other origins have in the range. These are left out.
+    other_sources: dict[str, int] = field(default_factory=dict)
 
     @property
     def has_shares(self) -> bool:

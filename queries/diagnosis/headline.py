@@ -25,6 +25,12 @@ from queries.whatif.predictions import deadline_preview
 _RECENT = timedelta(minutes=20)
 # After a longer stop, what the last requests showed is told as being over.
 _STILL_CURRENT = timedelta(minutes=2)
+_UNREAD = Finding(
+    kind="no_data",
+    severity="unknown",
+    headline="No current figures",
+    advice="Its source is catching up, or its queries match nothing. The Sources page says which.",
+)
 _FURTHER = ((timedelta(hours=3), 180), (timedelta(days=3), 72))
 
 
@@ -38,7 +44,7 @@ def diagnosis(view: ServiceView, range_: Range) -> Diagnosis:
         past = sorted(found, key=lambda finding: WORST_FIRST.index(finding.severity))
         first, *rest = past or [_untroubled(view, range_)]
         return Diagnosis(first, (*rest, *_stop_at_the_end(view, range_)))
-    recent = view.timeline(Range.last(_RECENT, view.now), points=120, detail=True)
+    recent = view.timeline(Range.last(_RECENT, view.now), points=120, detail=True, current=True)
     traffic, tally = _traffic(view, recent)
     stopped = [rules.stopped(view.stoppage)] if view.stoppage else []
     if view.stoppage and (traffic[0].kind in ("silent", "no_data") or view.now - view.stoppage.since >= _STILL_CURRENT):
@@ -98,7 +104,8 @@ def _traffic(view: ServiceView, recent: Timeline) -> tuple[list[Finding], Tally]
         if quiet_since is None or quiet_since > view.now:
             return [_NO_DATA], Tally()
     if quiet_since and view.now - quiet_since >= min(view.settings.alerts.silent_after, _RECENT):
-        return [_silence(view, quiet_since)], Tally()
+        is_unread = view.awaits_counters(recent.origin or Origin.PROMETHEUS)
+        return [_UNREAD if is_unread else _silence(view, quiet_since)], Tally()
     if not found:
         return [_NO_DATA], Tally()
     episode = found[-1]
@@ -115,7 +122,7 @@ def _traffic(view: ServiceView, recent: Timeline) -> tuple[list[Finding], Tally]
 
 def _traced_back(view: ServiceView, finding: Finding, episode: Episode) -> Finding:
     for window, points in _FURTHER:
-        timeline = view.timeline(Range.last(window, view.now), points=points)
+        timeline = view.timeline(Range.last(window, view.now), points=points, current=True)
         found = [
             each
             for each in episodes(timeline, view.chain.primary, view.settings)

@@ -39,6 +39,8 @@ class Cursor(Struct):
     readings: dict[str, dict[str, CounterSample]] = {}
     # Rises with each commit.
     serial: int = 0
+    # By their keys in the config file, the queries that have ever given series, with the time of the first sample.
+    matched: dict[str, dict[str, int]] = {}
 
 
 class _Serial(Struct):
@@ -51,7 +53,13 @@ def cursor(session: Session, service: str, source: str) -> Cursor | None:
 
 def counted_until(session: Session, service: str, origin: Origin, *, but: Collection[str]) -> int:
     """The time in ms of the newest count that any source of the service ever added, apart from these."""
-    return max((ms for source, ms in _counted(session, service, origin).items() if source not in but), default=0)
+    return max((ms for source, ms in counted(session, service, origin).items() if source not in but), default=0)
+
+
+def newest_counts(session: Session, service: str) -> dict[str, int]:
+    """For each source that has ever added a count, the time in ms of its newest."""
+    found = (each for origin in Origin if origin.is_estimated for each in counted(session, service, origin).items())
+    return dict(sorted(found))
 
 
 def add(
@@ -72,36 +80,55 @@ def add(
     if not cells:
         return []
     service_id = catalog.admit_service(session, service, now)
-    mentions: dict[Mention, int] = {}
-    for time_ms, cell in sorted(cells, key=lambda entry: entry[0]):
-        for mention in _mentions(cell).values():
-            mentions.setdefault(mention, time_ms)
-    refused = catalog.admit_names(session, service_id, mentions, now)
     delta = RollupDelta(service_id, origin)
+    refused = admit(session, service_id, cells, delta, now)
+    delta.write(session, key_values.horizons(session))
+    _note_counted(session, service, source, origin, advanced)
+    return sorted(map(catalog.over_limit, refused))
+
+
+def note_reread(session: Session, service: str, source: str, origin: Origin, read: Cursor, *, takes_over: bool) -> None:
+    """With `takes_over`, the source goes on from `read`, and a poll that is under way adds nothing."""
+    _note_counted(session, service, source, origin, read)
+    if takes_over and (live := cursor(session, service, source)):
+        key_values.put(session, _cursor_key(service, source), replace(read, serial=live.serial + 1))
+
+
+def admit(
+    session: Session, service_id: int, cells: Sequence[tuple[int, Cell]], delta: RollupDelta, now: datetime
+) -> set[Mention]:
+    """Notes the cells' names, and adds the cells to `delta`. Gives the names that were over a limit."""
+    first_seen: dict[Mention, int] = {}
+    for time_ms, cell in sorted(cells, key=lambda entry: entry[0]):
+        for mention in mentions(cell).values():
+            first_seen.setdefault(mention, time_ms)
+    refused = catalog.admit_names(session, service_id, first_seen, now)
     for time_ms, cell in cells:
         if refused:
             if cell.metric == Metric.SCORE and ("score", cell.label) in refused:
                 continue
-            cell = replace(cell, **{part: OTHER for part, mention in _mentions(cell).items() if mention in refused})
+            cell = replace(cell, **{part: OTHER for part, mention in mentions(cell).items() if mention in refused})
         delta.add_cell(time_ms, cell)
-    delta.write(session, key_values.horizons(session))
-    newest_ms = max((each.rose_ms for target in advanced.readings.values() for each in target.values()), default=0)
-    counted = _counted(session, service, origin)
-    key_values.put(session, _counted_key(service, origin), counted | {source: max(newest_ms, counted.get(source, 0))})
-    return sorted(map(catalog.over_limit, refused))
+    return refused
 
 
-def _mentions(cell: Cell) -> dict[str, Mention]:
+def _note_counted(session: Session, service: str, source: str, origin: Origin, read: Cursor) -> None:
+    newest_ms = max((each.rose_ms for target in read.readings.values() for each in target.values()), default=0)
+    before = counted(session, service, origin)
+    key_values.put(session, _counted_key(service, origin), before | {source: max(newest_ms, before.get(source, 0))})
+
+
+def mentions(cell: Cell) -> dict[str, Mention]:
     """By the part of the cell that holds the name."""
-    mentions: dict[str, Mention] = {"path": ("path", cell.path)}
+    named: dict[str, Mention] = {"path": ("path", cell.path)}
     if cell.metric == Metric.SCORE:
-        mentions["label"] = "score", cell.label
+        named["label"] = "score", cell.label
     elif cell.metric in (Metric.MISS, Metric.FAILED):
-        mentions |= {"label": ("cause", cell.label), "detail": ("error", cell.detail)}
-    return {part: mention for part, mention in mentions.items() if mention[1]}
+        named |= {"label": ("cause", cell.label), "detail": ("error", cell.detail)}
+    return {part: mention for part, mention in named.items() if mention[1]}
 
 
-def _counted(session: Session, service: str, origin: Origin) -> dict[str, int]:
+def counted(session: Session, service: str, origin: Origin) -> dict[str, int]:
     return key_values.get(session, _counted_key(service, origin), dict[str, int]) or {}
 
 

@@ -21,8 +21,9 @@ _REACH_S = (300, 3600, 6 * 3600)
 def read(
     session: Session, service: str, now: datetime, reach: timedelta, *, prefer: str | None = None, detail: bool = False
 ) -> History:
+    """Traffic is from the origin that carries it now."""
     ladder = spans(to_ms(now - reach), to_ms(now), key_values.horizons(session))
-    origin, buckets = ranges.read_spans(session, service, ladder, prefer, detail)
+    origin, buckets = ranges.read_spans(session, service, ladder, prefer, detail=detail, current=True)
     by_start: dict[int, list[Cell]] = defaultdict(list)
     for start_ms, cells in buckets:
         by_start[start_ms] += cells

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from sqlmodel import Session, col, or_, select
 
 from model.records import Origin
-from model.rollups import tiers
+from model.rollups import origins, tiers
 from model.rollups.tally import Cell, Metric, Tally
 from model.rollups.timeline import Timeline, Totals
 from model.times import Range, from_ms, to_ms
@@ -34,14 +34,26 @@ def finest_step(session: Session, at: datetime) -> timedelta:
     return timedelta(seconds=tiers.finest_at(to_ms(at), key_values.horizons(session)))
 
 
-def totals(session: Session, service: str, range_: Range, *, prefer: str | None = None, detail: bool = False) -> Totals:
-    """`prefer` is the label of the only origin to take traffic from. `detail` adds the metrics that are kept apart."""
+def totals(
+    session: Session,
+    service: str,
+    range_: Range,
+    *,
+    prefer: str | None = None,
+    detail: bool = False,
+    current: bool = False,
+) -> Totals:
+    """`prefer` is the label of the only origin to take traffic from. `detail` adds the metrics that are kept apart.
+
+    Traffic is from the origin that carries it over the range, or with `current` from the one that does at its end.
+    """
     used = snapped(session, range_)
-    origin, buckets = read_spans(session, service, tiers.cover(used), prefer, detail)
-    return Totals(used, origin, Tally(_cells(buckets)))
+    return _totals(used, _by_origin(session, service, tiers.cover(used), detail), prefer, current)
 
 
-def totals_of_each(session: Session, prefer: Mapping[str, str | None], range_: Range) -> dict[str, Totals]:
+def totals_of_each(
+    session: Session, prefer: Mapping[str, str | None], range_: Range, *, current: bool = False
+) -> dict[str, Totals]:
     """As `totals`, for every service that `prefer` names, in one query."""
     used = snapped(session, range_)
     ids = select(ServiceRow.id)
@@ -57,17 +69,34 @@ def totals_of_each(session: Session, prefer: Mapping[str, str | None], range_: R
     for service_id, origin, bucket_ms, cells in session.exec(columns.where(or_(*within), ~col(RollupRow.is_detail))):
         if (service := names.get(service_id)) in read:
             read[service][Origin(origin)].append((bucket_ms, decode_cells(cells)))
-    chosen = {service: _from_one_origin(by_origin, prefer[service]) for service, by_origin in read.items()}
-    return {service: Totals(used, origin, Tally(_cells(buckets))) for service, (origin, buckets) in chosen.items()}
+    return {service: _totals(used, by_origin, prefer[service], current) for service, by_origin in read.items()}
+
+
+def _totals(used: Range, by_origin: dict[Origin, _Buckets], prefer: str | None, current: bool) -> Totals:
+    chosen = _chosen(by_origin, prefer, current)
+    others = {
+        origin.label: count
+        for origin in sorted(by_origin, reverse=True)
+        if chosen is None or origin.label != chosen.label
+        if (count := round(origins.requests(origin, _cells(by_origin[origin]))))
+    }
+    return Totals(used, chosen, Tally(_cells(_from_one_origin(by_origin, chosen, prefer))), others)
 
 
 def timeline(
-    session: Session, service: str, range_: Range, *, points: int = 150, prefer: str | None = None, detail: bool = False
+    session: Session,
+    service: str,
+    range_: Range,
+    *,
+    points: int = 150,
+    prefer: str | None = None,
+    detail: bool = False,
+    current: bool = False,
 ) -> Timeline:
     horizons = key_values.horizons(session)
     used = tiers.snapped(range_, horizons)
     step_s = tiers.round_step(used, horizons, points)
-    origin, buckets = read_spans(session, service, tiers.cover(used, step_s), prefer, detail)
+    origin, buckets = read_spans(session, service, tiers.cover(used, step_s), prefer, detail=detail, current=current)
     steps = _in_steps(buckets, tiers.step_starts(used, step_s))
     return Timeline(used, origin, timedelta(seconds=step_s), list(steps), list(steps.values()))
 
@@ -84,7 +113,7 @@ def split(session: Session, service: str, whole: Timeline, indices: Iterable[int
             starts_ms += tiers.step_starts(whole.span(index), step_s)
     if not spans:
         return whole
-    _, buckets = read_spans(session, service, spans, None if whole.origin is None else whole.origin.label)
+    buckets = _from_one_origin(_by_origin(session, service, spans, detail=False), whole.origin, None)
     steps |= _in_steps(buckets, starts_ms)
     times = sorted(steps)
     return replace(whole, times=times, tallies=[steps[time] for time in times])
@@ -112,10 +141,41 @@ def last_traffic(session: Session, service: str) -> datetime | None:
     return None
 
 
+def origins_since(session: Session, start: datetime, service: str | None = None) -> dict[str, set[Origin]]:
+    """By service, the origins that have had traffic or scores since the hour of `start`. It reads no cells."""
+    tier = tiers.TIERS[-1]
+    ids = select(ServiceRow.id) if service is None else select(ServiceRow.id).where(ServiceRow.name == service)
+    query = select(ServiceRow.name, RollupRow.origin).where(
+        col(RollupRow.service_id).in_(ids.correlate(None)),
+        RollupRow.service_id == ServiceRow.id,
+        RollupRow.tier == tier,
+        RollupRow.bucket_ms >= tiers.floor_to(to_ms(start), tier),
+        ~col(RollupRow.is_detail),
+    )
+    found: dict[str, set[Origin]] = {}
+    for name, origin in session.exec(query.distinct()):
+        found.setdefault(name, set()).add(Origin(origin))
+    return found
+
+
 def read_spans(
-    session: Session, service: str, spans: Sequence[tiers.BucketRange], prefer: str | None, detail: bool = False
+    session: Session,
+    service: str,
+    spans: Sequence[tiers.BucketRange],
+    prefer: str | None,
+    *,
+    detail: bool,
+    current: bool,
 ) -> tuple[Origin | None, _Buckets]:
     """The buckets by their start, in no order. A start repeats where several origins have something to add."""
+    by_origin = _by_origin(session, service, spans, detail)
+    chosen = _chosen(by_origin, prefer, current)
+    return chosen, _from_one_origin(by_origin, chosen, prefer)
+
+
+def _by_origin(
+    session: Session, service: str, spans: Sequence[tiers.BucketRange], detail: bool
+) -> dict[Origin, _Buckets]:
     service_id = catalog.service_id(session, service)
     within = (
         (col(RollupRow.service_id) == service_id)
@@ -127,31 +187,41 @@ def read_spans(
     by_origin: dict[Origin, _Buckets] = defaultdict(list)
     for origin, bucket_ms, cells in session.exec(query if detail else query.where(~col(RollupRow.is_detail))):
         by_origin[Origin(origin)].append((bucket_ms, decode_cells(cells)))
-    return _from_one_origin(by_origin, prefer)
+    return by_origin
 
 
-def _from_one_origin(by_origin: dict[Origin, _Buckets], prefer: str | None) -> tuple[Origin | None, _Buckets]:
-    """Traffic from one origin. The others add health checks, and the scores that no origin before them has."""
-    order = sorted(by_origin)
-    traffic = {Metric.ANSWERED, Metric.FAILED}
-    chosen = next(
-        (
-            origin
-            for origin in order
-            if prefer in (None, origin.label) and any(cell.metric in traffic for cell in _cells(by_origin[origin]))
-        ),
-        None,
-    )
+def _chosen(by_origin: dict[Origin, _Buckets], prefer: str | None, current: bool) -> Origin | None:
+    rivals = {
+        origin: buckets
+        for origin, buckets in by_origin.items()
+        if prefer in (None, origin.label) and origins.has_traffic(_cells(buckets))
+    }
+    if len(rivals) < 2:
+        return next(iter(rivals), None)
+    if current:
+        return origins.carrier_at_the_end(rivals)
+    return origins.carrier({origin: origins.requests(origin, _cells(buckets)) for origin, buckets in rivals.items()})
+
+
+def _from_one_origin(by_origin: dict[Origin, _Buckets], chosen: Origin | None, prefer: str | None) -> _Buckets:
+    """Traffic from the chosen origin. The others add health checks, and each score that it lacks from one of them."""
     # With no traffic there may still be shadow calls, and only records hold those.
     main = Origin.RECORDS if chosen is None and prefer in (None, Origin.RECORDS.label) else chosen
-    buckets = [*by_origin.pop(Origin.CHECKS, []), *(by_origin.pop(main, []) if main is not None else [])]
-    for origin in sorted(by_origin):
-        taken = {cell.label for cell in _cells(buckets) if cell.metric == Metric.SCORE}
+    buckets = [bucket for origin in (Origin.CHECKS, main) if origin in by_origin for bucket in by_origin[origin]]
+    others = sorted(by_origin.keys() - {Origin.CHECKS, main})
+    scored: dict[str, dict[Origin, float]] = defaultdict(lambda: defaultdict(float))
+    for origin in others:
+        for cell in _cells(by_origin[origin]):
+            if cell.metric == Metric.SCORE:
+                scored[cell.label][origin] += cell.count
+    taken = {cell.label for cell in _cells(buckets) if cell.metric == Metric.SCORE} if scored else set()
+    giver = {name: origins.carrier(counts) for name, counts in scored.items() if name not in taken}
+    for origin in others:
         buckets += [
-            (ms, [cell for cell in cells if cell.metric == Metric.SCORE and cell.label not in taken])
+            (ms, [cell for cell in cells if cell.metric == Metric.SCORE and giver.get(cell.label) is origin])
             for ms, cells in by_origin[origin]
         ]
-    return chosen, buckets
+    return buckets
 
 
 def _cells(buckets: _Buckets) -> Iterable[Cell]:

@@ -9,6 +9,7 @@ from datetime import timedelta
 
 import streamlit as st
 
+from dashboard import origin_notice
 from dashboard.pages.requests import download, filters, listing
 from dashboard.ui import markup
 from dashboard.visit import Visit
@@ -30,6 +31,7 @@ def draw(visit: Visit) -> None:
         with visit.view() as view:
             page = requests.find(view, range_, only, limit=_PAGE, after=query.get("after"))
             chain, trace_url = view.chain, view.settings.trace_url
+            origin_notice.draw(view.summary(range_), view.settings)
     except ValueError as problem:
         return markup.show(markup.notice("warn", f"This link's filters cannot be used: {problem}."))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from markupsafe import Markup
 
-from dashboard import diagnosis_notice
+from dashboard import diagnosis_notice, origin_notice
 from dashboard.pages.service.page_data import PageData
 from dashboard.ui import colors, markup
 from dashboard.ui.chart import Series
@@ -21,6 +21,7 @@ _MOST_SCORES = 2
 
 def diagnose(page: PageData) -> None:
     markup.show(diagnosis_notice.notice(page.visit, diagnosis(page.view, page.range), offers_controls=True))
+    origin_notice.draw(page.summary, page.view.settings)
 
 
 def figures(page: PageData) -> None:
