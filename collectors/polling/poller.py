@@ -17,7 +17,7 @@ from collectors.polling.endpoints import Endpoint, shown
 from collectors.polling.http import SourceError, secrets_of
 from model import formats
 from model.errors import LimitReached, StoreUnavailable
-from model.reports import BreakerCapability, Poll, PolledReport, ReceivedReport, ReporterKind
+from model.reports import BreakerCapability, Counting, Poll, PolledReport, ReceivedReport, ReporterKind
 from model.times import utc_now
 
 log = logging.getLogger("breakerboard.sources")
@@ -39,6 +39,8 @@ class PollResult:
     notes: list[str] = field(default_factory=list)
     checks: list[CheckReport] = field(default_factory=list)
     breakers: list[BreakerReport] = field(default_factory=list)
+    # Only from sources that count traffic.
+    counting: Counting | None = None
     # Only from targets.
     offers: list[BreakerCapability] = field(default_factory=list)
     refused: list[RefusedSetting] = field(default_factory=list)
@@ -179,6 +181,7 @@ class Poller:
                 found=self._text(finding.found) or self.last.poll.found,
                 notes=tuple(self._text(note) for note in dict.fromkeys(notes))[:20],
                 offers=offers,
+                counting=finding.counting,
             ),
         )
 

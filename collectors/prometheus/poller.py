@@ -9,13 +9,16 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from breakerboard._protocol.reports import BreakerReport, CheckReport, CheckStatus
-from collectors.polling.endpoints import shown
 from collectors.polling.poller import Poller, PollResult, listed
 from collectors.prometheus.config import MetricsSource
-from collectors.prometheus.cursor_store import CursorStore, counted_by
-from collectors.prometheus.interpreter import UNLABELLED, Counted, Interpreter
+from collectors.prometheus.corrections.watch import LedgerWatch
+from collectors.prometheus.cursor_store import CursorStore, counted_by, interpreter_of
+from collectors.prometheus.interpreter import UNLABELLED, Counted
+from collectors.prometheus.matching import Matching
 from model.formats import counted
 from store.engine.database import Store
+from store.rollups.corrections import Ledger
+from store.rollups.counters import Cursor
 
 T = TypeVar("T")
 
@@ -41,14 +44,27 @@ class MetricsPoller(Poller):
         super().__init__(source)
         self._paths = source.paths
         self._counted_by = counted_by(source, everyone)
-        self.interpreter = Interpreter(source, with_traffic=self._counted_by is None)
-        # Replicas come and go without making the others' readings useless.
-        where = shown(source.addresses[0]) if source.kind == "prometheus" else ""
-        self.cursors = CursorStore(
-            store, source, everyone, (where, [str(query) for query in self.interpreter.counter_queries])
-        )
+        self.interpreter = interpreter_of(source, everyone)
+        self.matching = Matching(source, self.interpreter)
+        self.cursors = CursorStore(store, source, everyone)
+        self.watch = LedgerWatch(store, source.service, everyone) if store else None
+        self.ledger = Ledger()
 
-    def finding(self, window: Counted, breakers: list[BreakerReport], targets: Mapping[str, str | None]) -> PollResult:
+    def cursor(self, earliest_ms: int) -> Cursor:
+        """Blocks. It looks for corrected queries first, so that none is missed for what is counted next."""
+        self.ledger = self.watch.ledger() if self.watch else self.ledger
+        formerly = [name for each in self.ledger.writers if each.name == self.name for name in each.formerly]
+        return self.cursors.cursor(earliest_ms, formerly)
+
+    def finding(
+        self,
+        window: Counted,
+        cursor: Cursor,
+        breakers: list[BreakerReport],
+        targets: Mapping[str, str | None],
+        *,
+        is_current: bool = True,
+    ) -> PollResult:
         """`targets` has each replica that is scraped, with why it cannot be."""
         rules = self.interpreter.rules
         found = [f"{window.series:,} series"] if window.series else []
@@ -56,10 +72,16 @@ class MetricsPoller(Poller):
         found += [f"scores {listed(window.scores)}"] if window.scores else []
         found += [counted(len({each.name for each in breakers}), "breaker")] if breakers else []
         finding = PollResult(rules.system, "; ".join(found), None, list(window.notes), self._health(targets), breakers)
+        finding.error = self.matching.fault(cursor)
+        finding.notes += self.matching.notes(cursor, is_current=is_current)
+        finding.notes += self.watch.notes(self.ledger, self.name) if self.watch else []
+        if rules.counts and not self._counted_by:
+            has_found = self.matching.has_found_traffic(cursor)
+            finding.counting = "behind" if not is_current else "current" if has_found else "unmatched"
         if not found:
             queries = [*self.interpreter.counter_queries, *self.interpreter.state_queries]
             finding.found = "nothing"
-            finding.error = (
+            finding.error = finding.error or (
                 f"no series matches {listed(map(str, queries), 1)}; check the selector and the metrics' names"
             )
             return finding
@@ -74,8 +96,9 @@ class MetricsPoller(Poller):
             finding.notes.append(f"Some series lack the label {rules.path_label}; set path_label")
         elif unseen := [path for path in self._paths if path not in named]:
             finding.notes.append(f"No series has yet been seen for {listed(unseen)}")
-        if unscored := [score.name for score in rules.scores if score.name not in window.scores]:
-            finding.notes.append(f"No _sum and _count have yet been seen for {listed(unscored)}")
+        # A score whose _count matches nothing has been named above.
+        if unscored := [name for name in self.matching.counted_scores() if name not in window.scores]:
+            finding.notes.append(f"No _sum has yet been seen for {listed(unscored)}")
         return finding
 
     def _health(self, targets: Mapping[str, str | None]) -> list[CheckReport]:

@@ -37,16 +37,20 @@ class ScrapePoller(MetricsPoller):
 
     async def poll(self) -> PollResult:
         # Before the scrapes, so that if another server's come between, these are dropped and not taken for a restart.
-        cursor = await asyncio.to_thread(self.cursors.cursor, to_ms(utc_now()) - LONGEST_GAP_MS)
+        cursor = await asyncio.to_thread(self.cursor, to_ms(utc_now()) - LONGEST_GAP_MS)
         results = dict(zip(self._clients, await asyncio.gather(*map(self._scrape, self._clients)), strict=True))
         scrapes = [result for result in results.values() if not isinstance(result, str)]
         targets = {replica: result if isinstance(result, str) else None for replica, result in results.items()}
         window, breakers = await off_the_loop(partial(self._read, scrapes, cursor))
         window.notes += await asyncio.to_thread(self.cursors.commit, cursor, window.cells)
-        finding = self.finding(window, breakers, targets)
+        finding = self.finding(window, cursor, breakers, targets)
         if failures := [f"{replica}: {why}" if len(targets) > 1 else why for replica, why in targets.items() if why]:
             finding.error = "; ".join(failures)
             finding.found = finding.found if scrapes else ""
+            if not scrapes:
+                finding.notes, finding.counting = [], None
+            elif fault := self.matching.fault(cursor):
+                finding.error += f"; {fault}"
             finding.breakers += self._lost(targets)
         return finding
 
@@ -84,5 +88,5 @@ class ScrapePoller(MetricsPoller):
 
         cursor.until_ms = to_ms(utc_now())
         forget_silent(cursor, cursor.until_ms)
-        window = self.interpreter.count(fetch, lambda: fetch(Query("up")), cursor)
-        return window, self.interpreter.breakers(fetch, window.trips)
+        window = self.matching.count(fetch, lambda: fetch(Query("up")), cursor)
+        return window, self.interpreter.breakers(self.matching.watched(fetch, cursor), window.trips)

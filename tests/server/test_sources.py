@@ -200,3 +200,15 @@ def test_once_there_are_tokens_metrics_and_sources_need_a_viewer_and_keep_to_its
         assert server.http.get(url, headers={"Authorization": f"Bearer {app}"}).status_code == 403
         text = server.http.get(url, headers={"Authorization": f"Bearer {viewer}"}).text
         assert ('"ours"' in text, "theirs" in text) == (True, False)
+
+
+def test_check_names_a_mistyped_query_and_fails(tmp_path):
+    with Exporter({"failures_total": 3}) as app:
+        queries = "queries = { answered = 'anwsers_total', failed = 'failures_total', missed = 'misses_total' }"
+        (tmp_path / "breakerboard.toml").write_text(
+            f"[[scrape]]\nservice = 'app'\nurl = '{app.url}/metrics'\n{queries}"
+        )
+        done = cli("check", cwd=tmp_path)
+    assert done.returncode == 1
+    assert "no series matches anwsers_total, the query for answered" in done.stdout
+    assert "No series matches misses_total, the query for missed" in done.stdout

@@ -194,3 +194,41 @@ def test_paths_past_the_limit_are_counted_together(sqlite, app):
 def test_a_page_without_the_metrics_says_so(sqlite, app, page, error):
     app.pages["/metrics"] = Page(page)
     assert error in Polling(sqlite, config(OWN, app)).poll()[0].error
+
+
+def test_each_own_query_that_matches_nothing_is_named_and_only_answered_is_a_fault(sqlite, app):
+    rest = "queries = { answered = 'calls_total', failed = 'f', missed = 'm', latency = 'l_seconds', "
+    rest += "breaker_state = 'b', scores = { stars = 's' } }"
+    _, source = from_zero(sqlite, app, rest, f"{PRIMARY} 5\n")
+    assert source.state == "working"
+    assert source.notes == (
+        "No series matches f, the query for failed. That is usual until the first such event",
+        "No series matches m, the query for missed. That is usual until the first such event",
+        "No series matches b, the query for breaker_state; check its name and the selector",
+        "No series matches l_seconds_bucket, the query for latency; check its name and the selector",
+        "No series matches s_count, the query for scores.stars; check its name and the selector",
+    )
+
+
+def test_failures_alone_count_only_once_answered_has_matched(sqlite, app):
+    rest = "queries = { answered = 'calls_total', failed = 'failures_total' }\n"
+
+    def poll(page, more=""):
+        app.pages["/metrics"] = Page(page)
+        restarted = Polling(sqlite, config(rest + more, app))
+        return restarted.poll()[0].state, restarted.summary().requests, restarted.summary().failed
+
+    assert [poll("failures_total 0\n"), poll("failures_total 50\n")] == [("failing", 0, 0)] * 2
+    assert poll(f"failures_total 51\n{PRIMARY} 9\n") == ("working", 10, 1)
+    assert poll("failures_total 30\n") == ("working", 40, 31)
+    poll("failures_total 30\n", "name = 'renamed'")
+    assert poll("failures_total 40\n", "name = 'renamed'") == ("working", 50, 41)
+
+
+def test_a_correction_keeps_what_was_scraped_and_says_so(sqlite, app):
+    from_zero(sqlite, app, OWN, f"{PRIMARY} 5\n")
+    polling = Polling(sqlite, config(OWN + "paths = { big = 'primary' }", app))
+    app.pages["/metrics"] = Page(f"{PRIMARY} 7\n")
+    [source] = polling.poll()
+    assert polling.answered() == {"primary": 5, "big": 2}
+    assert source.notes[0].endswith("Earlier figures are kept, since own metrics cannot be read again")

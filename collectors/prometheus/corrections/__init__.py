@@ -1,0 +1,1 @@
+"""When a source's queries are corrected, what the old ones wrote is read again."""
