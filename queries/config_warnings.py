@@ -12,6 +12,7 @@ from model.access import Identity
 from model.config.services import EVERY_SERVICE
 from model.config.status import ConfigStatus
 from queries.reader import Reader
+from queries.sources import stray_warnings
 from store import catalog
 
 
@@ -50,4 +51,4 @@ def unmatched_names(reader: Reader, who: Identity, audiences: Sequence[Audience]
         for service in (name for name in known if name in sections):
             paths, scores = (catalog.names(session, service, kind) for kind in ("path", "score"))
             found += unknown_parts(service, sections[service], shared, paths, scores)
-    return found
+    return [*found, *stray_warnings(reader, who)]

@@ -119,8 +119,10 @@ def _row(visit: Visit, source: SourceStatus, now: datetime) -> tuple[str, ...]:
 
 def _findings(source: SourceStatus) -> list[str]:
     found = markup.name(f"{source.system}: {source.found}") if source.found else ""
+    notes = [markup.aside(markup.name(note), ".") for note in source.notes]
     if source.error:
-        return [markup.line(markup.strong(_sentence(source.error))), markup.aside(found and "Last found: ", found)]
+        last_found = markup.aside(found and "Last found: ", found)
+        return [markup.line(markup.strong(_sentence(source.error))), last_found, *notes]
     troubles = [
         _trouble("bad" if check.status == "down" else "warn", check.status, check.name, check.error)
         for check in _unwell(source)
@@ -135,7 +137,7 @@ def _findings(source: SourceStatus) -> list[str]:
         markup.line(found),
         *troubles[:_MOST_TROUBLES],
         markup.aside(f"and {more:,} more" if more > 0 else ""),
-        *(markup.aside(markup.name(note), ".") for note in source.notes),
+        *notes,
     ]
 
 
