@@ -47,7 +47,10 @@ def _runtime_values(shift: Any) -> dict[str, int]:
     values = {shift: 100} if isinstance(shift, str) else dict(_flattened(shift))
     whole = all(type(value) is int and 0 <= value < 2**32 for value in values.values())
     if not (values and whole and all(map(_RUNTIME_KEY.fullmatch, values))):
-        raise ValueError('must be a runtime key, or keys with whole numbers, like { "split.a" = 0, "split.b" = 100 }')
+        raise ValueError(
+            'must be a runtime key, or keys with whole numbers, like { "split.a" = 0, "split.b" = 100 }. '
+            "A cluster's name with dots needs quotes"
+        )
     return values
 
 

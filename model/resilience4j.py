@@ -2,14 +2,16 @@
 
 from breakerboard._protocol.reports import BreakerState, Forced
 
-# A forced breaker stops counting, so nothing says what it would do alone.
+SYSTEM = "Resilience4j"
+
+# A forced breaker stops counting, so nothing says what it would do alone. With metrics_only it goes on counting.
 _STATES: dict[str, tuple[BreakerState, Forced | None]] = {
     "closed": ("closed", None),
     "open": ("open", None),
     "half_open": ("half_open", None),
     "forced_open": ("unknown", "open"),
     "disabled": ("unknown", "closed"),
-    "metrics_only": ("unknown", "closed"),
+    "metrics_only": ("closed", "closed"),
 }
 
 

@@ -59,8 +59,11 @@ class Api:
         self._session.close()
 
     def now_ms(self) -> int:
-        """By Prometheus's own clock."""
-        return round(float(self._ask(lambda: self._client.custom_query("time()"))[1]) * 1000)
+        """By Prometheus's own clock. Only as a vector do Prometheus and VictoriaMetrics answer it alike."""
+        found = self.newest(Query(expression="vector(time())"))
+        if not found:
+            raise SourceError(_NOT_PROMETHEUS)
+        return round(found[0].samples[-1][1] * 1000)
 
     def newest(self, query: Query) -> list[MetricSeries]:
         """A series that has vanished gives nothing, not zero."""

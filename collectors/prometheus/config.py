@@ -19,7 +19,7 @@ from collectors.prometheus.metric_mapping import (
     StateRule,
 )
 from collectors.prometheus.presets import PRESETS
-from collectors.prometheus.promql import Labels, Query, matchers
+from collectors.prometheus.promql import NAME, Labels, Query, matchers
 from model.config.fields import Duration, Section
 from model.reports import BreakerPosition
 from model.rollups.tally import Metric
@@ -103,12 +103,13 @@ class Queries(Section):
                 counts.append(CountRule(Query.of(self.failed), lambda labels: self._outcome(Metric.FAILED, labels)))
             if self.missed:
                 counts.append(CountRule(Query.of(self.missed), lambda labels: self._outcome(Metric.MISS, labels)))
-            rules = replace(rules, counts=tuple(counts), counts_requests=True, latency=(), trips=())
+            rules = replace(rules, counts=tuple(counts), counts_requests=True, latency=())
         if self.latency:
             latency = LatencyRule(Query.of(self.latency).with_suffix("_bucket"), _UNITS_MS[self._unit() or "s"])
             rules = replace(rules, latency=(latency,))
         if self.breaker_state:
-            rules = replace(rules, states=(StateRule(Query.of(self.breaker_state), self._position),), trips=())
+            states = (StateRule(Query.of(self.breaker_state), self._position),)
+            rules = replace(rules, states=states, counts=tuple(replace(each, trip=None) for each in rules.counts))
         scores = (ScoreRule(name, Query.of(score.metric), score.low, score.high) for name, score in self.scores.items())
         return replace(rules, scores=tuple(scores))
 
@@ -141,7 +142,8 @@ class MetricsSource(Endpoint):
     @field_validator("selector")
     @classmethod
     def _is_a_selector(cls, selector: str) -> str:
-        matchers(selector)
+        if any(each.label == NAME and each.operator == "=" for each in matchers(selector)):
+            raise ValueError("""takes only labels, like '{job="gateway"}'. A metric's name belongs in queries""")
         return selector
 
     @model_validator(mode="after")

@@ -5,9 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from collectors.prometheus.increases import MetricSeries
 from collectors.prometheus.promql import Labels, Query
 from model.reports import BreakerPosition
 from model.rollups.tally import Metric
+
+Fetch = Callable[[Query], list[MetricSeries]]
+# Gets a rule's series, for a system where that takes more than its one query. A counter's labels must stay the same
+# from one reading to the next, or it is taken for a new one.
+ReadSeries = Callable[[Fetch, Query], list[MetricSeries]]
+
+OPEN: BreakerPosition = ("open", None)
+CLOSED: BreakerPosition = ("closed", None)
+UNKNOWN: BreakerPosition = ("unknown", None)
+
+
+def as_fetched(fetch: Fetch, query: Query) -> list[MetricSeries]:
+    return fetch(query)
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,9 +31,23 @@ class CallResult:
     metric: Metric
     cause: str = ""
     error: str = ""
+    # A miss that was tried again is not the end of its request.
+    was_retried: bool = False
 
 
 ANSWERED = CallResult(Metric.ANSWERED)
+ERROR = CallResult(Metric.MISS, "error")
+REFUSED = CallResult(Metric.MISS, "breaker_open")
+
+
+@dataclass(frozen=True, slots=True)
+class PathLookup:
+    """For a series that does not name its path. It has that of the counted series whose `among` equals its `label`."""
+
+    label: str
+    among: str
+    # Stands for the path where those are on none, or on several. By default it is `label`.
+    otherwise: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +55,13 @@ class CountRule:
     query: Query
     # None for a series that is not to be counted.
     outcome: Callable[[Labels], CallResult | None]
-    # Another counter has counted the same calls as this, with less to say about them.
+    # An earlier rule has counted the same calls as this, with less to say about them. This takes no more than those.
     instead_of: CallResult | None = None
+    lookup: PathLookup | None = None
+    # What it says of the path's breaker while it rises. A gauge would miss short trips.
+    trip: BreakerPosition | None = None
+    trip_ends_at_answer: bool = False
+    read: ReadSeries = as_fetched
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +72,7 @@ class LatencyRule:
     unit_ms: float
     # Where the histogram calls it something else than the counters do.
     path_label: str | None = None
+    read: ReadSeries = as_fetched
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,14 +90,7 @@ class StateRule:
     query: Query
     # From the labels and the value. None if this series has nothing to say.
     position: Callable[[Labels, float], BreakerPosition | None]
-
-
-@dataclass(frozen=True, slots=True)
-class TripRule:
-    """A counter, also among the counts, that rises while a breaker refuses calls. A gauge would miss short trips."""
-
-    query: Query
-    position: BreakerPosition
+    read: ReadSeries = as_fetched
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +103,9 @@ class MetricRules:
     latency: tuple[LatencyRule, ...] = ()
     scores: tuple[ScoreRule, ...] = ()
     states: tuple[StateRule, ...] = ()
-    trips: tuple[TripRule, ...] = ()
     # Whether a request makes only one attempt, so that each miss is also a request with no answer.
     misses_fail: bool = False
+    # How the metrics write a name that the user gives in `paths`.
+    spelled: Callable[[str], str] = str
+    # A pattern for the other metrics that the rules' `read` asks for.
+    also_reads: str = ""

@@ -32,6 +32,7 @@ def load(tmp_path):
         (PROMETHEUS, "give a preset"),
         (PROMETHEUS + 'preset = "nginx"', "must be one of resilience4j, envoy, litellm, vllm"),
         (PROMETHEUS + 'preset = "vllm"\nselector = "job=app"', "quoted values"),
+        (PROMETHEUS + """preset = "vllm"\nselector = '{"my.metric"}'""", "takes only labels"),
         (f'{PROMETHEUS}preset = "vllm"\n' * 2, "count its calls twice"),
         (PROMETHEUS + 'preset = "vllm"\npaths = { a = "m", b = ["m"] }', "same label value to two paths"),
         (PROMETHEUS + 'queries.answered = "sum by (path) (calls_total)"', "hides one replica's restart"),
@@ -40,6 +41,7 @@ def load(tmp_path):
         (PROMETHEUS.replace("prometheus", "scrape") + 'queries.answered = "rate(x[1m])"', "needs a Prometheus"),
         (ENVOY + 'urls = ["http://127.0.0.1:2"]', "give url, or urls"),
         (ENVOY + "shift.big = { key = 0.5 }", "whole numbers"),
+        (ENVOY + 'shift.api.example.com = "to.small"', "name with dots needs quotes"),
     ],
 )
 def test_a_mistake_gets_one_line_that_says_the_fix_and_repeats_no_secret(load, text, message):

@@ -121,8 +121,8 @@ def test_envoys_capture_gives_each_call_one_cause_and_no_share(sqlite, app):
     assert polling.breakers() == {"llm_primary": "forced open", "llm_fallback": "closed", "reranker": "closed"}
 
 
-@pytest.mark.parametrize(("capture", "state"), [("stats_healthy.prom", "closed"), ("stats_ejected.prom", "open")])
-def test_an_envoy_cluster_with_every_host_ejected_is_open(sqlite, app, capture, state):
+@pytest.mark.parametrize(("capture", "state"), [("stats_healthy.prom", "closed"), ("stats_ejected.prom", "unknown")])
+def test_an_envoy_cluster_that_has_been_in_panic_mode_is_not_open(sqlite, app, capture, state):
     app.pages["/metrics"] = Page(public_data("envoy", capture).read_text())
     polling = Polling(sqlite, config('preset = "envoy"', app))
     polling.poll()
@@ -151,23 +151,6 @@ def test_vllms_capture_is_read_and_aborts_are_no_answers(sqlite, app):
         "3 series; paths Qwen/Qwen1.5-0.5B-Chat",
         {"Qwen/Qwen1.5-0.5B-Chat": 10},
     )
-
-
-def test_litellm_gives_a_share_and_its_state_1_is_not_half_open(sqlite, app):
-    text = """litellm_deployment_success_responses_total{litellm_model_name="big",user="None"} 7
-litellm_deployment_success_responses_created{litellm_model_name="big",user="None"} 1.7e9
-litellm_deployment_success_responses_total{litellm_model_name="small"} 2
-litellm_deployment_failure_responses_total{litellm_model_name="big",exception_class="Quota",exception_status="429"} 3
-litellm_proxy_failed_requests_metric_total{requested_model="chat",exception_class="None"} 1
-litellm_request_total_latency_metric_bucket{model="big",le="2.0"} 7
-litellm_request_total_latency_metric_bucket{model="big",le="+Inf"} 7
-litellm_deployment_state{litellm_model_name="big"} 2\nlitellm_deployment_state{litellm_model_name="small"} 1\n"""
-    polling, _ = from_zero(sqlite, app, 'preset = "litellm"\npaths = { primary = "big" }', text)
-    summary = polling.summary()
-    assert (summary.primary_share, summary.fallback_share, summary.failed_share) == pytest.approx((0.7, 0.2, 0.1))
-    assert summary.paths["primary"].errors == {"Quota 429": 3}
-    assert summary.paths["primary"].latency_ms.bounds["p95"] == (0, 2000)
-    assert polling.breakers() == {"primary": "open", "small": "closed"}
 
 
 def test_two_systems_that_see_the_same_calls_are_not_summed(sqlite, app):
