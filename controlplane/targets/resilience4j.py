@@ -7,7 +7,7 @@ from urllib.parse import quote, urlsplit
 
 from breakerboard._protocol.reports import Forced
 from controlplane.targets.adapter import Http, Snapshot, TargetBreaker, TargetError, get_object
-from model.resilience4j import breaker_state
+from model.resilience4j import SYSTEM, breaker_state
 
 # DISABLE lets every call through. CLOSE would not hold: the breaker could trip again.
 _UPDATES: dict[Forced | None, str] = {"open": "FORCE_OPEN", "closed": "DISABLE", None: "CLOSE"}
@@ -15,7 +15,7 @@ _ENDPOINT = "/circuitbreakers"
 
 
 class Resilience4j:
-    system = "Resilience4j"
+    system = SYSTEM
     neutral = _UPDATES[None]
 
     def __init__(self, http: Http, url: str) -> None:
