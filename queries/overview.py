@@ -41,6 +41,8 @@ class OverviewRow:
     forced_open: list[str]
     # Forced open, with nothing that follows the override.
     not_applied: list[str]
+    # Forced, in a system that then counts none of their calls.
+    uncounted: list[str]
     primary: str | None
     per_second: float | None
     fallback_share: float | None
@@ -129,6 +131,7 @@ def _row(
         open_breakers=tripped,
         forced_open=forced,
         not_applied=[name for name in applied if name not in forced],
+        uncounted=view.uncounted,
         primary=primary,
         per_second=per_second(tally.requests, totals.range, view.now),
         fallback_share=outcomes.path_share(outcomes.fell_back),

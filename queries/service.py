@@ -14,7 +14,7 @@ from breakerboard._protocol.tunables import SettingKey
 from insights.fleet import health
 from insights.fleet.chain import PathChain, usually_first
 from insights.fleet.controls import Controls
-from insights.traffic.stoppage import Stoppage, stoppage
+from insights.traffic.stoppage import LAST_CALLS, Stoppage, counted_by_events, hiding_calls, stoppage
 from insights.traffic.summary import Summary, summarize
 from model.cached import cached_property
 from model.changes.change import Change
@@ -127,7 +127,25 @@ class ServiceView:
     @cached_property
     def stoppage(self) -> Stoppage | None:
         recent = self.timeline(Range.last(timedelta(minutes=20), self.now), points=130)
-        return stoppage(recent, self.reporters, self.settings.alerts, self.now)
+        return stoppage(recent, self.reporters, self.settings.alerts, self.now, is_uncounted=bool(self.pause_hidden_by))
+
+    @cached_property
+    def uncounted(self) -> list[str]:
+        """The breakers whose calls cannot be counted, since they are forced."""
+        forced = [name for name, is_forced in counted_by_events(self.reporters, self.now).items() if is_forced]
+        origin = self.totals(Range.last(timedelta(days=1), self.now)).origin if forced else None
+        return forced if origin is None or origin.is_estimated else []
+
+    @cached_property
+    def pause_hidden_by(self) -> list[str]:
+        """The forced breakers that would explain a pause in the counts."""
+        breakers = counted_by_events(self.reporters, self.now)
+        last = self.last_traffic() if breakers and (self.uncounted or self.state.version) else None
+        return self.hiding_calls(last, self.now, breakers) if last else []
+
+    def hiding_calls(self, paused: datetime, until: datetime, breakers: Mapping[str, bool]) -> list[str]:
+        last_calls = self.totals(Range.last(LAST_CALLS, paused))
+        return hiding_calls(breakers, last_calls, self.state, self.settings.alerts, until)
 
     def totals(self, range_: Range, *, detail: bool = False) -> Totals:
         return ranges.totals(self.session, self.name, range_, prefer=self.settings.traffic_from, detail=detail)

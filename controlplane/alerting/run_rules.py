@@ -57,7 +57,7 @@ def _traffic(view: ServiceView, fired: Fired) -> Iterator[RuleResult | None]:
         yield burn_rate.burning(objective, shares, settings, fired)
         if objective.path is not None:
             yield traffic.fallback_share(objective.path, shares, settings, fired)
-    yield traffic.service_silent(past, view.reporters, settings, fired, now)
+    yield traffic.service_silent(past, view.reporters, settings, fired, now, is_uncounted=bool(view.pause_hidden_by))
     yield traffic.all_refused(past, settings, fired, now)
     limited = [path for path in view.chain.paths if view.number("budget_ms") or view.number("deadline_ms", path)]
     yield from traffic.no_deadline(past, limited, fired, now)

@@ -20,6 +20,7 @@ from insights.alerts.rule_results import (
 from insights.traffic import summary
 from insights.traffic.bad_requests import BadRequests
 from insights.traffic.outcomes import classify, unintended_misses
+from insights.traffic.stoppage import traffic
 from model import formats
 from model.alerts import AlertKey
 from model.causes import cause_label
@@ -78,11 +79,20 @@ def all_refused(history: History, settings: AlertSettings, fired: Fired, now: da
 
 
 def service_silent(
-    history: History, reporters: Sequence[ReceivedReport], settings: AlertSettings, fired: Fired, now: datetime
+    history: History,
+    reporters: Sequence[ReceivedReport],
+    settings: AlertSettings,
+    fired: Fired,
+    now: datetime,
+    *,
+    is_uncounted: bool = False,
 ) -> RuleResult | None:
-    """Requests have stopped where many were due, or every instance has vanished without signing off."""
+    """Requests have stopped where many were due, or every instance has vanished without signing off.
+
+    With `is_uncounted`, a forced breaker has stopped the counters, so only the instances can tell.
+    """
     key = AlertKey("service_silent")
-    busy = [step for step in history.steps if step.tally.requests > 0]
+    busy = [step for step in history.steps if traffic(step.tally) > 0]
     instances = [each for each in reporters if each.kind == "instance"]
     if is_firing(fired, key):
         alert = fired[key]
@@ -98,10 +108,10 @@ def service_silent(
         return None
     # Only a fresh silence is news. An import of last week's log is not a service that has stopped.
     stale = settings.silent_after + _HOUR
-    if last and now - last < stale and last - from_ms(busy[0].end_ms) >= _ESTABLISHED:
+    if last and not is_uncounted and now - last < stale and last - from_ms(busy[0].end_ms) >= _ESTABLISHED:
         before = [step for step in busy if step.end_ms > to_ms(last - _USUAL)]
         length = min(max(_USUAL, last - from_ms(before[0].start_ms)), last - from_ms(busy[0].start_ms))
-        rate = sum(step.tally.requests for step in before) / (length / _MINUTE)
+        rate = sum(traffic(step.tally) for step in before) / (length / _MINUTE)
         if rate * (min(now - last, length) / _MINUTE) >= settings.min_requests:
             usual = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
             return Breach(key, f"Requests have stopped. Until then there were about {usual} a minute.", last, rate)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from insights.diagnosis.episodes import Episode
@@ -139,6 +140,17 @@ def stopped(stoppage: Stoppage) -> Finding:
         since=stoppage.since,
         cause=(usual if stoppage.per_minute else "") + cause,
         advice=advice,
+    )
+
+
+def uncounted(breakers: Sequence[str]) -> Finding:
+    forced = "it is forced" if len(breakers) == 1 else "they are forced"
+    return Finding(
+        kind="no_data",
+        severity="unknown",
+        headline=f"Calls to {formats.some(breakers)} cannot be counted while {forced}",
+        cause="Resilience4j counts nothing for a forced breaker, so those calls are in no chart and no alert.",
+        advice="Counting goes on when the breaker is back on Auto.",
     )
 
 

@@ -10,7 +10,8 @@ from insights.diagnosis import traffic_findings as rules
 from insights.diagnosis.episodes import Episode, episodes
 from insights.diagnosis.findings import WORST_FIRST, Diagnosis, Finding
 from insights.diagnosis.root_cause import IncidentData
-from insights.traffic.stoppage import Stoppage, stoppage
+from insights.traffic.stoppage import Stoppage, counted_by_events, stoppage, traffic
+from model import formats
 from model.filling import is_filling
 from model.records import Origin
 from model.rollups.tally import Tally
@@ -34,20 +35,22 @@ def diagnosis(view: ServiceView, range_: Range) -> Diagnosis:
     Show `main.title(zone, view.now)` as the headline, with `main.details` under it.
     """
     if not is_filling(range_, view.now):
-        found = *troubles(view, search(view, range_)), *past_outages(view, range_)
-        past = sorted(found, key=lambda finding: WORST_FIRST.index(finding.severity))
+        every = *troubles(view, search(view, range_)), *past_outages(view, range_)
+        past = sorted(every, key=lambda finding: WORST_FIRST.index(finding.severity))
         first, *rest = past or [_untroubled(view, range_)]
         return Diagnosis(first, (*rest, *_stop_at_the_end(view, range_)))
     recent = view.timeline(Range.last(_RECENT, view.now), points=120, detail=True)
-    traffic, tally = _traffic(view, recent)
+    found, tally = _traffic(view, recent)
     stopped = [rules.stopped(view.stoppage)] if view.stoppage else []
-    if view.stoppage and (traffic[0].kind in ("silent", "no_data") or view.now - view.stoppage.since >= _STILL_CURRENT):
-        traffic, stopped, tally = stopped, [], Tally()
-    signs = [sign for sign in warning_signs(view, recent, tally) if not _explained(sign, traffic[0])]
+    if view.stoppage and (found[0].kind in ("silent", "no_data") or view.now - view.stoppage.since >= _STILL_CURRENT):
+        found, stopped, tally = stopped, [], Tally()
+    if view.uncounted and (uncounted := rules.uncounted(view.uncounted)) not in found:
+        found = [*found, uncounted]
+    signs = [sign for sign in warning_signs(view, recent, tally) if not _explained(sign, found[0])]
     # Trouble with the traffic is what users feel, so among equals it leads.
-    main, *others = sorted((*stopped, *traffic, *signs), key=lambda finding: WORST_FIRST.index(finding.severity))
+    main, *others = sorted((*stopped, *found, *signs), key=lambda finding: WORST_FIRST.index(finding.severity))
     others = [finding for finding in others if finding.kind != "well"]
-    ended = *_latest_over(view, range_, traffic[0]), *(each for each in past_outages(view, range_) if each.until)
+    ended = *_latest_over(view, range_, found[0]), *(each for each in past_outages(view, range_) if each.until)
     over = [replace(finding, severity="ok", advice="") for finding in ended]
     return Diagnosis(main, (*others, *over))
 
@@ -91,7 +94,7 @@ def _traffic(view: ServiceView, recent: Timeline) -> tuple[list[Finding], Tally]
     """At least one finding, and the traffic that it is about."""
     found = episodes(recent, view.chain.primary, view.settings)
     quiet_since = next(
-        (at + recent.step for at, t in zip(recent.times[::-1], recent.tallies[::-1], strict=True) if t.requests), None
+        (at + recent.step for at, t in zip(recent.times[::-1], recent.tallies[::-1], strict=True) if traffic(t)), None
     )
     if not found:
         quiet_since = view.last_traffic()
@@ -100,7 +103,9 @@ def _traffic(view: ServiceView, recent: Timeline) -> tuple[list[Finding], Tally]
     if quiet_since and view.now - quiet_since >= min(view.settings.alerts.silent_after, _RECENT):
         return [_silence(view, quiet_since)], Tally()
     if not found:
-        return [_NO_DATA], Tally()
+        # Counters of attempts have no episode where no call at all was answered.
+        tally = Tally.joined(recent.tallies)
+        return rules.failing_backends(IncidentData(tally, view.chain), view.settings) or [_NO_DATA], tally
     episode = found[-1]
     tally = Tally.joined(recent.tallies[episode.steps])
     if recent.origin is Origin.ATTEMPT_COUNTERS:
@@ -165,6 +170,8 @@ def _untroubled(view: ServiceView, range_: Range) -> Finding:
 
 
 def _silence(view: ServiceView, since: datetime) -> Finding:
+    if view.pause_hidden_by:
+        return rules.uncounted(view.uncounted or view.pause_hidden_by)
     return rules.stopped(
         Stoppage(since, "live" if any(each.is_live(view.now) for each in view.instances) else "none", 0)
     )
@@ -174,14 +181,22 @@ def _stop_at_the_end(view: ServiceView, range_: Range) -> Iterator[Finding]:
     """What the instances did then is not kept, so this goes by the requests alone."""
     last = view.timeline(Range.last(min(_RECENT, range_.length), range_.end), points=130)
     if found := stoppage(last, (), view.settings.alerts, range_.end):
-        yield Finding(kind="silent", severity="unknown", headline="No requests", since=found.since, until=range_.end)
+        held = {change.target for change in view.state.at(range_.end).overrides(range_.end)}
+        breakers = {name: name in held for name in counted_by_events(view.reporters, view.now)}
+        if breakers and (forced := view.hiding_calls(found.since, range_.end, breakers)):
+            headline = f"Calls to {formats.some(forced)} could not be counted under an override"
+            yield Finding(kind="no_data", severity="unknown", headline=headline, since=found.since, until=range_.end)
+        else:
+            yield Finding(
+                kind="silent", severity="unknown", headline="No requests", since=found.since, until=range_.end
+            )
 
 
-def _explained(sign: Finding, traffic: Finding) -> bool:
+def _explained(sign: Finding, trouble: Finding) -> bool:
     """Whether the trouble with the traffic already says it."""
-    if traffic.severity not in ("critical", "warning") or sign.kind in ("quality", "slow_answers"):
+    if trouble.severity not in ("critical", "warning") or sign.kind in ("quality", "slow_answers"):
         return False
-    return (sign.stage or sign.path) in {traffic.path, traffic.stage} - {None}
+    return (sign.stage or sign.path) in {trouble.path, trouble.stage} - {None}
 
 
 _NO_DATA = Finding(kind="no_data", severity="unknown", headline="No requests have been recorded yet")

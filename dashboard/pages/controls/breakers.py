@@ -47,6 +47,8 @@ def _row(visit: Visit, view: ServiceView, breaker: FleetBreaker, may_change: boo
     notes = (
         control.notes if control.positions else ("Read-only: no connected instance or target can force this breaker.",)
     )
+    if name in view.uncounted:
+        notes = ("Its calls cannot be counted while it is forced.", *notes)
     held = breaker.override.value if breaker.override else "auto"
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key=f"breaker-{name}"):
         title = markup.line(markup.strong(named), " ", badges.breaker(breaker, view.now))

@@ -112,6 +112,8 @@ def _reasons(visit: Visit, row: OverviewRow) -> list[str]:
     if row.stoppage:
         what = "No instance or request" if row.stoppage.is_certain else "No request"
         reasons.insert(0, f"{what} for {formats.duration(visit.now() - row.stoppage.since)}")
+    if row.uncounted:
+        reasons.append(f"Calls to {formats.some(row.uncounted)} are not counted while forced")
     return list(dict.fromkeys(reasons)) or (["No primary is known"] if row.status == "no_primary" else [])
 
 
