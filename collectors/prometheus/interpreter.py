@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from breakerboard._protocol.reports import BreakerReport, BreakerState
 from collectors.polling.http import SourceError
-from collectors.polling.poller import as_name
 from collectors.prometheus import increases
 from collectors.prometheus.config import MetricsSource
 from collectors.prometheus.increases import Increase, MetricSeries, Track
@@ -25,6 +24,7 @@ from collectors.prometheus.metric_mapping import (
 )
 from collectors.prometheus.promql import Labels, Query, matchers
 from collectors.prometheus.time_buckets import TimeBuckets
+from model.formats import as_name
 from model.reports import BreakerPosition
 from model.rollups.tally import Cell, Metric
 from store.rollups.counters import Cursor

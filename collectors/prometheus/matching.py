@@ -8,7 +8,8 @@ from functools import cache
 
 from collectors.prometheus.config import MetricsSource
 from collectors.prometheus.increases import STEP_S, MetricSeries
-from collectors.prometheus.interpreter import Counted, Fetch, Interpreter
+from collectors.prometheus.interpreter import Counted, Interpreter
+from collectors.prometheus.metric_mapping import Fetch
 from collectors.prometheus.promql import Query
 from store.rollups.counters import Cursor
 
@@ -68,6 +69,9 @@ class Matching:
             cursor.since_ms = max(since_ms, self._first_ms("answered", cursor) - STEP_S * 1000)
         counted = self._interpreter.count(fetch, scrapes, cursor)
         cursor.since_ms = since_ms
+        # A preset may find a query's series under other names, as those of Envoy's clusters with dots.
+        for text in counted.matched - set(map(str, self.own.values())):
+            cursor.matched.setdefault(_PRESET, {}).setdefault(text, cursor.until_ms)
         return counted
 
     def whole_since(self, cursor: Cursor) -> int:

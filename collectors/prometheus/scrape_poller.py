@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from breakerboard._protocol.reports import BreakerReport
 from collectors.polling.http import MIB, Client, NotAsked, SourceError, refusal
 from collectors.polling.poller import PollResult
+from collectors.prometheus import exposition
 from collectors.prometheus.config import MetricsSource, ScrapeSource
 from collectors.prometheus.increases import LONGEST_GAP_MS, MetricSeries, forget_silent
 from collectors.prometheus.interpreter import Counted
@@ -31,9 +31,8 @@ class ScrapePoller(MetricsPoller):
     def __init__(self, source: ScrapeSource, everyone: Sequence[MetricsSource], store: Store | None) -> None:
         super().__init__(source, everyone, store)
         self._clients = {replica: Client(source, url, MOST_BYTES) for replica, url in source.replicas.items()}
-        wanted = {query.metric for query in (*self.interpreter.counter_queries, *self.interpreter.state_queries)}
-        # The parser is slow, and most of a page is of no interest. Without TYPE lines it also renames nothing.
-        self._wanted = re.compile(rf"^(?:{'|'.join(map(re.escape, wanted)) or '(?!)'})[{{ \t].*".encode(), re.MULTILINE)
+        self._accept = exposition.accept(source, self.interpreter)
+        self._wanted = exposition.wanted_lines(self.interpreter)
 
     async def poll(self) -> PollResult:
         # Before the scrapes, so that if another server's come between, these are dropped and not taken for a restart.
@@ -59,7 +58,7 @@ class ScrapePoller(MetricsPoller):
 
     async def _scrape(self, replica: str) -> _Scrape | str:
         try:
-            reply = await self._clients[replica].get("text/plain;version=0.0.4, */*;q=0.1")
+            reply = await self._clients[replica].get(self._accept)
         except NotAsked:
             raise
         except SourceError as error:
@@ -82,10 +81,7 @@ class ScrapePoller(MetricsPoller):
         return scrape
 
     def _read(self, scrapes: Sequence[_Scrape], cursor: Cursor) -> tuple[Counted, list[BreakerReport]]:
-        def fetch(query: Query) -> list[MetricSeries]:
-            named = (series for scrape in scrapes for series in scrape.get(query.metric, ()))
-            return [series for series in named if all(matcher.fits(series.labels) for matcher in query.matchers)]
-
+        fetch = partial(exposition.select, scrapes)
         cursor.until_ms = to_ms(utc_now())
         forget_silent(cursor, cursor.until_ms)
         window = self.matching.count(fetch, lambda: fetch(Query("up")), cursor)

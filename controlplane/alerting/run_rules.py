@@ -57,7 +57,9 @@ def _traffic(view: ServiceView, fired: Fired) -> Iterator[RuleResult | None]:
         yield burn_rate.burning(objective, shares, settings, fired)
         if objective.path is not None:
             yield traffic.fallback_share(objective.path, shares, settings, fired)
-    silence = traffic.service_silent(past, view.reporters, settings, fired, now, is_uncounted=bool(view.pause_hidden_by))
+    silence = traffic.service_silent(
+        past, view.reporters, settings, fired, now, is_uncounted=bool(view.pause_hidden_by)
+    )
     yield None if isinstance(silence, Breach) and view.awaits_counters(past.origin) else silence
     yield traffic.all_refused(past, settings, fired, now)
     limited = [path for path in view.chain.paths if view.number("budget_ms") or view.number("deadline_ms", path)]

@@ -23,8 +23,8 @@ _decode = msgspec.json.Decoder(Import).decode
 
 def save(session: Session, import_: Import) -> None:
     """One whose id is 0 is new, and gets its id. Needs `catalog.lock_services`."""
-    fields = {"service": import_.service, "state": import_.state, "time_ms": to_ms(import_.time)}
-    row = session.merge(ImportRow(id=import_.id or None, body=msgspec.json.encode(import_), **fields))
+    fields: dict[str, Any] = {"id": import_.id or None, "service": import_.service, "state": import_.state}
+    row = session.merge(ImportRow(time_ms=to_ms(import_.time), body=msgspec.json.encode(import_), **fields))
     session.flush()
     import_.id = row.id
 

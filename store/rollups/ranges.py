@@ -22,6 +22,8 @@ from store.tables.catalog import ServiceRow
 from store.tables.traffic import RollupRow
 
 _Buckets = list[tuple[int, list[Cell]]]
+# How many buckets of a tier are looked through for traffic. A coarser tier reaches further.
+_MOST_SCORE_BUCKETS = 100
 
 
 def snapped(session: Session, range_: Range) -> Range:
@@ -130,14 +132,16 @@ def last_traffic(session: Session, service: str) -> datetime | None:
     """The end of the newest bucket that holds traffic, in the finest tier that has one."""
     service_id = catalog.service_id(session, service)
     for tier in tiers.TIERS:
-        newest_ms = session.exec(
-            select(RollupRow.bucket_ms)
+        newest_first = (
+            select(RollupRow.bucket_ms, RollupRow.cells)
             .where(RollupRow.service_id == service_id, RollupRow.tier == tier, ~col(RollupRow.is_detail))
             .order_by(col(RollupRow.bucket_ms).desc())
-            .limit(1)
-        ).first()
-        if newest_ms is not None:
-            return from_ms(newest_ms + tier * 1000)
+        )
+        # The newest will do, unless it holds nothing but scores.
+        for query in (newest_first.limit(1), newest_first.limit(_MOST_SCORE_BUCKETS)):
+            for bucket_ms, cells in session.exec(query).all():
+                if any(cell.metric != Metric.SCORE for cell in decode_cells(cells)):
+                    return from_ms(bucket_ms + tier * 1000)
     return None
 
 
