@@ -13,8 +13,7 @@ from model.access import Identity
 from model.errors import Refused
 from model.imports import Import
 from queries.service import ServiceView
-from store import removal
-from store.imports import import_log, undo
+from store import import_log, import_undo, removal
 
 log = logging.getLogger("breakerboard")
 
@@ -34,9 +33,9 @@ def undo_import(plane: ControlPlane, who: Identity, import_id: int) -> Import:
             raise Refused("not_found", f"there is no import {import_id}; `breakerboard imports list` shows them")
         if import_.state == "undone":
             raise Refused("not_found", f"import {import_id} has already been undone")
-        undo.begin(session, import_)
+        import_undo.begin(session, import_)
     log.info("%s: import %d is undone, by %s", import_.service, import_id, who.name)
-    for _ in undo.steps(plane.store, import_, plane.clock()):
+    for _ in import_undo.steps(plane.store, import_, plane.clock()):
         pass
     with plane.store.read() as session:
         return import_log.get(session, import_id) or import_
@@ -72,5 +71,5 @@ def unfinished_steps(plane: ControlPlane) -> Iterator[object]:
     with plane.store.read() as session:
         begun = import_log.listed(session, ["undoing"])
     for import_ in begun:
-        yield from undo.steps(plane.store, import_, plane.clock())
+        yield from import_undo.steps(plane.store, import_, plane.clock())
     yield from removal.purge(plane.store)

@@ -3,7 +3,7 @@
 from model.access import Identity
 from model.imports import Import
 from queries.reader import Reader
-from store.imports import import_log
+from store import import_log
 
 
 def imports(reader: Reader, who: Identity, service: str | None = None) -> list[Import]:

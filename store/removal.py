@@ -13,11 +13,10 @@ from sqlalchemy import Table
 from sqlmodel import Session, col, delete, select
 
 from model.times import to_ms
-from store import catalog, retention
+from store import catalog, import_log, retention
 from store.alerts import alert_log, outbox
 from store.changes import changelog
 from store.engine.database import Store
-from store.imports import import_log
 from store.tables import metadata
 from store.tables.catalog import MarkRow, ServiceRow
 

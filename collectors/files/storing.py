@@ -16,9 +16,8 @@ from model.access import Identity
 from model.errors import Refused
 from model.imports import Import, NewImport
 from model.times import to_ms
-from store import catalog
+from store import catalog, import_log, import_undo
 from store.engine.database import Store
-from store.imports import import_log, undo
 from store.requests import ingest, scores, search
 from store.requests.receipts import ItemResult, Stored, receipt
 from store.requests.search import StoredRow
@@ -44,11 +43,11 @@ class StoreTarget:
             if not replace and any(earlier_imports.would_double(new, each) for each in earlier):
                 return ImportStart(None, earlier)
             for each in earlier if replace else ():
-                undo.begin(session, each)
+                import_undo.begin(session, each)
             # Rows that are still being taken out would pass for duplicates, and then go.
             undoing = import_log.listed(session, ["undoing"], new.service)
         for each in undoing:
-            for _ in undo.steps(self.store, each, self.clock()):
+            for _ in import_undo.steps(self.store, each, self.clock()):
                 pass
         with self.store.write() as session:
             catalog.lock_services(session, [new.service])

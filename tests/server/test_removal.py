@@ -4,8 +4,8 @@ from contextlib import closing
 from datetime import timedelta
 
 from model.times import utc_now
+from store import import_log
 from store.engine.database import Store
-from store.imports import import_log
 from store.requests import search
 from store.tables.traffic import RequestRow
 from tests.support.servers import COMMAND, clean_environment

@@ -19,8 +19,7 @@ from model.errors import UnknownService
 from model.imports import NewImport
 from model.records import RequestFilter
 from model.times import Range
-from store import catalog, retention
-from store.imports import import_log, undo
+from store import catalog, import_log, import_undo, retention
 from store.requests import ingest, scores, search
 from store.rollups.delta import decode_cells
 from store.tables.traffic import RollupRow
@@ -88,8 +87,8 @@ def feed(store, service, content, items, now=NOW):
 
 def undo_cut_short(store, import_id, steps, now=NOW):
     with store.write() as session:
-        undo.begin(session, import_ := import_log.locked(session, import_id))
-    list(itertools.islice(undo.steps(store, import_, now), steps))
+        import_undo.begin(session, import_ := import_log.locked(session, import_id))
+    list(itertools.islice(import_undo.steps(store, import_, now), steps))
     list(removal.unfinished_steps(ControlPlane(store, clock=lambda: now)))
 
 

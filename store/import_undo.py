@@ -15,10 +15,9 @@ from sqlmodel import Session, col, delete, select, update
 
 from model.imports import Import
 from model.rollups.tiers import TIERS, BucketRange
-from store import catalog, removal, retention
+from store import catalog, import_log, removal, retention
 from store.engine import key_values
 from store.engine.database import Store
-from store.imports import import_log
 from store.requests import search
 from store.requests.request_scores import RequestScores
 from store.rollups import imported_cells

@@ -1,1 +1,0 @@
-"""Imports, and taking one out again."""
