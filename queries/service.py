@@ -14,8 +14,9 @@ from breakerboard._protocol.tunables import SettingKey
 from insights.fleet import health
 from insights.fleet.chain import PathChain, usually_first
 from insights.fleet.controls import Controls
-from insights.traffic.stoppage import LAST_CALLS, Stoppage, counted_by_events, hiding_calls, stoppage
+from insights.traffic.stoppage import Stoppage, stoppage
 from insights.traffic.summary import Summary, summarize
+from insights.traffic.uncounted_calls import LAST_CALLS, counted_by_events, hiding_calls
 from model.cached import cached_property
 from model.changes.change import Change
 from model.changes.config_state import ConfigState

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote_plus
 
 import httpx
 import msgspec
@@ -24,6 +26,7 @@ from model.rollups.tiers import floor_to
 from model.times import from_ms
 
 MOST_BYTES = 32 * MIB
+_QUOTED_LABEL = re.compile(r'[{,]\s*"[^"]+"\s*[=!]')
 _NOT_PROMETHEUS = "it does not answer as Prometheus does. For a /metrics URL, use [[scrape]] instead of [[prometheus]]"
 
 
@@ -102,7 +105,10 @@ class Api:
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             envelope = msgspec.json.decode(body, type=_Envelope)
         if envelope and envelope.error:
-            raise (TooHeavy if status in (422, 503) else SourceError)(f"Prometheus refused a query: {envelope.error}")
+            is_quoting = _QUOTED_LABEL.search(unquote_plus(response.url)) and "unexpected" in envelope.error
+            hint = "quoted label names need Prometheus 3; " if is_quoting else ""
+            refused = f"{hint}Prometheus refused a query: {envelope.error}"
+            raise (TooHeavy if status in (422, 503) else SourceError)(refused)
         if status not in (200, 404):
             raise SourceError(refusal(status, response.headers.get("location")))
         if status == 404 or envelope is None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 
 from collectors.prometheus.api import Api, TooHeavy
 from collectors.prometheus.config import PrometheusSource
 from collectors.prometheus.increases import MetricSeries, forget_silent
 from collectors.prometheus.interpreter import UP, Counted, Interpreter
 from collectors.prometheus.matching import Matching
-from collectors.prometheus.promql import Query
+from collectors.prometheus.promql import Matcher, Query
 from store.rollups.counters import Cursor
 
 # A sample bears the time at which its scrape began, and may be stored well after. So each window reaches back.
@@ -17,6 +18,8 @@ OVERLAP_MS = 120_000
 # The longest is 372 points of an expression, against Prometheus's limit of 11,000, and a short write to the store.
 _SHORTEST_MS, _FIRST_MS, _LONGEST_MS = 60_000, 600_000, 3_600_000
 _SAMPLES_A_CHUNK = 200_000
+# A query is sent in the URL.
+_MOST_INSTANCES_NAMED = 50
 ALWAYS_READ_MS = 300_000
 
 
@@ -56,9 +59,13 @@ class Chunks:
             seen(found := api.between(start_ms, end_ms, query))
             return found
 
-        def scrapes() -> list[MetricSeries]:
-            # With no selector, `up` would be every target that this Prometheus has.
-            return api.between(start_ms, end_ms, UP.narrowed(selector)) if selector else []
+        def scrapes(instances: Collection[str]) -> list[MetricSeries]:
+            # With no matcher, `up` would be every target that this Prometheus has.
+            found = api.between(start_ms, end_ms, UP.narrowed(selector)) if selector else []
+            if found or not 0 < len(instances) <= _MOST_INSTANCES_NAMED:
+                return found
+            named = Matcher("instance", "=~", "|".join(map(re.escape, sorted(instances))))
+            return api.between(start_ms, end_ms, UP.narrowed((named,)))
 
         forget_silent(cursor, start_ms)
         window = self._matching.count(fetch, scrapes, cursor)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import NamedTuple
@@ -35,6 +35,8 @@ MOST_SERIES = 100_000
 # A breaker that refused a call this lately still counts as open.
 _TRIP_MS = 20_000
 _WORST_FIRST: tuple[BreakerState, ...] = ("open", "half_open", "closed", "unknown")
+# Gives the `up` series, which say when a target answered. It is told the instances that have a new series.
+Scrapes = Callable[[Collection[str]], list[MetricSeries]]
 # How many calls have been counted, by path, result and the time of the reading.
 _Taken = dict[tuple[str, CallResult, int], float]
 
@@ -86,8 +88,8 @@ class Interpreter:
     def state_queries(self) -> list[Query]:
         return [rule.query.narrowed(self.selector) for rule in self.rules.states]
 
-    def count(self, fetch: Fetch, scrapes: Callable[[], list[MetricSeries]], cursor: Cursor) -> Counted:
-        """Moves the cursor's readings on. `scrapes` gives the `up` series, which say when a target answered."""
+    def count(self, fetch: Fetch, scrapes: Scrapes, cursor: Cursor) -> Counted:
+        """Moves the cursor's readings on."""
         counted, spread = Counted(), TimeBuckets()
         fetch_once = cache(fetch)
 
@@ -103,7 +105,9 @@ class Interpreter:
         if counted.series + sum(map(len, cursor.readings.values())) > 2 * MOST_SERIES or counted.series > MOST_SERIES:
             raise SourceError(f"it has more than {MOST_SERIES:,} series; narrow the selector")
         # Asked last, so that they cover every scrape that the series above came from.
-        answered = [MetricSeries(labels, [each for each in samples if each[1] == 1]) for labels, samples in scrapes()]
+        new = (track for track in takers if track.target and track.key not in cursor.readings.get(track.target, ()))
+        ups = scrapes({track.labels["instance"] for track in new})
+        answered = [MetricSeries(labels, [each for each in samples if each[1] == 1]) for labels, samples in ups]
         for increase in increases.advance(cursor, [*takers, *increases.counters("up", answered)]):
             if take := takers.get(increase.track):
                 take(spread, increase)

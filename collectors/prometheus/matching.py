@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from functools import cache
 
 from collectors.prometheus.config import MetricsSource
 from collectors.prometheus.increases import STEP_S, MetricSeries
-from collectors.prometheus.interpreter import Counted, Interpreter
+from collectors.prometheus.interpreter import Counted, Interpreter, Scrapes
 from collectors.prometheus.metric_mapping import Fetch
 from collectors.prometheus.promql import Query
 from store.rollups.counters import Cursor
@@ -57,7 +56,7 @@ class Matching:
 
         return cache(fetch_and_note)
 
-    def count(self, fetch: Fetch, scrapes: Callable[[], list[MetricSeries]], cursor: Cursor) -> Counted:
+    def count(self, fetch: Fetch, scrapes: Scrapes, cursor: Cursor) -> Counted:
         """Counts nothing from before `answered` first matched: failures alone would pass for a total outage.
 
         Once it has matched, they are one. An app that restarts into an outage has no series of answers.
@@ -105,6 +104,10 @@ class Matching:
     def notes(self, cursor: Cursor, *, is_current: bool) -> list[str]:
         """One for each query that matches nothing, but for the one that `fault` names."""
         notes = []
+        wanted = {matcher.label for matcher in self._interpreter.selector}
+        for key, query in self.own.items():
+            if query.expression and (lacking := sorted(label for label in wanted if label not in query.expression)):
+                notes.append(f"The selector is not added to PromQL, so {key} is not narrowed by {lacking[0]}")
         for key, query in self.own.items():
             note = f"No series matches {query}, the query for {key}"
             if self._has_matched(key, cursor):

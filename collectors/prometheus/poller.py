@@ -81,9 +81,8 @@ class MetricsPoller(Poller):
         if not found:
             queries = [*self.interpreter.counter_queries, *self.interpreter.state_queries]
             finding.found = "nothing"
-            finding.error = finding.error or (
-                f"no series matches {listed(map(str, queries), 1)}; check the selector and the metrics' names"
-            )
+            hint = " any more" if finding.counting == "current" else "; check the selector and the metrics' names"
+            finding.error = finding.error or f"no series matches {listed(map(str, queries), 1)}{hint}"
             return finding
         if self._counted_by:
             finding.notes.append(f"Its calls are not counted, since {self._counted_by.name} counts the same ones")

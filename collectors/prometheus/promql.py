@@ -57,7 +57,9 @@ def matchers(text: str) -> tuple[Matcher, ...]:
     found = []
     while rest:
         if not (match := _MATCHER.match(rest)):
-            raise ValueError("""must be label matchers with quoted values, like '{job="gateway"}'""")
+            raise ValueError(
+                """must be label matchers with quoted values, like '{job="gateway", "a.dotted.name"="x"}'"""
+            )
         label, operator, value = match[1] or NAME, match[2] or "=", _unquoted(match[3])
         label = _unquoted(label) if label[0] in "\"'`" else label
         try:

@@ -84,5 +84,5 @@ class ScrapePoller(MetricsPoller):
         fetch = partial(exposition.select, scrapes)
         cursor.until_ms = to_ms(utc_now())
         forget_silent(cursor, cursor.until_ms)
-        window = self.matching.count(fetch, lambda: fetch(Query("up")), cursor)
+        window = self.matching.count(fetch, lambda _: fetch(Query("up")), cursor)
         return window, self.interpreter.breakers(self.matching.watched(fetch, cursor), window.trips)

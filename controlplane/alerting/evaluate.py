@@ -45,7 +45,8 @@ def evaluate_service(
         # During a takeover two servers may look at once. The slower one's verdicts rest on alerts that have moved on.
         if alert_log.of_service(session, service, now - BASELINE) != before:
             return []
-        after = _record(plane, session, service, before, verdicts, url, now)
+        after, queued = _outcome(plane, session, service, before, verdicts, url, now)
+        _save(session, service, before, after, queued)
     return [alert for alert in set(after) - set(before) if now in (alert.fired_at, alert.ended_at)]
 
 
@@ -53,23 +54,13 @@ def end_as_removed(plane: ControlPlane, session: Session, service: str, url: str
     """So that no pager is left with an incident that nothing will close. Needs `alert_log.lock`."""
     before = alert_log.of_service(session, service, now - BASELINE)
     verdicts: list[RuleResult] = [Dismissed(alert.key, "removed") for alert in before if not alert.ended_at]
-    _record(plane, session, service, before, verdicts, url, now)
+    _save(session, service, before, *_outcome(plane, session, service, before, verdicts, url, now))
 
 
-def _record(
-    plane: ControlPlane,
-    session: Session,
-    service: str,
-    before: list[Alert],
-    verdicts: list[RuleResult],
-    url: str,
-    now: datetime,
-) -> list[Alert]:
-    after, queued = _outcome(plane, session, service, before, verdicts, url, now)
+def _save(session: Session, service: str, before: list[Alert], after: list[Alert], queued: list[Notification]) -> None:
     alert_log.save(session, service, before, after)
     for notification in queued:
         outbox.save(session, notification)
-    return after
 
 
 def _outcome(

@@ -67,7 +67,9 @@ def _all_blocked(view: ServiceView, change: Change) -> str | None:
     in_chain = any(change.target in view.chain.breakers_of(path) for path in view.chain.paths)
     takes_one_away = change.value == "open" or (change.value is None and bool(usable_paths(view, {})))
     if in_chain and takes_one_away and not usable_paths(view, {change.target: change.value}):
-        return "Every path would be open, so no request would get an answer"
+        if view.chain.declared:
+            return "Every path would be open, so no request would get an answer"
+        return "Every path that has had calls would be open, so requests may get no answer"
     return None
 
 

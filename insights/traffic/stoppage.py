@@ -1,29 +1,25 @@
-"""Whether a service has stopped: its requests, its instances, or both. Or whether only its counters have."""
+"""Whether a service has stopped: its requests, its instances, or both."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from model import resilience4j
-from model.changes.config_state import ConfigState
 from model.config.services import AlertSettings
 from model.records import Origin
 from model.reports import UNREACHABLE_FOR, ReceivedReport
 from model.rollups.tally import Metric, Tally
-from model.rollups.timeline import Timeline, Totals
+from model.rollups.timeline import Timeline
 
 # No pause shorter than this is a stoppage.
 SHORTEST = timedelta(seconds=20)
 # How late news of a request may be. Traces are exported after they end, and counters are scraped and then polled.
 _DELAYS = {Origin.RECORDS: timedelta(seconds=40), Origin.OTLP: timedelta(seconds=90)}
-_COUNTERS_DELAY = timedelta(minutes=3)
+COUNTERS_DELAY = timedelta(minutes=3)
 # The span before the pause whose traffic says what to expect.
 _USUAL = timedelta(minutes=5)
-# The span before the pause whose calls say which breakers were in use.
-LAST_CALLS = timedelta(minutes=2)
 
 # "lost" ones fell silent without signing off. With "none", no instance has reported lately.
 InstancesState = Literal["live", "lost", "signed_off", "none"]
@@ -55,7 +51,7 @@ def stoppage(
     *,
     is_uncounted: bool = False,
 ) -> Stoppage | None:
-    """`recent` reaches up to now. With `is_uncounted`, a pause in the requests shows nothing: see `hiding_calls`."""
+    """`recent` reaches up to now. With `is_uncounted`, a pause in the requests shows nothing."""
     instances = [each for each in reporters if each.kind == "instance" and now - each.seen_at <= UNREACHABLE_FOR]
     newest = max(instances, key=lambda each: each.seen_at, default=None)
     state: InstancesState = "none" if newest is None else "signed_off" if newest.report.leaving else "lost"
@@ -67,53 +63,6 @@ def stoppage(
     span = max(timedelta(minutes=1), min(_USUAL, last - min(busy)))
     per_minute = sum(count for at, count in busy.items() if at >= last - _USUAL) / (span / timedelta(minutes=1))
     found, pause = Stoppage(last, state, per_minute), now - last
-    delay = SHORTEST if found.is_certain else _DELAYS.get(recent.origin or Origin.RECORDS, _COUNTERS_DELAY)
+    delay = SHORTEST if found.is_certain else _DELAYS.get(recent.origin or Origin.RECORDS, COUNTERS_DELAY)
     were_due = per_minute * (pause / timedelta(minutes=1)) >= settings.min_requests
     return found if pause >= min(delay, settings.silent_after) and (were_due or state == "lost") else None
-
-
-def counted_by_events(reporters: Sequence[ReceivedReport], now: datetime) -> dict[str, bool]:
-    """The Resilience4j breakers of replicas that still answer, and whether each is forced, and so counts no calls."""
-    # Any other counters go on whatever Resilience4j does.
-    if not any(each.kind == "source" and each.poll.system == resilience4j.SYSTEM for each in reporters):
-        return {}
-    found: dict[str, bool] = {}
-    for each in reporters:
-        if each.poll.system in (resilience4j.SYSTEM, "Spring Boot") and each.is_live(now):
-            # A poll that fails keeps the breakers that it last saw.
-            answering = {check.name for check in each.report.checks if check.status == "healthy"}
-            for breaker in each.report.breakers:
-                if not each.poll.error or breaker.instance in answering:
-                    is_forced = breaker.forced is not None and breaker.state == "unknown"
-                    found[breaker.name] = found.get(breaker.name, False) or is_forced
-    return found
-
-
-def hiding_calls(
-    breakers: Mapping[str, bool], last_calls: Totals, state: ConfigState, settings: AlertSettings, now: datetime
-) -> list[str]:
-    """Those of `counted_by_events` whose being forced explains that nothing has been counted since `last_calls`.
-
-    One that was idle by then explains nothing, nor does an override that came later. An override that has just ended
-    still does, until its counters have had time to move.
-    """
-    paused = last_calls.range.end
-    used = {
-        cell.path for metric in (Metric.ANSWERED, Metric.MISS) for cell in last_calls.tally.cells(metric) if cell.count
-    }
-
-    def hides(name: str) -> bool:
-        if not _was_overridden(state, name, now - settings.silent_after, now):
-            return breakers[name]
-        was_in_time = _was_overridden(state, name, last_calls.range.start, paused + _COUNTERS_DELAY)
-        return was_in_time and (breakers[name] or not _was_overridden(state, name, now, now))
-
-    is_from_counters = last_calls.origin is not None and last_calls.origin.is_estimated
-    return [name for name in breakers if is_from_counters and name in used and hides(name)]
-
-
-def _was_overridden(state: ConfigState, breaker: str, start: datetime, end: datetime) -> bool:
-    made = (
-        each.time for each in state.log if (each.name, each.target) == ("forced", breaker) and start < each.time <= end
-    )
-    return any(state.at(instant).value("forced", breaker, instant) for instant in (start, *made))

@@ -10,7 +10,8 @@ from insights.diagnosis import traffic_findings as rules
 from insights.diagnosis.episodes import Episode, episodes
 from insights.diagnosis.findings import WORST_FIRST, Diagnosis, Finding
 from insights.diagnosis.root_cause import IncidentData
-from insights.traffic.stoppage import Stoppage, counted_by_events, stoppage, traffic
+from insights.traffic.stoppage import Stoppage, stoppage, traffic
+from insights.traffic.uncounted_calls import counted_by_events
 from model import formats
 from model.filling import is_filling
 from model.records import Origin

@@ -53,6 +53,12 @@ class Correction(Struct, frozen=True):
     # Whether a limit on names has kept a new one out.
     was_crowded: bool = False
 
+    @property
+    def sound_since_ms(self) -> int:
+        """From when on all figures are those of the corrected queries."""
+        is_unbroken = self.ended_ms and self.holds_from_ms and self.holds_until_ms >= self.noticed_ms
+        return self.holds_from_ms if is_unbroken else self.noticed_ms
+
 
 class Ledger(Struct):
     writers: tuple[Writer, ...] = ()
@@ -80,6 +86,12 @@ class Swapped(NamedTuple):
 
 def ledger(session: Session, service: str) -> Ledger | None:
     return key_values.get(session, _key(service), Ledger)
+
+
+def sound_since_ms(session: Session, service: str, origin: Origin | None) -> int:
+    """Figures from before may be those of wrong queries, and must not be judged together with the right ones."""
+    found = ledger(session, service) if origin is not None and origin.is_estimated else None
+    return found.correction.sound_since_ms if found and found.correction else 0
 
 
 def save(session: Session, service: str, changed: Ledger) -> None:

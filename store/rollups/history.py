@@ -12,7 +12,7 @@ from model.rollups.tiers import TIERS, BucketRange, Horizons, ceil_to, floor_to
 from model.rollups.timeline import History, Step
 from model.times import to_ms
 from store.engine import key_values
-from store.rollups import ranges
+from store.rollups import corrections, ranges
 
 # How far back each tier but the coarsest is used, at least.
 _REACH_S = (300, 3600, 6 * 3600)
@@ -21,9 +21,10 @@ _REACH_S = (300, 3600, 6 * 3600)
 def read(
     session: Session, service: str, now: datetime, reach: timedelta, *, prefer: str | None = None, detail: bool = False
 ) -> History:
-    """Traffic is from the origin that carries it now."""
+    """Traffic is from the origin that carries it now. What wrong queries wrote before a correction is left out."""
     ladder = spans(to_ms(now - reach), to_ms(now), key_values.horizons(session))
     origin, buckets = ranges.read_spans(session, service, ladder, prefer, detail=detail, current=True)
+    sound_ms = corrections.sound_since_ms(session, service, origin)
     by_start: dict[int, list[Cell]] = defaultdict(list)
     for start_ms, cells in buckets:
         by_start[start_ms] += cells
@@ -31,7 +32,7 @@ def read(
         Step(start_ms, start_ms + span.tier * 1000, Tally(by_start[start_ms]))
         for span in ladder
         for start_ms in range(span.start_ms, span.end_ms, span.tier * 1000)
-        if by_start.get(start_ms)
+        if by_start.get(start_ms) and start_ms >= sound_ms
     ]
     return History(origin, steps)
 

@@ -17,6 +17,7 @@ from model.rollups.timeline import Timeline, Totals
 from model.times import Range, from_ms, to_ms
 from store import catalog
 from store.engine import key_values
+from store.rollups import corrections
 from store.rollups.delta import decode_cells
 from store.tables.catalog import ServiceRow
 from store.tables.traffic import RollupRow
@@ -99,6 +100,8 @@ def timeline(
     used = tiers.snapped(range_, horizons)
     step_s = tiers.round_step(used, horizons, points)
     origin, buckets = read_spans(session, service, tiers.cover(used, step_s), prefer, detail=detail, current=current)
+    if current and (sound_ms := corrections.sound_since_ms(session, service, origin)):
+        buckets = [bucket for bucket in buckets if bucket[0] >= sound_ms]
     steps = _in_steps(buckets, tiers.step_starts(used, step_s))
     return Timeline(used, origin, timedelta(seconds=step_s), list(steps), list(steps.values()))
 

@@ -57,7 +57,7 @@ class LedgerWatch:
             return [f"Its queries have changed, so it is reading again what the old ones wrote{progress}"]
         if to_ms(utc_now()) - correction.noticed_ms > _TOLD_FOR_MS:
             return []
-        since_ms, why = correction.holds_from_ms or correction.noticed_ms, " where they could not be read again"
+        since_ms, why = correction.sound_since_ms, " where they could not be read again"
         if scraped := self._scraped(ledger, source):
             since_ms, why = correction.noticed_ms, f", since {formats.listed(scraped)} cannot be read again"
         return [f"The change to its queries holds from {_moment(since_ms)}. Earlier figures are kept{why}"]

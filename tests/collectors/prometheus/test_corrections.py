@@ -35,9 +35,9 @@ TRUTH = {"primary": 60 * MINUTES, "failed": 6 * MINUTES}
 def history(end_s):
     """Each minute, 60 answers and 6 failures in the job `a`, and 30 answers in `b`."""
 
-    def series(name, labels, per_minute, first=0, last=MINUTES):
+    def series(name, labels, per_minute, first=0, last=MINUTES, start=0):
         minutes = range(first, last + 1)
-        return [f"{name}{{{labels}}} {per_minute * (n - first)} {end_s - 60 * (MINUTES - n)}" for n in minutes]
+        return [f"{name}{{{labels}}} {start + per_minute * (n - first)} {end_s - 60 * (MINUTES - n)}" for n in minutes]
 
     a, b = (f'job="{job}",instance="{job}1",path="primary"' for job in "ab")
     lines = [
@@ -47,6 +47,8 @@ def history(end_s):
         *series("old_total", a, 60, last=RENAMED_AT),
         *series("new_total", a, 60, first=RENAMED_AT),
         *series("stars_count", a, 2),
+        *series("up", 'job="c",instance="c-1.lan:80"', 0, start=1),
+        *series("late_total", 'job="c",instance="c-1.lan:80",path="primary"', 1, first=MINUTES - 5, start=20),
         *series("stars_sum", a, 8),
         *(line for n in range(101) for line in series("wide_total", f'{a},user="u{n}"', 1, first=MINUTES - 5)),
     ]
@@ -163,6 +165,36 @@ def test_corrected_queries_replace_the_wrong_figures_and_their_paths(sqlite, sou
     assert found.notes[0].startswith("The change to its queries holds from")
     settled(sqlite, source(RIGHT, "name = 'renamed too'"))
     assert figures(sqlite) == TRUTH
+
+
+def test_old_figures_under_other_path_names_page_nobody_while_they_are_read_again(sqlite, source, monkeypatch):
+    with monkeypatch.context() as earlier:
+        then = query_poller.utc_now() - timedelta(minutes=2)
+        for module in (query_poller, watch):
+            earlier.setattr(module, "utc_now", lambda: then)
+        settled(sqlite, source("answered = 'calls_total{ok=\"yes\"}'", "path_label = 'ok'"))
+        earlier.setattr(Rereading, "turn", lambda *_: False)
+        earlier.setattr(query_poller, "utc_now", lambda: then + timedelta(minutes=2))
+        polling = Polling(sqlite, source("answered = 'calls_total{ok=\"yes\"}'"))
+        polling.poll()
+
+    assert polling.summary().fallback_share > 0.9
+    assert firing(sqlite, then + timedelta(minutes=2)) == []
+
+
+def test_a_series_first_count_is_kept_with_no_selector_if_its_target_was_scraped_before(sqlite, source):
+    settled(sqlite, source("answered = 'late_total'").replace("selector", "# selector"))
+    assert figures(sqlite) == {"primary": 25}
+
+
+def test_promql_that_the_selector_does_not_narrow_is_pointed_out(sqlite, source):
+    _, found = settled(sqlite, source("answered = 'calls_total or old_total'", backfill="5m"))
+    assert found.notes == ("The selector is not added to PromQL, so answered is not narrowed by job",)
+
+
+def test_a_server_that_reads_no_quoted_label_names_is_said_to_be_too_old(sqlite, source):
+    [found] = Polling(sqlite, source(RIGHT).replace("'job=", '\'"k8s.job"=')).poll()
+    assert found.error.startswith("quoted label names need Prometheus 3")
 
 
 @pytest.mark.parametrize(
