@@ -10,6 +10,7 @@ from controlplane.alerting import evaluate
 from controlplane.plane import ControlPlane
 from model import formats
 from model.access import Identity
+from model.changes.descriptions import describe
 from model.errors import Refused
 from model.imports import Import
 from queries.service import ServiceView
@@ -45,11 +46,12 @@ def removal_warnings(view: ServiceView) -> list[str]:
     """What removing the service will not end."""
     running = [each.name for each in view.instances if each.kind == "instance" and each.is_live(view.now)]
     polled = [each.name for each in view.reporters if each.kind != "instance"]
-    in_force = [key for key, setting in view.config.items() if setting.change and setting.change.value is not None]
+    changes = (setting.change for setting in view.config.values())
+    in_force = [f"version {each.version} ({describe(each)})" for each in changes if each and each.value is not None]
     warnings = [f"It comes back, empty, as long as these instances run: {formats.some(running)}."] * bool(running)
     warnings += [f"It comes back as long as the config file has its sources: {formats.some(polled)}."] * bool(polled)
     if in_force:
-        warnings.append(f"Its change log keeps {formats.counted(len(in_force), 'change')} in force.")
+        warnings.append(f"Still in force if it comes back, unless undone: {formats.some(in_force)}.")
     return warnings
 
 

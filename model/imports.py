@@ -35,6 +35,8 @@ class NewImport(Struct, frozen=True, kw_only=True):
     # How it was read, as the command's options.
     options: Annotated[tuple[_Option, ...], Meta(max_length=500)] = ()
     primary: Name | None = None
+    # The time of its newest row.
+    until: Annotated[datetime, Meta(tz=True)] | None = None
     # Shown as the actor on a server with no sign-in.
     actor: Name | None = None
 
@@ -54,7 +56,7 @@ class Import(Struct, kw_only=True):
     requests: int = 0
     failed: int = 0
     scores: int = 0
-    # Once it is undone: its requests that stay, since another import has them too.
+    # Once it is undone: its requests, or the scores of a score file, that stay, since another import has them too.
     kept: int = 0
 
     def count(self, added: Sequence[Record]) -> None:

@@ -58,6 +58,8 @@ class Runtime:
         notified = _checked_receivers(settings)
         _check_secrets(settings, self.settings)
         kept = {key: old for key in READ_AT_START if (old := getattr(self.settings, key)) != getattr(settings, key)}
+        if settings.retention.resolved() == self.store.retention:  # a default may have been spelt out
+            kept.pop("retention", None)
         self.plane.services, self.plane.receivers = settings.services, notified
         self.settings = settings.model_copy(update=kept)
         return tuple(kept)

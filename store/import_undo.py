@@ -67,8 +67,13 @@ def _restore_scores(session: Session, import_: Import, service_id: int, now: dat
     scored = select(ImportedScoreRow.request_id).where(ImportedScoreRow.import_id == import_.id)
     if request_ids := session.exec(scored.limit(_ROWS_A_STEP)).all():
         scores = RequestScores(session, service_id, request_ids)
-        scores.take_back(import_.id)
+        for heir, count in scores.take_back(import_.id).items():
+            if inheriting := import_log.get(session, heir):
+                inheriting.scores += count
+                import_log.save(session, inheriting)
+                import_.kept += count if import_.content == "scores" else 0
         scores.save(now)
+        import_log.save(session, import_)
     return bool(request_ids)
 
 

@@ -8,6 +8,7 @@ from typing import IO
 
 from msgspec import Struct
 
+from model import formats
 from model.imports import LINES_COMPARED, Import, NewImport
 
 _LONGEST_LINE = 2**16
@@ -70,6 +71,6 @@ def _moves_a_score(new: NewImport, earlier: Import) -> bool:
 
 
 def described(earlier: Sequence[Import]) -> str:
-    newest, others = earlier[0], len(earlier) - 1
-    more = f" and {others:,} before it" if others else ""
-    return f"import {newest.id}{more}, on {newest.time:%Y-%m-%d %H:%M} UTC with {newest.arguments}"
+    newest, *others = earlier
+    more = f", and before that {formats.some([f'import {each.id}' for each in others])}" if others else ""
+    return f"import {newest.id}, on {newest.time:%Y-%m-%d %H:%M} UTC with {newest.arguments}{more}"

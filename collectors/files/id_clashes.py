@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from breakerboard._protocol.fields import NAME_LENGTH
 from breakerboard._protocol.records import Record
-
-# Two exports of one log may round its times differently.
-_SAME_TIME = timedelta(seconds=1)
+from model.times import to_ms
 
 
 def dated_id(record: Record) -> str | None:
     """What the request is stored under if its id is taken."""
     if record.id is None or record.time is None:
         return None
-    return f"{record.id[: NAME_LENGTH - 14]}@{int(record.time.timestamp())}"
+    return f"{record.id[: NAME_LENGTH - 17]}@{to_ms(record.time)}"
 
 
 def settle(records: Sequence[Record], imported: Mapping[str | None, Record]) -> tuple[list[int], list[int]]:
@@ -31,7 +29,7 @@ def settle(records: Sequence[Record], imported: Mapping[str | None, Record]) -> 
         if record.id is None:
             continue
         dated, other = dated_id(record), known.get(record.id)
-        if dated in known or (other and other.time and record.time and abs(other.time - record.time) >= _SAME_TIME):
+        if dated in known or (other and _at_other_times(record.time, other.time)):
             record.id, other = dated, known.get(dated)
             renamed.append(index)
         if other is None:
@@ -39,6 +37,13 @@ def settle(records: Sequence[Record], imported: Mapping[str | None, Record]) -> 
         elif not _agree(record, other):
             differing.append(index)
     return renamed, differing
+
+
+def _at_other_times(one: datetime | None, other: datetime | None) -> bool:
+    """One export of a log may have only whole seconds."""
+    if one is None or other is None:
+        return False
+    return abs(one - other) >= timedelta(milliseconds=1 if one.microsecond and other.microsecond else 1000)
 
 
 def _agree(record: Record, other: Record) -> bool:

@@ -17,8 +17,9 @@ from collectors.files.formats import table
 from collectors.files.options import ImportOptions
 from collectors.files.report import ImportReport
 from collectors.files.spool import read
-from model import formats
+from model import formats, limits
 from model.imports import NewImport
+from model.times import utc_now
 
 T = TypeVar("T", Record, Score)
 Phase = Literal["Reading", "Importing"]
@@ -65,6 +66,8 @@ def import_file(
         with table.opened(file, name, options) as rows:
             reading = read(rows, options, files, partial(on_progress, "Reading"))
         report, on_sent = reading.report, partial(on_progress, "Importing")
+        if report.last and report.last > utc_now() + limits.CLOCK_AHEAD:
+            report.warnings.append("Some times are in the future, and such rows are refused. Is --timezone right?")
         if target is None or not report.read:
             return report
         report.import_id = _start(target, _described(file, name, options, report), report, replace)
@@ -84,6 +87,7 @@ def _described(file: IO[bytes], name: str, options: ImportOptions, report: Impor
         size=file.seek(0, os.SEEK_END),
         options=tuple(options.arguments()),
         primary=options.primary,
+        until=report.last,
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sqlmodel import Session
 
@@ -12,6 +12,7 @@ from breakerboard._protocol.records import Record, Score
 from collectors.files import earlier_imports, id_clashes
 from collectors.files.earlier_imports import ImportStart
 from collectors.files.importer import ImportReceipt, T
+from model import limits
 from model.access import Identity
 from model.errors import Refused
 from model.imports import Import, NewImport
@@ -37,6 +38,12 @@ class StoreTarget:
     def start(self, new: NewImport, *, replace: bool = False) -> ImportStart:
         """With `replace`, it first undoes the imports that read the same rows another way."""
         self.who.require("change" if replace else "send", new.service)
+        now = self.clock()
+        if replace and new.until and not now - self.store.retention.one_hour < new.until <= now + limits.CLOCK_AHEAD:
+            when = f"{new.until.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+            raise Refused(
+                "invalid", f"nothing was replaced, since the newest row is read as {when} and would be refused"
+            )
         with self.store.write() as session:
             catalog.lock_services(session, [new.service])
             earlier = earlier_imports.read_otherwise(new, import_log.listed(session, import_log.IN_FORCE, new.service))
@@ -116,7 +123,7 @@ class StoreTarget:
         if import_id is not None:
             import_ = import_log.locked(session, import_id)
             if import_ is None or import_.state not in import_log.IN_FORCE or not self.who.covers(import_.service):
-                raise Refused("not_found", f"there is no import {import_id}, or it has been undone")
+                raise Refused("not_found", f"import {import_id} is unknown, or it was undone or its service removed")
             import_.state = "complete" if is_last else import_.state
             elsewhere = f"service is not that of import {import_id}"
             items = [each if isinstance(each, str) or each.service == import_.service else elsewhere for each in items]

@@ -13,11 +13,12 @@ from store.engine.database import Store
 
 
 def active_overrides(reader: Reader, who: Identity) -> list[Change]:
-    """Newest first."""
+    """Newest first. Not those of a service that was removed or has retired, until it comes back."""
     who.require("read")
     now = reader.clock()
-    held = (change for name, state in states(reader).items() if who.covers(name) for change in state.overrides(now))
-    return sorted(held, key=lambda change: change.time, reverse=True)
+    held = [change for state in states(reader).values() for change in state.overrides(now)]
+    listed = set(reader.service_names(who)) if held else ()
+    return sorted((change for change in held if change.service in listed), key=lambda change: change.time, reverse=True)
 
 
 def states(reader: Reader) -> dict[str, ConfigState]:

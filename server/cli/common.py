@@ -116,6 +116,8 @@ class ApiClient:
             while response.status_code == 503 and time.monotonic() < give_up:
                 time.sleep(1)
                 response = self.http.request(method, f"{self.url}/api/v1/{route}", **options)
+        except (httpx.RemoteProtocolError, httpx.ReadError):
+            fail(f"the server at {self.url} went away before it answered, so it may or may not have done this")
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             fail(f"cannot reach the server at {self.url}: {error or type(error).__name__}; is --url right?")
         is_json = response.headers.get("content-type", "").startswith("application/json")

@@ -36,13 +36,15 @@ def list_imports(
     as_json: Annotated[bool, typer.Option("--json", help="Print the list as the API gives it.")] = False,
     url: UrlOption = DEFAULT_URL,
 ) -> None:
-    """List the imports, newest first: id, service, file, when, who, and what each added."""
+    """List the imports, newest first: id, service, file, when, who, what each added, and its options."""
     found = ApiClient(url).get("imports", **({"service": service} if service else {}))
     if as_json:
         return print(json.dumps(found, indent=2))
     for each in msgspec.convert(found, list[Import]):
         counts = each.counts + ("" if each.state == "complete" else f" ({each.state})")
-        print_row(str(each.id), each.service, each.file, local_time(each.time.isoformat()), each.actor, counts)
+        print_row(
+            str(each.id), each.service, each.file, local_time(each.time.isoformat()), each.actor, counts, each.arguments
+        )
     return None if found else print("Nothing has been imported.")
 
 

@@ -7,7 +7,7 @@ import time
 
 from controlplane.alerting import evaluate
 from controlplane.alerting.heartbeat import Heartbeat
-from model.errors import StoreUnavailable
+from model.errors import StoreUnavailable, UnknownService
 from server.runtime import Runtime
 
 log = logging.getLogger("breakerboard.alerts")
@@ -47,6 +47,8 @@ def _look(runtime: Runtime, service: str, retired: bool, quick: bool) -> tuple[f
             log.info("%s: %s %s. %s", service, alert.rule, state, alert.message, extra={"fields": fields})
     except StoreUnavailable:
         raise
+    except UnknownService:  # it was removed during this round
+        pass
     except Exception:  # one service's odd data must not blind the others
         log.exception("the alerts of %s could not be evaluated", service)
         return time.thread_time() - started, False

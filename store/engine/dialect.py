@@ -32,6 +32,12 @@ def lock(session: Session, purpose: str, names: Iterable[str] = ("",)) -> None:
         session.exec(select(func.pg_advisory_xact_lock(key)))
 
 
+def wait_for_locks(session: Session, seconds: int) -> None:
+    """Until this transaction ends, in place of the usual short wait."""
+    if not is_sqlite(session):
+        session.exec(select(func.set_config("lock_timeout", f"{seconds}s", True)))
+
+
 def upsert(session: Session, row_type: type[SQLModel], rows: Sequence[Mapping[str, Any]], *update: str) -> None:
     """Inserts rows. Where the primary key is taken, sets the columns named in `update` instead."""
     if rows:

@@ -15,6 +15,8 @@ from store.engine import dialect
 
 def migrate(session: Session, to_format: str = "head") -> None:
     """Runs in the caller's transaction, so a migration that fails or is killed leaves the store as it was."""
+    # Another server may be migrating, which takes long on a large store.
+    dialect.wait_for_locks(session, 600)
     dialect.lock(session, "migrate")
     format_of(session)
     command.upgrade(_config(session), to_format)

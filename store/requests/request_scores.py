@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+import msgspec
 from sqlmodel import Session, col, delete, select
 
+from breakerboard._protocol.records import Record
 from model.records import Origin
 from model.times import to_ms
 from store.engine import dialect, key_values
@@ -50,15 +53,13 @@ class RequestScores:
             self._history.setdefault((each.request_id, each.name), []).append(_Given(each.import_id, each.value))
         self._waiting: dict[_ScoreKey, float] = {}
         for each in self._take(WaitingScoreRow, request_ids):
-            key = each.request_id, each.name
-            if self._value(key) is None:
-                self._change(key, self._given(key, each.value), self._history.get(key, []))
-            else:  # the request brought its own
-                self._history.pop(key, None)
+            self._join((each.request_id, each.name), each.value)
 
     def put(self, request_id: str, name: str, value: float, import_id: int = 0, *, replace: bool = True) -> bool:
         """Says whether the score is now another."""
         key, new = (request_id, name), _Given(import_id, value)
+        if not import_id:
+            self._disown(key)
         old = None if (was := self._value(key)) is None else self._given(key, was)
         if old is not None and (old == new or not replace):
             return False
@@ -68,14 +69,17 @@ class RequestScores:
         self._change(key, new, [*(each for each in earlier if each.import_id != import_id), new] if import_id else [])
         return was != value
 
-    def take_back(self, import_id: int) -> None:
-        """Each score becomes what it would be had the import not come."""
+    def take_back(self, import_id: int) -> Counter[int]:
+        """Each score becomes what it would be had the import not come. Counts those that later imports had too."""
+        heirs = Counter[int]()
         for key, history in list(self._history.items()):
+            heirs.update(b.import_id for a, b in pairwise(history) if a == (import_id, b.value))
             rest = [each for each in history if each.import_id != import_id]
             if history[-1:] == [(import_id, self._value(key))]:
                 self._change(key, rest[-1] if rest else None, rest)
             else:
                 self._history[key] = rest
+        return heirs
 
     def not_imported(self, request_id: str | None, scores: Mapping[str, float]) -> dict[str, float]:
         """Those of a request's scores that the rollups count together with the request itself."""
@@ -107,6 +111,26 @@ class RequestScores:
         if imported:
             dialect.bulk_insert(session, ImportedScoreRow, tuple(ImportedScoreRow.model_fields), imported)
         self._deltas.write(session, key_values.horizons(session))
+
+    def _join(self, key: _ScoreKey, value: float) -> None:
+        """A score that the app sends with a request outranks one that waited. One in an imported row does not."""
+        given, own = self._given(key, value), self._value(key)
+        history = self._history.pop(key, [])
+        history = history if given.import_id else []
+        if own is not None and not any(row.import_id for row in self._rows[key[0]]):
+            return
+        if own is None or not history or not history[0].import_id:
+            self._disown(key)
+            self._change(key, given, history)
+        else:
+            self._change(key, given, [_Given(0, own), *history])
+
+    def _disown(self, key: _ScoreKey) -> None:
+        """The app has given this score too, so it must outlive an undo of the import that added the request."""
+        for row in (row for row in self._rows[key[0]] if row.import_id and key[1] in (row.scores or ())):
+            record = msgspec.json.decode(row.body, type=Record)
+            if record.scores.pop(key[1], None) is not None:
+                row.body = msgspec.json.encode(record)
 
     def _value(self, key: _ScoreKey) -> float | None:
         held = (row.scores[key[1]] for row in self._rows[key[0]] if row.scores and key[1] in row.scores)

@@ -3,9 +3,10 @@ from sqlmodel import func, select
 
 from controlplane import removal
 from controlplane.changes import submit
-from controlplane.changes.requests import SetDeadline
+from controlplane.changes.requests import SetBreaker, SetDeadline
 from model.access import LOCAL
 from model.errors import UnknownService
+from queries.changes.overrides import active_overrides
 from store.engine import key_values
 from store.tables import metadata
 from tests.support.alerting import URL, AlertLoop, traffic
@@ -46,7 +47,7 @@ def test_one_that_comes_back_starts_empty_and_has_its_change_log(store):
     submit.submit(alert_loop.plane, LOCAL, SERVICE, SetDeadline(path="primary", deadline_ms=900, reason="test"))
 
     assert removal.remove_service(alert_loop.plane, LOCAL, SERVICE, URL).warnings == [
-        "Its change log keeps 1 change in force."
+        "Still in force if it comes back, unless undone: version 1 (Deadline of primary set to 900 ms)."
     ]
     assert alert_loop.plane.service_names(LOCAL) == []
     assert add(store, [record(id="a")]).accepted == 1
@@ -68,3 +69,15 @@ def test_an_open_incident_is_closed_and_not_called_resolved(store):
     assert [each.ending for each in alert_loop.told] == [None, "removed"]
     assert "the service was removed" in alert_loop.titles[-1]
     assert alert_loop.firing == {}
+
+
+def test_its_override_is_in_no_banner_until_it_comes_back(store):
+    plane = AlertLoop(store).plane
+    add(store, [record()])
+    submit.submit(plane, LOCAL, SERVICE, SetBreaker(breaker="primary", state="open", reason="test", force=True))
+
+    removal.remove_service(plane, LOCAL, SERVICE, URL)
+
+    assert active_overrides(plane, LOCAL) == []
+    add(store, [record()])
+    assert [each.target for each in active_overrides(plane, LOCAL)] == ["primary"]

@@ -11,13 +11,14 @@ def test_schemathesis_finds_no_server_error(start_server, db, tmp_path):
     record = {"service": "rag", "path": "fallback", "latency_ms": 300, "earlier_attempts": earlier, "scores": {"s": 1}}
     server.send([record, {"service": "rag", "path": "primary", "latency_ms": 500}] * 30)
     server.change("rag", kind="deadline", path="primary", deadline_ms=900)
-    # With made-up names alone, nearly every call would end at a 404.
+    # With made-up names alone, nearly every call would end at a 404. So it would once the service was removed.
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.service" = "rag"\n"query.wait_s" = 0\n')
 
     result = subprocess.run(
         [
             *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/api/openapi.json"),
             *("--checks", "not_a_server_error", "--seed", "1", "--max-examples", "20", "--phases", "fuzzing"),
+            *("--exclude-operation-id", "remove_service_api_v1_services__service__delete"),
             *("--generation-database", "none", "--suppress-health-check", "all", "--request-timeout", "60"),
         ],
         cwd=tmp_path,

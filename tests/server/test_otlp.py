@@ -58,7 +58,7 @@ def test_gzipped_json_is_answered_in_json_with_partial_success_and_counts_once(s
         reply = server.http.post(f"{server.url}/v1/traces", content=body, headers=JSON | {"Content-Encoding": "gzip"})
         assert (reply.status_code, reply.headers["content-type"]) == (200, "application/json")
         assert reply.json()["partialSuccess"]["rejectedSpans"] == "1"
-    assert server.get(service, "summary")["requests"] == 1
+    assert server.get(service, "summary", window="1d")["requests"] == 1
 
 
 @pytest.mark.parametrize(("route", "example"), [("traces", "trace"), ("logs", "logs"), ("logs", "events")])
@@ -110,4 +110,4 @@ def test_a_configured_server_needs_a_token_follows_its_rule_and_asks_for_a_retry
         busy = export()
     assert (busy.status_code, busy.headers["retry-after"], busy.json()["code"]) == (503, "1", 14)
     assert export().json() == {}
-    assert server.get("gateway", "summary")["paths"]["small"]["answered"] == 1
+    assert server.get("gateway", "summary", window="1d")["paths"]["small"]["answered"] == 1

@@ -109,6 +109,7 @@ def state(store, service):
                 "paths": view.chain.paths,
                 "scores": sorted(catalog.names(view.session, service, "score")),
                 "requests": {each.id: (each.time, each.latency_ms, each.scores) for each in rows},
+                "waiting": scores.count_waiting(view.session, service),
             }
     except UnknownService:
         return {}
@@ -192,6 +193,27 @@ def test_requests_that_a_later_import_has_too_stay_until_that_is_undone(store):
     assert {name: each.count for name, each in found.scores.items()} == {"faithfulness": 4, "late": 1}
     assert removal.undo_import(plane, LOCAL, second).counts == "4 requests, 1 with no answer, 4 scores"
     assert (summary(store).requests, summary(store).scores, rollups(store)) == (0, {}, {})
+
+
+@pytest.mark.parametrize("in_the_file", [0.9, 0.2])
+@pytest.mark.parametrize("sender", ["live scores", "scores"])
+def test_a_score_that_waited_for_an_imported_request_waits_again(store, sender, in_the_file):
+    feed(store, SERVICE, sender, [("a", "faithfulness", 0.9)])
+
+    undo_cut_short(store, feed(store, SERVICE, "requests", [record(id="a", scores={"faithfulness": in_the_file})]), 0)
+
+    add(store, [record(id="a")])
+    assert summary(store).scores["faithfulness"].mean == 0.9
+
+
+def test_scores_that_a_later_file_has_too_stay_and_are_then_counted_as_its_own(store):
+    add(store, [record(id=each) for each in "abc"])
+    given = [(each, "faithfulness", 1) for each in "abc"]
+    first, second = feed(store, SERVICE, "scores", given[:2]), feed(store, SERVICE, "scores", given)
+    plane = ControlPlane(store, clock=lambda: NOW)
+
+    assert (removal.undo_import(plane, LOCAL, first).kept, summary(store).scores["faithfulness"].count) == (2, 3)
+    assert (removal.undo_import(plane, LOCAL, second).scores, summary(store).scores) == (3, {})
 
 
 def test_imported_scores_of_live_requests_can_be_undone_after_raw_retention_has_passed(store):

@@ -7,6 +7,7 @@ from collectors.files.storing import StoreTarget
 from controlplane import removal
 from controlplane.plane import ControlPlane
 from model.access import LOCAL
+from model.errors import Refused
 from model.times import Range
 from queries.imports import imports
 from store import retention
@@ -119,6 +120,22 @@ def test_a_log_that_has_grown_since_is_known_again_too_and_keeps_the_scores_of_o
     add(grown, maps=["latency_ms=took:s"], replace=True)
 
     assert (summary(store).requests, summary(store).scores["faithfulness"].mean) == (2, 0.9)
+
+
+def test_a_reading_whose_rows_would_be_refused_replaces_nothing(store, add):
+    content = "time,path,latency_ms\n2026-03-20 11:00:00,primary,6\n"
+    add(content)
+
+    with pytest.raises(Refused, match="nothing was replaced, since the newest row is read as 2026-03-20 15:00 UTC"):
+        add(content, zone="America/New_York", replace=True)
+
+    assert summary(store).requests == 1
+    assert "in the future" in run(content.replace("2026", "2096"), None).warnings[0]
+
+
+def test_ids_that_restart_within_a_second_differ_unless_one_export_has_whole_seconds(add):
+    row = "id,time,path,latency_ms\n1,2026-03-20T11:00:00{}Z,primary,5\n".format
+    assert [counts(add(row(fraction))) for fraction in (".100", ".400", "")] == [(1, 0), (1, 0), (0, 1)]
 
 
 def test_the_same_file_with_the_same_options_is_the_same_import(store, add):

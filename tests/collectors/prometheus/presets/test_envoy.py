@@ -3,6 +3,7 @@
 import itertools
 from contextlib import closing
 
+import httpx
 import pytest
 
 from store.engine.database import Store
@@ -10,6 +11,7 @@ from tests.support.outside.envoy import Envoy, cluster
 from tests.support.outside.sites import Page, Site
 from tests.support.polling import Polling
 from tests.support.programs import free_port
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -98,7 +100,12 @@ def test_a_cluster_with_dots_is_forced(envoy, watch):
 
 def test_only_a_cluster_whose_hosts_get_no_traffic_is_open(envoy, watch):
     polling = watch("scrape")
-    replies = send(envoy, polling, both=3, panic=3, no_panic=3, fails_in_panic=3)
+    failing = "both", "panic", "no_panic", "fails_in_panic"
+    for name in failing * 2:
+        envoy.ask(f"/{name}")
+    # Envoy ejects a host on another thread than the one that answered.
+    eventually(lambda: httpx.get(f"{envoy.admin}/clusters").text.count("failed_outlier_check") == len(failing))
+    replies = send(envoy, polling, **dict.fromkeys(failing, 1))
     assert [each[-1] for each in replies.values()] == ["good", 500, 503, 503]
     states = {"first": "open", "second": "closed", "panic": "closed", "no_panic": "open", "fails_in_panic": "open"}
     assert (states | {"both": "unknown"}).items() <= polling.breakers().items()
