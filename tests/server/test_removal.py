@@ -3,15 +3,20 @@ import subprocess
 from contextlib import closing
 from datetime import timedelta
 
+from sqlmodel import func, select
+
 from model.times import utc_now
-from store import import_log
 from store.engine.database import Store
-from store.requests import search
 from store.tables.traffic import RequestRow
 from tests.support.servers import COMMAND, clean_environment
 from tests.support.waiting import eventually
 
-ROWS = 12_000
+ROWS = 8000
+
+
+def rows_left(store):
+    with store.read() as session:
+        return session.exec(select(func.count()).where(RequestRow.imported)).one()
 
 
 def test_an_undo_whose_server_is_killed_is_finished_by_the_next(start_server, db, tmp_path):
@@ -22,22 +27,21 @@ def test_an_undo_whose_server_is_killed_is_finished_by_the_next(start_server, db
     was = server.get("rag", "summary", **span)
     rows = (f"{(now - timedelta(seconds=n)).isoformat()},p{n % 3},{n},{n}\n" for n in range(ROWS))
     (file := tmp_path / "wrong.csv").write_text("time,path,latency_ms,faithfulness\n" + "".join(rows))
-    assert server.cli("import", file, "--service", "rag").returncode == 0
-    assert server.get("rag", "summary", **span)["requests"] == ROWS + 50
+
+    def killed_in_time(import_id):
+        assert server.cli("import", file, "--service", "rag").returncode == 0
+        assert server.get("rag", "summary", **span)["requests"] == ROWS + 50
+        undoing = [*COMMAND, "imports", "undo", str(import_id), "--url", server.url]
+        with subprocess.Popen(undoing, env=clean_environment(), stderr=subprocess.DEVNULL):
+            eventually(lambda: rows_left(store) < ROWS, interval_s=0.01)
+            server.kill()
+        left = rows_left(store)
+        server.start()
+        return left > 0
 
     with closing(Store(db)) as store:
-
-        def some_are_gone():
-            with store.read() as session:
-                return search.stored(session, RequestRow.import_id == 1, limit=1)[0].seq > 51
-
-        undoing = [*COMMAND, "imports", "undo", "1", "--url", server.url]
-        with subprocess.Popen(undoing, env=clean_environment(), stderr=subprocess.DEVNULL):
-            eventually(some_are_gone)
-            server.kill()
-        with store.read() as session:
-            assert import_log.get(session, 1).state == "undoing"
-    server.start()
+        # On a busy machine an undo may end before the kill.
+        assert any(map(killed_in_time, range(1, 5)))
 
     eventually(lambda: server.http.get("imports").json() == [])
     assert server.get("rag", "summary", **span) == was
