@@ -82,8 +82,9 @@ def _plots(incident: Incident, zone: tzinfo) -> Iterator[Plot | None]:
             )
             for path in paths
         ]
-        blend = [step.scores[name].mean if name in step.scores else None for step in steps]
-        means.append(PlotSeries("What users got", colors.NEUTRAL, blend))
+        blend = [step.scores[name].mean if name in step.scores and step.requests else None for step in steps]
+        if any(mean is not None for mean in blend):
+            means.append(PlotSeries("What users got", colors.NEUTRAL, blend))
         yield frame.plot(f"Mean {name} by path", means, "{:,g}".format, stacked=False)
 
     requests = [PlotSeries("Requests", colors.NEUTRAL, [step.requests for step in steps])]

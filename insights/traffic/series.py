@@ -92,7 +92,7 @@ def time_series(
     outcomes = [classify(tally, chain.primary) for tally in timeline.tallies]
     shares = outcomes if has_shares else [classify(Tally())] * len(outcomes)
     limited = [tally.count(Metric.FAILED, label="rate_limited") for tally in timeline.tallies]
-    blends = [summary.blended_scores(tally) for tally in timeline.tallies]
+    blends = [_users_got(tally) for tally in timeline.tallies]
     checks = sorted({cell.label for cell in whole.cells(Metric.CHECK) if cell.histogram})
     return TimeSeries(
         start=timeline.range.start,
@@ -113,10 +113,7 @@ def time_series(
         routed_share=[each.path_share(each.routed) for each in shares],
         refused_share=[each.share(each.refused) for each in shares],
         total_ms=meter.percentiles(summary.wait if has_shares else lambda _: percentiles.Percentiles()),
-        scores={
-            name: [step[name].mean if name in step else None for step in blends]
-            for name in summary.blended_scores(whole)
-        },
+        scores={name: [step[name].mean if name in step else None for step in blends] for name in _users_got(whole)},
         paths=_paths(meter, whole, chain, setting, has_shares, most_latencies),
         causes_per_minute=meter.per_minute_by(Metric.MISS, lambda cell: cell.label),
         limits_per_minute=meter.per_minute_by(Metric.MISS, lambda c: c.detail if c.label == "rate_limited" else None),
@@ -132,6 +129,11 @@ def time_series(
         checks_ms_p50={name: meter.each(partial(_check_median, name)) for name in checks[:most_latencies]},
         settings={name: values for name in _CHARTED_SETTINGS if (values := _if_any(setting(name, "")))},
     )
+
+
+def _users_got(tally: Tally) -> dict[str, summary.BlendedScore]:
+    """Scores can be imported for a path that answered nobody."""
+    return summary.blended_scores(tally) if tally.count(Metric.ANSWERED) else {}
 
 
 def _paths(

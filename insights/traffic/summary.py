@@ -19,7 +19,7 @@ from model.rollups.timeline import Totals
 class PathScore:
     mean: float
     count: int
-    # The share of the path's answers that were scored.
+    # The share of the path's answers that were scored. None if there are no answers, or clearly more scores.
     coverage: float | None
     low: float | None
     high: float | None
@@ -144,7 +144,8 @@ def blended_scores(tally: Tally) -> dict[str, BlendedScore]:
         if by_path:
             mean = sum(weights[path] * s.total / s.count for path, s in by_path.items()) / sum(weights.values())
             count = sum(scores.count for scores in by_path.values())
-            blends[name] = BlendedScore(mean, round(count), _coverage(count, answered))
+            is_untold = any(_outnumber(s.count, tally.count(Metric.ANSWERED, path)) for path, s in by_path.items())
+            blends[name] = BlendedScore(mean, round(count), None if is_untold else _coverage(count, answered))
     return blends
 
 
@@ -184,4 +185,9 @@ def _counts(stats: dict[str, Stat]) -> dict[str, int]:
 
 
 def _coverage(scored: float, answered: float) -> float | None:
-    return min(1, scored / answered) if answered else None
+    return min(1, scored / answered) if answered and not _outnumber(scored, answered) else None
+
+
+def _outnumber(scored: float, answered: float) -> bool:
+    """Then they are not scores of these answers. Counters have a few more, as a score is counted after its answer."""
+    return scored > 1.1 * answered + 1

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from dashboard import diagnosis_notice, origin_notice
 from dashboard.pages.service.page_data import PageData
+from dashboard.pages.service.scores import scored_of
 from dashboard.ui import colors, markup
 from dashboard.ui.chart import Series
 from insights.traffic.summary import Summary
@@ -34,7 +35,7 @@ def figures(page: PageData) -> None:
 
     def score(name: str) -> Markup:
         blend = summary.scores[name]
-        scored = f"{blend.count:,} of {summary.requests - summary.failed:,} scored"
+        scored = f"{scored_of(blend.count, summary.requests - summary.failed, blend.coverage)} scored"
         return tile(name, lambda of: formats.score(of.scores[name].mean if name in of.scores else None), scored)
 
     summary = page.summary

@@ -41,11 +41,18 @@ def draw(page: PageData) -> None:
             markup.show(markup.table(("Path", "Mean", "Scored", "Against the primary", "Now"), rows, numeric=(1, 2)))
 
 
+def scored_of(count: int, answered: int, coverage: float | None) -> str:
+    if coverage is None:
+        return f"{count:,}"
+    return f"about all {answered:,}" if count > answered else f"{count:,} of {answered:,}"
+
+
 def _chart(page: PageData, name: str, score: ScoreQuality) -> None:
     gaps: Values = [None] * len(page.series.times)
     means = {path: each.scores.get(name, gaps) for path, each in page.series.paths.items()}
     lines = [Series(path, means.get(path, gaps), page.color(path)) for path in score.paths]
-    lines.append(Series("What users got", page.series.scores.get(name, gaps), chart.INK, width=1.25))
+    if any(mean is not None for mean in page.series.scores.get(name, gaps)):
+        lines.append(Series("What users got", page.series.scores[name], chart.INK, width=1.25))
     if score.floor is not None:
         lines.append(Series("Floor", [score.floor] * len(gaps), chart.INK, dash="dash", width=1))
     lines += page.yesterday("What users got", lambda then: then.scores.get(name))
@@ -66,7 +73,7 @@ def _row(page: PageData, path: str, quality: PathQuality) -> list[str]:
     return [
         page.named(path),
         markup.join([markup.dimmed_if_missing(formats.score(quality.mean)), markup.aside(interval)]),
-        f"{quality.count:,} of {answered:,}",
+        scored_of(quality.count, answered, quality.coverage),
         markup.join([gap, markup.aside(_VERDICTS.get(quality.versus_primary or "", ""))]),
         _watch(quality),
     ]

@@ -61,6 +61,13 @@ def test_the_score_that_users_got_weighs_each_path_by_its_traffic():
     assert found.paths["fallback"].scores == {"faithfulness": near(0.5, None)}
 
 
+def test_users_got_no_score_where_nothing_was_answered():
+    scores = tallies.tally(scored(6, 0.9)).cells(Metric.SCORE)
+    assert charted(scores).scores == {}
+    assert charted(scores).paths["primary"].scores == {"faithfulness": near(0.9)}
+    assert charted(scores, scored(2, 0.5)).scores == {"faithfulness": near(None, 0.5)}
+
+
 def test_under_load_a_request_is_rerouted_queued_or_rejected():
     high = answered(3, level="normal") + fell_back(7, miss("shed"), level="high")
     critical = failed(3, "shed", error="queued", level="critical") + failed(2, "shed", level="critical")

@@ -71,3 +71,14 @@ def test_counters_give_estimated_latencies_and_shares_only_if_they_count_request
     found = summarized(calls("primary", 80, 20), calls("fallback", 20), coarse, origin=origin)
     assert (found.estimated, found.paths["primary"].latency_ms.p50) == (True, 150)
     assert (found.primary_share, found.paths["primary"].share, found.total_ms.p50) == (share, share, wait_ms)
+
+
+@pytest.mark.parametrize(("answers", "coverage"), [(0, None), (40, None), (57, 1), (120, 0.5)])
+def test_coverage_cannot_be_told_from_clearly_more_scores_than_answers(answers, coverage):
+    found = summarized(tally(scored(60, 0.9)).cells(Metric.SCORE) + answered(answers))
+    assert found.scores["faithfulness"].coverage == found.paths["primary"].scores["faithfulness"].coverage == coverage
+
+
+def test_nor_do_another_paths_answers_make_it_known():
+    scores = tally(scored(60, 0.9, path="fallback")).cells(Metric.SCORE)
+    assert blended_scores(tally(scores, answered(1000)))["faithfulness"].coverage is None
