@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from collectors.files.errors import BadFile, shown
-from collectors.files.options import DURATIONS, FIELDS, Column, ImportOptions
+from collectors.files.errors import BadFile, shown, typed
+from collectors.files.options import DURATIONS, FIELDS, Column, ImportOptions, is_in_seconds
 from collectors.files.tools import NO_TOOL, Tool, tool_with
-from collectors.files.values.dates import is_time_of_day
+from collectors.files.values.dates import is_clock, is_iso_date, is_time_of_day
+from collectors.files.values.numbers import has_unit
+from collectors.files.values.text import is_nothing
+from model import formats
 
 # What ragas calls its metrics. It adds a metric's settings in brackets: factual_correctness(mode=f1).
 _RAGAS = {
@@ -28,8 +31,9 @@ _OTHER_NAMES = {
 _PREFIXED_SCORE = re.compile(r"(?:scores?|namedScores)\.(.+)", re.IGNORECASE)
 _LIKE_A_DURATION = re.compile("latency|duration|elapsed|took|responsetime")
 _LIKE_A_TIME = re.compile("date|timestamp|^when$|^ts$|start(ed)?(at|time)?$|created(at)?$")
-_SAYS_SECONDS = re.compile(r"[\W_](s|secs?|seconds)\W?$", re.IGNORECASE)
-_SAYS_MILLISECONDS = re.compile(r"(?i:[\W_](ms|msec|millis|milliseconds)\W?)$|[a-z](Ms|Millis)$")
+_LIKE_A_CLOCK = re.compile("(start|request|local|utc)?time(utc|gmt|local|ofday)?")
+_ABOUT_THE_REQUEST = {"", "response", "res", "http", "httpresponse", "info", "schedulerinfo", "datatags"}
+_METRIC_KEYS = ("metric", "metricname", "measurement", "variable", "name")
 
 
 @lru_cache(maxsize=4096)
@@ -46,9 +50,10 @@ def score_in(column: str) -> str | None:
     return name if name in _RAGAS else None
 
 
-def is_in_seconds(column: str) -> bool | None:
-    """None if the name does not say."""
-    return True if _SAYS_SECONDS.search(column) else False if _SAYS_MILLISECONDS.search(column) else None
+def name_within_request(column: str) -> str:
+    """The key of `status` for `status` and `response.status`, and nothing for `order.status`."""
+    within, _, name = column.rpartition(".")
+    return key_of(name) if key_of(within) in _ABOUT_THE_REQUEST else ""
 
 
 def names_of(field: str, tool: Tool = NO_TOOL) -> tuple[Column, ...]:
@@ -111,6 +116,12 @@ class ColumnMapping:
         self._met: set[str] = set()
         self.tool = tool_with(set(map(key_of, columns)))
         self.use_of = lru_cache(maxsize=4096)(self._use_of)
+        # For fields that no column is named after.
+        self._inferred: dict[str, Column] = {}
+        # Whether only its cells say which unit the latency is in.
+        self.needs_units = False
+        self._infer_latency()
+        self._infer_time()
         has_only_scores = not self._found("latency_ms") and self._has_scores()
         # Scores belong to the requests with their ids, or else to a path.
         self.is_scores = has_only_scores and not options.path and bool(self._found("id"))
@@ -128,9 +139,34 @@ class ColumnMapping:
         wanted = self._found(field)
         return next((column for column in self._columns if wanted and self._is(column, wanted.name)), None)
 
-    def like_a_time(self) -> str | None:
-        unused = (column for column in self._examples if not self.use_of(column).fields)
-        return next((column for column in unused if _LIKE_A_TIME.search(key_of(column))), None)
+    def time_hint(self, *, needs_clock: bool) -> str | None:
+        """How to take the times from columns that were not used. With `needs_clock`, only if they have times of day."""
+        unused = [
+            each for each in self._examples if each and not self.use_of(each).fields and each != self.rest_of_time
+        ]
+        named = [each for each in unused if _LIKE_A_TIME.search(key_of(each)) and not self._all(each, is_clock)]
+        days = named + [each for each in unused if self._all(each, is_iso_date)]
+        clocks = [each for each in unused if self._all(each, is_clock) and not _LIKE_A_DURATION.search(key_of(each))]
+        whole = next((each for each in days if any(":" in text for text in self._examples[each])), None)
+        day = self.column_of("time") or next(iter(days), None)
+        if clocks and day and not whole:
+            options = f"{typed('--map', 'date', day)} {typed('--map', 'time', clocks[0])}"
+            return f"If {shown(clocks[0])} has the times of day, give {options}."
+        column = whole or (None if needs_clock else day)
+        return f"If {shown(column)} has the times, give {typed('--map', 'time', column)}." if column else None
+
+    def metric_and_value(self) -> tuple[str, str] | None:
+        """The two columns of a file that has a row for each metric, unless its tool says which they are."""
+        by_key = {key_of(column): column for column in self._examples}
+        metric = next((by_key[key] for key in _METRIC_KEYS if key in by_key), None)
+        value = by_key.get("value") or by_key.get("metricvalue")
+        return (metric, value) if metric and value and self.tool is NO_TOOL else None
+
+    def picking_latencies(self, metric: str) -> str:
+        names = self._examples[metric]
+        latency = next((name for name in names if _LIKE_A_DURATION.search(key_of(name))), "NAME")
+        listed = formats.some([shown(name) for name in names], 10)
+        return f"{shown(metric)} has {listed}; pick the latencies with {typed('--where', metric, latency)}"
 
     def check_named_columns(self) -> None:
         """Once `use_of` has been asked about every column of the file."""
@@ -174,7 +210,46 @@ class ColumnMapping:
             is_empty = candidate in self.tool.columns.get("latency_ms", ()) and not self._examples.keys() & alike
             if alike and not (self._is_taken(alike[0]) or is_empty):
                 return candidate
-        return None
+        return self._inferred.get(field)
+
+    def _infer_latency(self) -> None:
+        """`response.latency_ms`, or a `duration` whose cells have units. Beside scores, it may be the judge's."""
+        if "latency_ms" in self._options.columns or self._found("latency_ms") or self._has_scores():
+            return
+        in_seconds = {key_of(each.name): each.in_seconds for each in names_of("latency_ms")}
+        alike = [
+            (column, key)
+            for column in self._examples
+            if (key := name_within_request(column)) in in_seconds
+            or (_LIKE_A_DURATION.fullmatch(key) and self._all(column, has_unit))
+        ]
+        if len(alike) == 1:
+            [(column, key)] = alike
+            self._inferred["latency_ms"] = Column(column, in_seconds.get(key, False))
+            self.needs_units = key not in in_seconds
+
+    def _infer_time(self) -> None:
+        """`Start Time` beside `Date`, or else the index of a pandas table, which has no name."""
+        if "time" in self._options.columns or self._found("time"):
+            return
+        keys = set(map(key_of, self._examples))
+        mapped = {key_of(each.name) for each in self._options.columns.values()}
+        clocks = [
+            column
+            for column in self._examples
+            if _LIKE_A_CLOCK.fullmatch(key := key_of(column))
+            and key not in mapped
+            and keys & {"date", key.replace("time", "date")}
+            and self._all(column, is_clock)
+        ]
+        if len(clocks) == 1:
+            self._inferred["time"] = Column(clocks[0])
+        elif self._all("", is_iso_date):
+            self._inferred["time"] = Column("")
+
+    def _all(self, column: str, test: Callable[[str], bool]) -> bool:
+        values = [each for each in self._examples.get(column, ()) if not is_nothing(each)]
+        return bool(values) and all(map(test, values))
 
     def _is_taken(self, column: str) -> bool:
         """With `--map latency_ms=time`, that column does not also say when."""
@@ -208,6 +283,12 @@ class ColumnMapping:
             raise BadFile(f"no column says which path answered; give --path NAME or --map path=COLUMN. {columns}")
         if self._found("latency_ms") or self.is_scores:
             return
+        if not self.is_path_scores and (long := self.metric_and_value()):
+            metric, latency = long[0], typed("--map", "latency_ms", f"{long[1]}:ms")
+            raise BadFile(
+                f"the file has a row for each metric. {self.picking_latencies(metric)} and {latency}, or :s for "
+                f"seconds. For scores, give {typed('--map', 'name', metric)}. {columns}"
+            )
         if question := self._latency_question():
             scores_alone = " To import the scores alone, give --map latency_ms= instead." if self.is_path_scores else ""
             raise BadFile(f"{question}{scores_alone} {columns}")
@@ -233,14 +314,13 @@ class ColumnMapping:
         if not alike or "latency_ms" in self._options.columns:
             return None
         name = alike[0][:60] if len(alike) == 1 else "COLUMN"
-        if len(alike) == 1 and (in_seconds := is_in_seconds(name)) is not None:
-            unit = "s" if in_seconds else "ms"
-            return (
-                f"no column is named latency_ms. If {shown(name)} is the latency, give --map latency_ms={name}:{unit}."
-            )
+        seconds, milliseconds = (typed("--map", "latency_ms", f"{name}:{unit}") for unit in ("s", "ms"))
+        if len(alike) == 1 and (is_in_seconds(name) is not None or self._all(alike[0], has_unit)):
+            option = seconds if is_in_seconds(name) else milliseconds
+            return f"no column is named latency_ms. If {shown(name)} is the latency, give {option}."
         if len(alike) == 1:
             values = ", ".join(each[:20] for each in self._examples[alike[0]][:3])
             question = f"which unit is {shown(name)} in, seconds or milliseconds? It starts with {values}."
         else:
             question = f"which of {', '.join(map(shown, alike[:10]))} is the latency, and in which unit?"
-        return f"{question} Give --map latency_ms={name}:s for seconds, or --map latency_ms={name}:ms for milliseconds."
+        return f"{question} Give {seconds} for seconds, or {milliseconds} for milliseconds."

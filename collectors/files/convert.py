@@ -14,7 +14,7 @@ from collectors.files.outcome_columns import OutcomeColumns
 from collectors.files.report import ImportReport
 from collectors.files.row_ids import fault_as_written
 from collectors.files.values.dates import Dates
-from collectors.files.values.numbers import MS_PER_UNIT, Numbers
+from collectors.files.values.numbers import MS_PER_UNIT, Numbers, has_unit
 from collectors.files.values.text import is_nothing, plain_text, trimmed
 from collectors.push.parsing import checked
 from model import limits
@@ -38,6 +38,7 @@ class Converter:
     ) -> None:
         self._use_of = layout.use_of
         self._rest_of_time = layout.rest_of_time
+        self._needs_units = layout.needs_units
         self._outcomes = outcomes
         self._options = options
         self._numbers = numbers
@@ -128,7 +129,10 @@ class Converter:
         if cell is None or cell == "":
             return None
         if field in DURATIONS:
-            return _number(field, cell, self._numbers.milliseconds(cell, place, in_seconds=in_seconds))
+            ms = _number(field, cell, self._numbers.milliseconds(cell, place, in_seconds=in_seconds))
+            if ms and self._needs_units and field == "latency_ms" and not has_unit(str(cell)):
+                raise BadRow(f"the latency {shown(cell)} has no unit; give --map latency_ms=COLUMN:s or :ms")
+            return ms
         if field in ("path", "id", "name"):
             return _text(field, cell)
         if is_nothing(cell):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -22,6 +23,8 @@ FIELDS = (*(name for name in Record.__struct_fields__ if name not in ("service",
 _MAPPABLE = (*FIELDS, "status", "date")
 DECIMAL_MARKS = ("point", "comma")
 DATE_ORDERS = ("dmy", "mdy")
+_SAYS_SECONDS = re.compile(r"[\W_](s|secs?|seconds)\W?$", re.IGNORECASE)
+_SAYS_MILLISECONDS = re.compile(r"(?i:[\W_](ms|msec|millis|milliseconds)\W?)$|[a-z](Ms|Millis)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +80,7 @@ class ImportOptions:
 
     def arguments(self) -> list[tuple[str, str]]:
         """The command's options, other than `--service`. The order in which they were given makes no difference."""
-        maps = (f"{name}={column.name}{':s' if column.in_seconds else ''}" for name, column in self.columns.items())
+        maps = (f"{name}={column.name}{_unit(name, column)}" for name, column in self.columns.items())
         values: dict[str, Iterable[str | None]] = {
             "--path": [self.path],
             "--primary": [self.primary],
@@ -92,6 +95,11 @@ class ImportOptions:
             "--timezone": [str(self.zone) if self.zone else None],
         }
         return [(option, value) for option, given in values.items() for value in sorted(set(filter(None, given)))]
+
+
+def is_in_seconds(column: str) -> bool | None:
+    """None if the name does not say."""
+    return True if _SAYS_SECONDS.search(column) else False if _SAYS_MILLISECONDS.search(column) else None
 
 
 def mapped_columns(pairs: Iterable[str]) -> dict[str, Column]:
@@ -119,6 +127,12 @@ def zone_named(name: str | None) -> tzinfo | None:
         return ZoneInfo(name) if name else None
     except (KeyError, ValueError, OSError):
         raise BadFile(f"--timezone: {shown(name)} is not known; write it like Europe/Berlin or UTC") from None
+
+
+def _unit(name: str, column: Column) -> str:
+    if column.in_seconds:
+        return ":s"
+    return ":ms" if name in DURATIONS and column.name and is_in_seconds(column.name) is not False else ""
 
 
 def _split(option: str, form: str, pairs: Iterable[str]) -> dict[str, str]:

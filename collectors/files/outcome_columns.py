@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from collectors.files.column_guessing import ColumnMapping, key_of
-from collectors.files.errors import BadRow, shown
+from collectors.files.column_guessing import ColumnMapping, key_of, name_within_request
+from collectors.files.errors import BadRow, shown, typed
 from collectors.files.options import ImportOptions
-from collectors.files.values.statuses import Holds, Statuses, Verdict, cause_and_error, merged
+from collectors.files.tools import NO_TOOL
+from collectors.files.values.statuses import Holds, Statuses, Verdict, cause_and_error, is_status_word, merged
 from collectors.files.values.text import plain_text
 from model import formats
 
@@ -20,14 +21,17 @@ _STATUS_KEYS = {
     *("success", "successful", "succeeded", "issuccess", "ok", "isok", "answered", "expectedresponse"),
     *("failed", "isfailed", "iserror", "haserror", "errored", "timedout"),
 }
-_ERROR_KEYS = {"error", "errortype", "errorcode", "errormessage", "errormsg", "exception"}
-_ABOUT_THE_REQUEST = {"", "response", "res", "http", "httpresponse", "info", "schedulerinfo", "datatags"}
+_ERROR_KEY = re.compile("(error|err|exception)(s|type|class|code|message|msg)?|failures?")
 
 _NAME_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ERROR_WORDS = {
+    *("error", "errors", "err", "errs", "errored", "exception", "exceptions", "unsuccessful"),
+    *("fail", "fails", "failed", "failure", "failures"),
+}
 # A name's first match says what the column holds: `error_code` has errors, and `success_status` has flags.
 _HOLDS: tuple[tuple[Holds, set[str]], ...] = (
     ("timeout", {"timeout", "timedout", "timed"}),
-    ("error", {"error", "errors", "err", "errored", "fail", "failed", "failure", "exception", "unsuccessful"}),
+    ("error", _ERROR_WORDS),
     ("success", {"success", "successful", "succeeded", "ok", "pass", "passed", "answered", "completed", "expected"}),
     ("status", {"status", "statuscode", "responsecode", "code", "outcome", "state", "result"}),
 )
@@ -54,13 +58,13 @@ class OutcomeColumns:
         from_status: list[Verdict] = []
         unknown: tuple[str, str] | None = None
         is_flagged_good = False
-        for column, holds, is_named in self._among(tuple(cells)):
+        for column, holds, yields_to_flag in self._among(tuple(cells)):
             if (verdict := self._statuses.read(cells[column], holds)) is None:
                 continue
             if verdict.answered is None:
                 unknown = column, verdict.word
             elif not verdict.answered:
-                (from_status if holds == "status" and not (is_named or verdict.is_told) else failures).append(verdict)
+                (from_status if yields_to_flag and not verdict.is_told else failures).append(verdict)
             elif verdict.is_told:
                 return None, None
             elif holds == "success":
@@ -92,34 +96,34 @@ class OutcomeColumns:
             yield f"{counted} failed an assertion. That is no failed request; --score passed=success makes it a score."
         unused = [column for column in columns if self._is_unused(column, used)]
         for column in unused[:_LISTED]:
-            if self._has_only_unknown_words(column, _holds(column, "status")):
-                words = [shown(word) for word in self._examples[column]]
+            words = [shown(word) for word in self._examples[column] if is_status_word(word)]
+            if words and self._has_only_unknown_words(column, _holds(column, "status")):
                 yield (
                     f"The column {shown(column)} was not used, since none of its first words is known: "
                     f"{formats.some(words, _LISTED)}. Say what they mean with --answered WORD and --failed WORD."
                 )
             else:
-                fix = f"if it says which requests failed, give --map status={column[:60]}"
+                fix = f"if it says which requests failed, give {typed('--map', 'status', column)}"
                 yield f"The column {shown(column)} was not used; {fix}."
 
     def _find_among(self, columns: tuple[str, ...]) -> list[tuple[str, Holds, bool]]:
-        """Each with what it holds, and whether it is one that the user or the record's format names."""
+        """Each with what it holds, and whether a true flag outweighs it."""
         found: list[tuple[str, Holds, bool]] = []
         for column in columns:
             use = self._layout.use_of(column)
             fields = [field for field, _ in use.fields if field in ("cause", "error")]
             if fields or use.is_status:
-                found.append((column, _holds(column, fields[0] if fields else "status"), True))
+                found.append((column, _holds(column, fields[0] if fields else "status"), False))
             elif not (use.fields or use.scores) and self._is_usual(column):
-                found.append((column, _holds(column, "status"), False))
+                holds = _holds(column, "error" if _ERROR_KEY.fullmatch(name_within_request(column)) else "status")
+                found.append((column, holds, holds == "status" or column in self._layout.tool.like_statuses))
         return found
 
     def _is_usual(self, column: str) -> bool:
-        within, _, name = column.rpartition(".")
-        key, mapped = key_of(name), self._options.columns
-        if key_of(within) not in _ABOUT_THE_REQUEST or key in self._layout.tool.misleading or "status" in mapped:
+        key, mapped = name_within_request(column), self._options.columns
+        if key in self._layout.tool.misleading or "status" in mapped:
             return False
-        if key in _ERROR_KEYS:
+        if _ERROR_KEY.fullmatch(key):
             return "error" not in mapped
         return key in _STATUS_KEYS and not self._has_only_unknown_words(column, _holds(column, "status"))
 
@@ -132,9 +136,12 @@ class OutcomeColumns:
         use = self._layout.use_of(column)
         if use.fields or use.scores or any(f"{column}.".startswith(f"{each}.") for each in used):
             return False
-        last_word = "".join(_NAME_WORDS.findall(column)[-1:]).lower()
-        is_alike = last_word in _LIKE_AN_OUTCOME or key_of(column.rpartition(".")[2]) in _STATUS_KEYS
-        return is_alike and column in self._examples
+        name = column.rpartition(".")[2]
+        words = [word.lower() for word in _NAME_WORDS.findall(name)]
+        is_alike = "".join(words[-1:]) in _LIKE_AN_OUTCOME or key_of(name) in _STATUS_KEYS
+        # Such as `error_count`, which may count tries that were made good. Of a known tool, none is left to ask about.
+        tells_of_errors = self._layout.tool is NO_TOOL and not _ERROR_WORDS.isdisjoint(words)
+        return (is_alike or tells_of_errors) and column in self._examples
 
     def _is_bad_answer(self, cells: dict[str, object]) -> bool:
         sign = self._layout.tool.bad_answer
@@ -145,6 +152,8 @@ class OutcomeColumns:
         return True
 
     def _not_known(self, column: str, word: str) -> BadRow:
+        if not is_status_word(word):
+            return BadRow(f"{shown(column)} has text that is not a known status; give --answered or --failed")
         if shown(word) in self._unknown or len(self._unknown) <= _LISTED:
             self._unknown[shown(word)] = self._unknown.get(shown(word), 0) + 1
         return BadRow(f"{shown(word)} in {shown(column)} is not a known status; give --answered or --failed")

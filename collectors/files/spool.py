@@ -13,11 +13,11 @@ from tempfile import TemporaryFile
 import msgspec
 
 from breakerboard._protocol.records import Record, Score
-from collectors.files.column_guessing import ColumnMapping, is_in_seconds, key_of
+from collectors.files.column_guessing import ColumnMapping, key_of
 from collectors.files.convert import Converter
 from collectors.files.errors import BadFile, BadRow, shown
 from collectors.files.formats.table import Table
-from collectors.files.options import NOT_IMPORTED, ImportOptions
+from collectors.files.options import NOT_IMPORTED, ImportOptions, is_in_seconds
 from collectors.files.outcome_columns import OutcomeColumns
 from collectors.files.report import ImportReport
 from collectors.files.row_filter import RowFilter
@@ -84,6 +84,7 @@ class Spool:
         self._unify_paths()
         self._check_primary()
         self.report.notes.extend(self._notes())
+        self.report.warnings.extend(self._warnings())
 
     def records(self) -> Iterator[tuple[str, Record, int]]:
         """Each with its place in the file and its size in bytes."""
@@ -170,8 +171,7 @@ class Spool:
             yield from self._outcomes.notes(self._table.columns)
             yield from self._latency_notes()
         yield from self._filter.notes()
-        if report.untimed == report.read > 0 and "time" not in options.columns and (alike := layout.like_a_time()):
-            yield f"If {shown(alike)} has the times, give --map time={alike[:60]}."
+        yield from self._time_notes()
         if self._dates.assumed_utc:
             yield "Times with no offset were read as UTC; --timezone names another zone."
         if options.path and report.paths and options.path not in self._spelling:
@@ -182,16 +182,39 @@ class Spool:
         if self._ids.untimed and report.left_out:
             yield "These rows have no id or time, so an edited file counts as new. Import only the corrected rows."
 
+    def _time_notes(self) -> Iterator[str]:
+        report, layout = self.report, self._layout
+        if report.first and layout.column_of("time") == "":
+            yield "The times were read from the column with no name."
+        is_unasked = report.untimed == report.read > 0 and "time" not in self._options.columns
+        if is_unasked and (hint := layout.time_hint(needs_clock=False)):
+            yield hint
+
     def _latency_notes(self) -> Iterator[str]:
-        mapped, tool = self._options.columns.get("latency_ms"), self._layout.tool
-        if mapped is None and (column := self._layout.column_of("latency_ms")) and "latency_ms" in tool.columns:
+        layout = self._layout
+        mapped, tool, column = self._options.columns.get("latency_ms"), layout.tool, layout.column_of("latency_ms")
+        if mapped is None and column and "latency_ms" in tool.columns:
             yield f"Read as {tool.name} writes it, with the latency in {shown(column)}."
+        elif mapped is None and column and (layout.needs_units or "." in column):
+            yield f"The latency was read from {shown(column)}."
         is_unsaid = mapped and not mapped.in_seconds and is_in_seconds(mapped.name) is not False
         if mapped and is_unsaid and 0 < self.report.slowest_ms < _SUSPICIOUSLY_FAST_MS:
             yield (
                 f"Every latency is under {_SUSPICIOUSLY_FAST_MS} ms. If {shown(mapped.name)} is in seconds, give "
                 f"--map latency_ms={mapped.name}:s."
             )
+
+    def _warnings(self) -> Iterator[str]:
+        layout = self._layout
+        if self.report.first and self._dates.all_at_midnight and (hint := layout.time_hint(needs_clock=True)):
+            yield f"Every time is midnight. {hint}"
+        if (long := layout.metric_and_value()) and long[1] == layout.column_of("latency_ms") and self._mixes(long[0]):
+            yield f"The values of every metric were read as latencies. {layout.picking_latencies(long[0])}."
+
+    def _mixes(self, metric: str) -> bool:
+        """Whether rows of several metrics were read, and nothing tells them apart."""
+        is_picked = any(key_of(name) == key_of(metric) for name, _ in self._options.where)
+        return len(self._table.examples[metric]) > 1 and not (is_picked or self._layout.use_of(metric).fields)
 
 
 @lru_cache(maxsize=256)

@@ -17,6 +17,8 @@ class Tool:
     columns: Mapping[str, tuple[Column, ...]] = field(default_factory=dict)
     # Columns that look like the request's latency or outcome, and are about its evaluation.
     misleading: tuple[str, ...] = ()
+    # Columns that look like errors, and are also filled for a status that the test expected.
+    like_statuses: tuple[str, ...] = ()
     # The column that names the metric, if it writes a row for each.
     metric_column: str | None = None
     # A column and its value in rows that only declare a metric.
@@ -32,12 +34,14 @@ _TOOLS = (
         "k6",
         ("metricname", "metricvalue", "timestamp", "extratags"),
         {"latency_ms": (Column("metric_value"),)},
+        like_statuses=("error_code",),
         metric_column="metric_name",
     ),
     Tool(
         "k6",
         ("metric", "type", "datatime", "datavalue"),
         {"latency_ms": (Column("data.value"),), "time": (Column("data.time"),)},
+        like_statuses=("data.tags.error_code",),
         metric_column="metric",
         declaration=("type", "Metric"),
     ),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 
 from dateutil import parser
 
@@ -29,6 +29,7 @@ _CLOCK = re.compile(
 )
 _MIDNIGHT = re.compile(r"[ T](?:0?0:00(?::00(?:\.0+)?)?Z?|12:00(?::00)? AM)$")
 _SHARE_OF_A_DAY = re.compile(r"0(?:[.,]\d+)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d[\d:.+Z-]*)?")
 _DEFAULTS = datetime(1972, 1, 1), datetime(1976, 3, 3)  # noqa: DTZ001
 
 
@@ -37,16 +38,27 @@ def is_time_of_day(text: str) -> bool:
     return bool(_CLOCK.fullmatch(text) or _SHARE_OF_A_DAY.fullmatch(text))
 
 
+def is_clock(text: str) -> bool:
+    """A time of day that could not be a score."""
+    return bool(_CLOCK.fullmatch(text))
+
+
+def is_iso_date(text: str) -> bool:
+    """With or without a time of day."""
+    return bool(_ISO_DATE.fullmatch(text))
+
+
 class Dates:
     def __init__(self, order: str | None, zone: tzinfo | None) -> None:
         self.convention = Convention(order, "could have the day or the month first; say which: --date-order dmy or mdy")
         self._zone = zone
         self.assumed_utc = False
+        self.all_at_midnight = True
 
     def read(self, cell: object, place: str) -> datetime:
         text = str(cell).strip()
         if epoch := _EPOCH.fullmatch(text):
-            return datetime.fromtimestamp(float(f"{epoch[1]}.{epoch[2]}{epoch[3] or 0}"), UTC)
+            return self._noted(datetime.fromtimestamp(float(f"{epoch[1]}.{epoch[2]}{epoch[3] or 0}"), UTC))
         try:
             try:
                 instant = datetime.fromisoformat(text)
@@ -55,7 +67,7 @@ class Dates:
             if instant.tzinfo is None:
                 self.assumed_utc |= self._zone is None
                 instant = instant.replace(tzinfo=self._zone or UTC)
-            return instant.astimezone(UTC)
+            return self._noted(instant).astimezone(UTC)
         except (ValueError, ArithmeticError):
             raise BadRow(f"time is not a whole date: {shown(cell)}; write it like 2026-01-31T10:00:00Z") from None
 
@@ -75,6 +87,10 @@ class Dates:
         if _CLOCK.fullmatch(clock) and date and ":" not in date and not _EPOCH.fullmatch(date):
             return self.read(f"{date} {clock.removeprefix('T')}", place)
         return self.read(own or other, place)
+
+    def _noted(self, instant: datetime) -> datetime:
+        self.all_at_midnight = self.all_at_midnight and instant.time() == time.min
+        return instant
 
     def _spelled(self, text: str, place: str) -> datetime:
         if _SERIAL.fullmatch(text):

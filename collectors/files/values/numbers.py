@@ -15,10 +15,20 @@ _PLAIN = re.compile(r"[+-]?(?:\d+(?:([.,])\d*)?|([.,])\d+)(?:e[+-]?\d{1,3})?", r
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '’])(?:\d{2,3}\1)*\d{3}(?:(?!\1)([.,])\d+)?")
 _WITH_UNIT = re.compile(r"(.*\d) ?([a-z]{1,12})", re.IGNORECASE)
+# A timedelta as pandas and Python print it, and in ISO 8601, as pandas writes it in JSON.
+_TIMEDELTAS = (
+    re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)"),
+    re.compile(r"P(?:(\d+)D)?T(?=\d)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?"),
+)
 _HABIT = {".": "point", ",": "comma"}
 _OTHER = {".": ",", ",": "."}
 _VERDICTS = {"true": 1.0, "false": 0.0}
 _LONGEST = 60
+
+
+def has_unit(text: str) -> bool:
+    typed = _WITH_UNIT.fullmatch(_folded(text[:_LONGEST]))
+    return bool(typed and typed[2].lower() in MS_PER_UNIT) or _timedelta_ms(text) is not None
 
 
 class Numbers:
@@ -42,6 +52,8 @@ class Numbers:
     def milliseconds(self, cell: object, place: str, *, in_seconds: bool) -> float | None:
         """A unit in the cell wins over the column's."""
         number, factor = self.read(cell, place), 1000.0 if in_seconds else 1.0
+        if number is None and isinstance(cell, str) and (whole := _timedelta_ms(cell)) is not None:
+            return round(whole, 6)
         if number is None and isinstance(cell, str) and (typed := _WITH_UNIT.fullmatch(_folded(cell[:_LONGEST]))):
             if typed[2].lower() not in MS_PER_UNIT:
                 return None
@@ -75,6 +87,14 @@ class Numbers:
                 self.convention.see(_HABIT[mark])
             return float(text.replace(grouped[1], "").replace(",", "."))
         return None
+
+
+def _timedelta_ms(text: str) -> float | None:
+    for form in _TIMEDELTAS:
+        if len(text) <= _LONGEST and (parts := form.fullmatch(text)):
+            days, hours, minutes, seconds = map(float, parts.groups("0"))
+            return (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000
+    return None
 
 
 def _folded(text: str) -> str:

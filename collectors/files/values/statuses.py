@@ -52,6 +52,8 @@ _OWN_CAUSE = re.compile(r"[a-z][a-z0-9_.-]{0,59}")
 _CODE = re.compile(r"-?\d{1,5}")
 _TIMEOUT = re.compile(r"time[d_ -]{0,2}out|deadline", re.IGNORECASE)
 _ENUM = re.compile(r"^(?:http_?)?status(?:_?code)?[._]")
+# `partial`, `in progress` or `0`. Anything longer may be a message, and two capitals a person's name.
+_STATUS_WORD = re.compile(r"[A-Za-zÀ-ž_-]{1,30}(?: [a-zß-ÿ]{1,15})?\d{0,3}|-?\d{1,5}")
 _PARTS = ("type", "name", "code", "status", "status_code", "message")
 _LONGEST_NAME = 80
 # A stack trace can be long, and names its type at one end.
@@ -118,6 +120,11 @@ class Statuses:
             return ANSWERED
         failure = _failure(text, word, code, holds)
         return failure if not is_status or _is_plain_failure(word, failure) else Verdict(None, word=text)
+
+
+def is_status_word(text: str) -> bool:
+    """Whether a report may repeat it."""
+    return bool(_STATUS_WORD.fullmatch(text))
 
 
 def merged(failures: Sequence[Verdict]) -> Verdict:

@@ -107,3 +107,75 @@ def test_scores_beside_what_may_be_a_latency_are_not_taken_alone_unasked():
         items(content, path="p")
     [found], report = read(content, path="p", maps=["latency_ms="])
     assert (report.is_path_scores, found.time.hour) == (True, 10)
+
+
+@pytest.mark.parametrize("clock", ["Time (UTC)", "Start Time"])
+def test_a_date_is_joined_with_a_time_of_day_under_a_usual_name(clock):
+    [found] = items(f"Date,End Time,{clock},latency_ms\n2026-03-20,21:06:00,21:05:00,1\n", path="p")
+    assert found.time.isoformat() == "2026-03-20T21:05:00+00:00"
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_time_of_day_that_is_not_used_is_pointed_out_also_if_every_time_is_midnight(zone):
+    def notes(*maps):
+        content = "Date,Sent At,latency_ms,share\n2026-03-20,21:05:00,1,0.5\n"
+        _, report = read(content, path="p", maps=maps, zone=zone)
+        return " ".join(report.details + report.warnings)
+
+    hint = "If 'Sent At' has the times of day, give --map date=Date --map 'time=Sent At'."
+    assert hint in notes()
+    assert f"Every time is midnight. {hint}" in notes("time=Date")
+    assert "--map" not in notes("date=Date", "time=Sent At")
+
+
+def test_days_alone_get_no_warning_of_midnight():
+    _, report = read("time,latency_ms,share\n2026-03-20,1,0.5\n", path="p")
+    assert report.warnings == []
+
+
+def test_a_pandas_index_of_times_is_the_time_if_there_is_no_other():
+    content = ",latency_ms,{}\n2026-03-20 20:00:00,1,2026-03-20 09:00:00\n"
+    [found], report = read(content.format("note"), path="p")
+    assert (found.time.hour, "The times were read from the column with no name." in report.details) == (20, True)
+    assert items(content.format("timestamp"), path="p")[0].time.hour == 9
+    assert items(content.format("note"), path="p", maps=["time="])[0].time is None
+    assert items(",latency_ms\n0,1\n", path="p")[0].time is None
+    _, report = read("Unnamed: 0,latency_ms\n2026-03-20 20:00:00,1\n", path="p")
+    assert "give --map 'time=Unnamed: 0'." in " ".join(report.details)
+
+
+def test_a_file_with_a_row_for_each_metric_is_told_how_to_pick_one():
+    content = "path,metric,value\np,faithfulness,0.9\np,latency_ms,500\n"
+    with pytest.raises(BadFile, match=r"--where metric=latency_ms and --map latency_ms=value:ms.*--map name=metric"):
+        items(content)
+    _, report = read(content, maps=["latency_ms=value:ms"])
+    assert any("every metric" in line and "--where metric=latency_ms" in line for line in report.warnings)
+    [found], report = read(content, maps=["latency_ms=value:ms"], where=["metric=latency_ms"])
+    assert (found.latency_ms, report.warnings) == (500, [])
+
+
+def test_cells_with_units_need_no_question():
+    cells = "1.5s", "250ms", "0 days 00:00:01.410500", "0:01:02", "P0DT0H0M0.8S", '"1 day, 0:00:00"'
+    found = items("\n".join(["duration", *cells]), path="p")
+    assert [each.latency_ms for each in found] == [1500, 250, 1410.5, 62_000, 800, 86_400_000]
+    with pytest.raises(BadFile, match="If 'db_duration' is the latency"):
+        items("db_duration\n1.5s\n", path="p")
+    with pytest.raises(BadFile, match="which unit"):
+        items("duration\n1.5s\n2\n", path="p")
+
+
+def test_a_cell_with_no_unit_far_below_those_with_one_is_not_guessed():
+    _, report = read("duration\n" + "".join(f"{n}s\n" for n in range(30)) + "2\n", path="p")
+    assert (report.read, report.left_out) == (30, 1)
+    assert report.reasons[0].startswith("line 32: the latency '2' has no unit")
+
+
+def test_a_latency_in_the_response_is_found_and_one_of_something_else_is_not():
+    row = '{"path": "p", "db": {"latency_ms": 1}%s}\n'
+    assert items(row % ', "response": {"latency_s": 2}')[0].latency_ms == 2000
+    with pytest.raises(BadFile, match=r"If 'db\.latency_ms' is the latency"):
+        items(row % "")
+
+
+def test_a_score_file_stays_one_beside_a_duration_with_units():
+    assert items("id,faithfulness,duration\nr1,0.5,2s\n") == [Score("svc", "r1", "faithfulness", 0.5)]

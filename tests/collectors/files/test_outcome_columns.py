@@ -165,3 +165,31 @@ def test_no_field_keeps_a_message_or_a_colour():
 def test_a_records_own_cause_and_error_stay_as_they_are():
     faults = [("error", "ReadTimeout"), ("rate_limited", "key_rps"), ("shed", "queued"), ("low_confidence", None)]
     assert outcomes(*({"cause": cause, "error": error} for cause, error in faults)) == faults
+
+
+@pytest.mark.parametrize("column", ["errors", "err", "Exceptions", "failure", "errormessage", "response.errors"])
+def test_the_kin_of_an_error_column_are_read(column):
+    rows = ({column: cell} for cell in ("", [], 0, "RateLimitError", ["ReadTimeout"], "it broke"))
+    assert outcomes(*rows) == [ANSWERED] * 3 + [
+        ("error", "RateLimitError"),
+        ("deadline", "ReadTimeout"),
+        ("error", None),
+    ]
+
+
+@pytest.mark.parametrize("column", ["error_count", "numErrors", "failure_reason", "judge.exception"])
+def test_other_columns_about_errors_are_named_and_can_be_mapped(column):
+    [found], report = read(log({column: 1}))
+    assert outcome(found) == ANSWERED
+    assert f"give --map status={column}." in " ".join(report.details)
+    assert outcomes({column: 0}, {column: 1}, maps=[f"status={column}"]) == [ANSWERED, ("error", None)]
+
+
+@pytest.mark.parametrize("column", ["status", "success"])
+@pytest.mark.parametrize("text", ["No account for Jane", "jane@example.com", "Jane Doe", "jane-555-0100"])
+def test_free_text_in_a_status_is_not_repeated(column, text):
+    _, among_statuses = read(log({column: "ok"}, {column: text}))
+    _, alone = read(log({column: text}))
+    assert among_statuses.reasons[0].startswith(f"line 2: '{column}' has text that is not a known status")
+    assert f"'{column}' was not used" in " ".join(alone.details)
+    assert "jane" not in " ".join([*among_statuses.details, *among_statuses.problems, *alone.details]).lower()

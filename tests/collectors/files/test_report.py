@@ -73,3 +73,18 @@ def test_the_arguments_are_the_same_in_whatever_order_they_were_given():
         "--score f=grade --answered fine --failed bad --decimal comma --date-order dmy --timezone Europe/Berlin"
     )
     assert ImportOptions("svc").arguments() == []
+
+
+@pytest.mark.parametrize(
+    ("given", "listed"),
+    [
+        ("=took", "=took:ms"),
+        ("=took:ms", "=took:ms"),
+        ("=took_s", "=took_s:ms"),
+        ("=took_ms:ms", "=took_ms"),
+        ("=", "="),
+    ],
+)
+def test_the_arguments_give_a_unit_that_the_columns_name_does_not(given, listed):
+    options = ImportOptions("svc", columns=mapped_columns([f"latency_ms{given}"]))
+    assert options.arguments() == [("--map", f"latency_ms{listed}")]

@@ -108,3 +108,12 @@ def test_guidellm_has_its_failures_in_a_list_of_their_own():
     assert figures(found) == [(1500, None, None), (30_000, "deadline", "ReadTimeout")]
     assert (found[0].first_chunk_ms, report.first.year) == (40, 2026)
     assert "The rows in benchmarks.requests.incomplete were not read." in report.details
+
+
+def test_a_status_that_k6_expected_is_answered_though_it_has_an_error_code():
+    header = K6_CSV.splitlines()[0]
+    flags = "true", "false", ""
+    table = "\n".join([header, *(f"http_req_duration,1774000800,5,,,1404,{flag},ask,,404," for flag in flags)])
+    points = (k6_point("http_req_duration", 5, status="404", error_code="1404", expected_response=f) for f in flags)
+    for content in (table, "\n".join(map(json.dumps, points))):
+        assert [each.error for each in items(content, path="p")] == [None, "404", "404"]

@@ -9,9 +9,9 @@ from itertools import chain
 
 import streamlit as st
 
-from collectors.files.column_guessing import is_in_seconds, score_in, usual_column
+from collectors.files.column_guessing import score_in, usual_column
 from collectors.files.errors import BadFile
-from collectors.files.options import Column, ImportOptions, conditions, zone_named
+from collectors.files.options import Column, ImportOptions, conditions, is_in_seconds, zone_named
 from dashboard.visit import Visit
 
 _FIELDS = {"latency_ms": "Latency", "path": "Path", "time": "Time", "id": "Request id", "error": "Error"}
