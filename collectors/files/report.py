@@ -44,8 +44,9 @@ class ImportReport:
     first: datetime | None = None
     last: datetime | None = None
     notes: list[str] = field(default_factory=list)
-    # Once it is sent: its import, and what in the store it clashed with.
+    # Once it is sent.
     import_id: int | None = None
+    # What was probably read wrong, and what in the store it clashed with.
     warnings: list[str] = field(default_factory=list)
     _unscored_examples: dict[str, str] = field(default_factory=dict)
     _first_records: list[tuple[str, Record]] = field(default_factory=list)
