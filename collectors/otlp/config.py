@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from breakerboard._protocol.fields import NAME_LENGTH
 from collectors.otlp.encoding import Attributes
-from collectors.otlp.model_calls import is_model_call, requested_model
+from collectors.otlp.model_calls import STANDARD_KEYS, is_model_call, requested_model, with_standard_keys
 from model.config.fields import Section
 
 
@@ -26,11 +26,15 @@ class OtlpRule(Section):
     path_from: str | None = Field(default=None, min_length=1)
     # The path for each value. A value that none of these fits is the path's name itself.
     paths: dict[str, str] = {}
+    # Under a preset, what a request is whose first try is not on the primary.
+    direct_calls: Literal["routed", "fallback"] = "routed"
 
     @model_validator(mode="after")
     def _names_a_path(self) -> Self:
         if not (self.preset or self.path_from):
             raise ValueError('needs preset = "genai", or path_from with the attribute that names the path')
+        if "direct_calls" in self.model_fields_set and not self.preset:
+            raise ValueError('direct_calls needs preset = "genai"')
         return self
 
     def covers(self, service: str) -> bool:
@@ -39,13 +43,16 @@ class OtlpRule(Section):
     def may_pick(self, service: str, span: str, keys: Collection[str], is_call: bool) -> bool:
         """Whether it picks such a span, if the attributes have the right values."""
         named = is_call if self.preset else any(key in keys for key in self._path_keys)
-        return named and self.covers(service) and _fits(span, self.span) and all(key in keys for key in self.where)
+        has_keys = all(key in keys or (self.preset and key in STANDARD_KEYS) for key in self.where)
+        return named and has_keys and self.covers(service) and _fits(span, self.span)
 
     def path_of(self, service: str, span: str, attributes: Attributes) -> str | None:
         """None unless the rule picks this span."""
         if not self.may_pick(service, span, attributes, bool(self.preset) and is_model_call(attributes)):
             return None
-        if not all(_fits(attributes[key], wanted) for key, wanted in self.where.items()):
+        if self.preset:
+            attributes = with_standard_keys(attributes)
+        if not all(key in attributes and _fits(attributes[key], wanted) for key, wanted in self.where.items()):
             return None
         value = next((attributes[key] for key in self._path_keys if key in attributes), None)
         if value is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ _DEEPEST = 50
 # A call is compared with this many others at most, so that a huge trace takes no more than its share of time.
 _MOST_COMPARED = 100
 _LONGEST_MS = 1e9
+# The error of a stream that broke, where its span does not say how.
+_INCOMPLETE = "IncompleteStream"
 
 
 @dataclass(slots=True)
@@ -30,7 +33,7 @@ class FoldedRequest:
     """One request's tries, in order. All but the last have failed."""
 
     tries: list[HeldSpan]
-    # Further spans of the same calls, from other instrumentations.
+    # Further spans of the same calls, from other instrumentations, and those of hedged calls that lost to its answer.
     repeats: list[HeldSpan] = field(default_factory=list)
 
     @property
@@ -39,7 +42,8 @@ class FoldedRequest:
 
     @property
     def is_answered(self) -> bool:
-        return not self.tries[-1].failed
+        """Beyond doubt, so that no further try can follow."""
+        return not (self.tries[-1].failed or self.tries[-1].is_unfinished)
 
     def record(self) -> Record:
         first, last = self.tries[0], self.tries[-1]
@@ -54,6 +58,7 @@ class FoldedRequest:
             release=last.release,
             total_ms=_between_ms(first.start_us, last.end_us),
             earlier_attempts=tuple(earlier),
+            chose_first_path=first.is_chosen,
         )
 
 
@@ -93,22 +98,45 @@ class SpanTree:
     def requests(self) -> list[FoldedRequest]:
         """In the order of their starts."""
         tries, repeats = self._distinct_calls()
+        tries = [self._judged(call) if call.is_unfinished else call for call in tries]
+        requests = self._fold(tries, repeats)
+        lost = set()
+        for loser, winner in _hedges([request.tries[-1] for request in requests]):
+            repeats[winner.span_id] += [loser, *repeats[loser.span_id]]
+            lost.add(loser.span_id)
+        return self._fold([call for call in tries if call.span_id not in lost], repeats) if lost else requests
+
+    def _judged(self, stream: HeldSpan) -> HeldSpan:
+        """An unfinished stream has failed if it gave nothing, or if the span around it failed."""
+        parent = self.spans.get(stream.parent_id or "")
+        if parent and parent.failed:
+            return _broken(stream, parent.call)
+        is_empty = _call(stream).first_chunk_ms is None and stream.response_id is None
+        return _broken(stream) if is_empty else stream
+
+    def _fold(self, tries: Sequence[HeldSpan], repeats: dict[str, list[HeldSpan]]) -> list[FoldedRequest]:
         requests: list[FoldedRequest] = []
-        # The requests whose last try has failed: those where it still runs, by its end, and those where it is over.
+        # The requests that may go on: those whose last try still runs, by its end, and those where it is over.
         running: list[tuple[int, str, FoldedRequest]] = []
         over: list[FoldedRequest] = []
         for call in tries:
             while running and running[0][0] <= call.start_us + _SLACK_US:
                 over.append(heapq.heappop(running)[2])
             places = range(len(over) - 1, -1, -1)[:_MOST_COMPARED]
-            fits = [(far, -at) for at in places if (far := self._distance(over[at], call)) is not None]
+            fits = [
+                (not over[at].tries[-1].failed, far, -at)
+                for at in places
+                if (far := self._distance(over[at], call)) is not None
+            ]
             if fits:
-                request = over.pop(-min(fits)[1])
+                request = over.pop(-min(fits)[-1])
+                if not request.tries[-1].failed:
+                    request.tries[-1] = _broken(request.tries[-1])
             else:
                 requests.append(request := FoldedRequest([]))
             request.tries.append(call)
             request.repeats += repeats[call.span_id]
-            if call.failed and len(request.tries) < MOST_TRIES:
+            if not request.is_answered and len(request.tries) < MOST_TRIES:
                 heapq.heappush(running, (call.end_us, call.span_id, request))
         return requests
 
@@ -116,6 +144,9 @@ class SpanTree:
         """How many spans the request's failure passed up through before the call took over. None if it did not."""
         failure, line = request.tries[-1], self.line(call)
         if call.start_us - failure.end_us > LONGEST_PAUSE_S * 10**6:
+            return None
+        # A caller may stop reading each of its streams early. Only a turn to another path shows that one broke.
+        if not failure.failed and _path(failure) == _path(call):
             return None
         for distance, above in enumerate(self._reach(failure)):
             if above in line:
@@ -147,9 +178,11 @@ class SpanTree:
         for call in calls:
             if not (inner := inside.get(call.span_id)):
                 tries.append(call)
-            elif not call.failed and all(each.failed for each in inner):
+            elif not (call.failed or call.is_unfinished) and all(
+                each.failed and each.end_us <= call.end_us for each in inner
+            ):
                 # The answer came from a call that has no span of its own.
-                tries.append(replace(call, start_us=min(call.end_us, max(each.end_us for each in inner))))
+                tries.append(replace(call, start_us=max(each.end_us for each in inner)))
             else:
                 wrappers.append(call)
         tries.sort(key=_in_time)
@@ -160,6 +193,27 @@ class SpanTree:
             for last in inner[-1:]:
                 repeats[last.span_id].append(wrapper)
         return _without_twins(tries, repeats), repeats
+
+
+def _broken(stream: HeldSpan, told: Attempt | None = None) -> HeldSpan:
+    """`told` is the same call, from an instrumentation that saw its error."""
+    cause, error = (told.cause, told.error) if told else ("error", _INCOMPLETE)
+    return replace(stream, failed=True, call=replace(_call(stream), cause=cause, error=error))
+
+
+def _hedges(last_tries: Sequence[HeldSpan]) -> Iterator[tuple[HeldSpan, HeldSpan]]:
+    """Each call that was given up while a sibling ran that answered, with that sibling."""
+    answers: dict[str | None, list[HeldSpan]] = defaultdict(list)
+    for call in sorted(last_tries, key=_in_time):
+        if call.parent_id and not call.failed:
+            answers[call.parent_id].append(call)
+    for call in last_tries:
+        if _call(call).error in ("CancelledError", _INCOMPLETE):
+            siblings = answers[call.parent_id]
+            begun = bisect_left(siblings, call.end_us - _SLACK_US, key=lambda each: each.start_us)
+            near = reversed(siblings[max(0, begun - _MOST_COMPARED) : begun])
+            if winner := next((each for each in near if each.end_us > call.start_us + _SLACK_US), None):
+                yield call, winner
 
 
 def _without_twins(calls: Sequence[HeldSpan], repeats: dict[str, list[HeldSpan]]) -> list[HeldSpan]:
@@ -182,7 +236,10 @@ def _without_twins(calls: Sequence[HeldSpan], repeats: dict[str, list[HeldSpan]]
 
 
 def _look_alike(outer: HeldSpan, inner: HeldSpan) -> bool:
-    facts = [(_path(each), each.failed, each.response_id, _call(each).tokens) for each in (outer, inner)]
+    facts = [
+        (_path(each), None if each.is_unfinished else each.failed, each.response_id, _call(each).tokens)
+        for each in (outer, inner)
+    ]
     return _holds(outer, inner) and all(a == b or None in (a, b) for a, b in zip(*facts, strict=True))
 
 

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from breakerboard._protocol.fields import NAME_LENGTH, UNPRINTABLE_RUN
 from breakerboard._protocol.records import Attempt
 from collectors.otlp.encoding import Attributes, scalars
+
+# The keys that `with_standard_keys` fills in.
+STANDARD_KEYS = ("gen_ai.request.model", "server.address")
 
 # The first of these that a span has says what it is. Embeddings, tools and agents answer no request themselves.
 _KINDS = {
@@ -44,6 +49,30 @@ def requested_model(attributes: Attributes) -> str:
     """The one name that failed and good tries share: a failure has no response, and a response names a dated model."""
     asked = _name(attributes.get("gen_ai.request.model")) or _in_parameters(attributes)
     return asked or _DATE.sub("", _responding_model(attributes) or "") or "unknown"
+
+
+def with_standard_keys(attributes: Attributes) -> Attributes:
+    """So that one rule fits every instrumentation, wherever each puts the requested model and the provider's host."""
+    standard: Attributes = {"gen_ai.request.model": requested_model(attributes)}
+    with suppress(ValueError):
+        if host := urlsplit(str(attributes.get("gen_ai.openai.api_base", ""))).hostname:
+            standard["server.address"] = host
+    return standard | attributes
+
+
+def is_unfinished_stream(span: trace_pb2.Span, attributes: Attributes) -> bool:
+    """OpenLLMetry gives the status OK to any stream that it has followed, also to one that broke."""
+    if span.status.code != span.status.STATUS_CODE_OK:
+        return False
+    if "gen_ai.is_streaming" in attributes:
+        would_tell = attributes["gen_ai.is_streaming"] is True and not _count(attributes, _USAGE["output_tokens"])
+    else:
+        # Older versions may estimate usage, and record a finish reason only if they record prompts too.
+        has_prompts = any(key.startswith("gen_ai.prompt.") for key in attributes)
+        would_tell = attributes.get("llm.is_streaming") is True and has_prompts
+    # The list of reasons is no scalar, so it is not among `attributes`.
+    keys = (*attributes, *(each.key for each in span.attributes if each.value.array_value.values))
+    return would_tell and not any(key.endswith(("finish_reason", "finish_reasons")) for key in keys)
 
 
 def has_failed(span: trace_pb2.Span, attributes: Attributes) -> bool:

@@ -18,7 +18,7 @@ from breakerboard._protocol.records import Record
 from collectors.otlp.config import OtlpRule
 from collectors.otlp.encoding import Attributes, check_count, hex_id, scalars
 from collectors.otlp.export_contents import EVALUATION_EVENT, EvaluationSubject, ExportContents, as_number
-from collectors.otlp.model_calls import has_failed, is_model_call, read_try
+from collectors.otlp.model_calls import has_failed, is_model_call, is_unfinished_stream, read_try
 from collectors.push.parsing import checked
 from model.times import from_ms, to_ms
 from store.requests.held_spans import HeldSpan
@@ -67,7 +67,8 @@ def _read_span(span: trace_pb2.Span, tracer: _Tracer, contents: ExportContents) 
     events = [scalars(event.attributes) for event in span.events if event.name == EVALUATION_EVENT]
     # A score that comes late rides on a span of its own, whose one link is the span that it describes.
     is_carrier = bool(evaluated) and len(span.links) == 1
-    path, is_try = (None, False) if is_carrier else _path(span.name, attributes, tracer)
+    path, rule = (None, None) if is_carrier else _path(span.name, attributes, tracer)
+    is_try = bool(rule and rule.preset)
     trace_id, span_id = hex_id(span.trace_id, 16), hex_id(span.span_id, 8)
     if tracer.refusal or not (trace_id and span_id):
         problem = tracer.refusal or "a span needs a traceId of 32 hex digits and a spanId of 16"
@@ -91,9 +92,16 @@ def _read_span(span: trace_pb2.Span, tracer: _Tracer, contents: ExportContents) 
     if tracer.folds:
         held = _held(span, known, attributes, contents.now, by_rule=path is not None and not is_try)
         if record and is_call:
-            own = {"instance": record.instance, "release": record.release, "response_id": known.response_id}
             held = replace(
-                held, call=read_try(span, attributes, record.path), scope=tracer.scope, is_entry=False, **own
+                held,
+                call=read_try(span, attributes, record.path),
+                is_unfinished=is_unfinished_stream(span, attributes),
+                is_chosen=bool(rule and rule.direct_calls == "routed"),
+                is_entry=False,
+                scope=tracer.scope,
+                response_id=known.response_id,
+                instance=record.instance,
+                release=record.release,
             )
         contents.held.append(held)
 
@@ -112,12 +120,12 @@ def _read_span(span: trace_pb2.Span, tracer: _Tracer, contents: ExportContents) 
     return None
 
 
-def _path(name: str, attributes: Attributes, tracer: _Tracer) -> tuple[str | None, bool]:
-    """The span's path, if anything picks it, and whether that is a preset, to which the span is only one try."""
+def _path(name: str, attributes: Attributes, tracer: _Tracer) -> tuple[str | None, OtlpRule | None]:
+    """The span's path, if anything picks it, and the rule that does. To a preset, the span is only one try."""
     if "breakerboard.path" in attributes:
-        return str(attributes["breakerboard.path"]), False
-    paths = ((rule.path_of(tracer.service, name, attributes), bool(rule.preset)) for rule in tracer.rules)
-    return next((found for found in paths if found[0]), (None, False))
+        return str(attributes["breakerboard.path"]), None
+    paths = ((rule.path_of(tracer.service, name, attributes), rule) for rule in tracer.rules)
+    return next((found for found in paths if found[0]), (None, None))
 
 
 def _held(span: trace_pb2.Span, known: TraceSpan, attributes: Attributes, now: datetime, *, by_rule: bool) -> HeldSpan:

@@ -24,6 +24,7 @@ _LATER_ITEM = re.compile(r"\.[1-9]\d*(\.|$)")
 _UNPRINTABLE = re.compile(f"[{UNPRINTABLE}]")
 # What the key of an attribute that names a path is likely to hold, best first.
 _TELLING = ("fallback", "tier", "model", "backend", "provider", "route", "path")
+_NAMING_THE_PRIMARY = '# paths = { "YOUR-MAIN-MODEL" = "primary" }\n'
 _RECORDS_WITHIN = timedelta(minutes=10)
 
 
@@ -61,12 +62,14 @@ class UnmatchedSpan:
     attribute_keys: tuple[str, ...]
     is_model_call: bool
     seen_at: datetime
+    # Whether it is a model call that a preset would count, but for its `span` or `where`.
+    is_left_out: bool
 
     @property
     def rule(self) -> str | None:
-        """TOML for the config file. None if the span has no attribute that could name a path."""
+        """TOML for the config file. None if it has a rule already, or no attribute that could name a path."""
         if self.is_model_call:
-            return _toml(service=self.service, preset="genai")
+            return None if self.is_left_out else _toml(service=self.service, preset="genai") + _NAMING_THE_PRIMARY
         telling = (key for word in _TELLING for key in self.attribute_keys if word in key.lower())
         path_from = next(telling, None) or next(iter(self.attribute_keys), None)
         return path_from and _toml(service=self.service, span=self.name, path_from=path_from)
@@ -86,19 +89,21 @@ def unmatched_spans(reader: Reader, who: Identity, rules: Sequence[OtlpRule]) ->
     for service, shapes in by_service.items():
         # No values are kept, so other rules than those that a span met can only be judged by its name and keys.
         expected = [each for each in shapes if not each.matched and each.rules != digest and _may_match(each, rules)]
+        has_preset = any(rule.preset and rule.covers(service) for rule in rules)
         for shape in shapes:
             if shape.matched or shape in expected:
                 continue
             since = (each for each in shapes if each.rules == shape.rules or each.seen_ms >= shape.seen_ms)
             counted = [*expected, *(each for each in since if each.matched)]
             # Where requests are counted, all else is their parts. Only if they are calls can a call be missing.
-            if shape.is_model_call:
+            # A preset misses none, but leaves some out on purpose.
+            if shape.is_model_call and not has_preset:
                 is_part = any(not each.is_model_call for each in counted)
             else:
                 is_part = bool(counted) or service in recorded
             if not is_part:
-                seen_at = from_ms(shape.seen_ms)
-                found.append(UnmatchedSpan(service, shape.name, shape.attribute_keys, shape.is_model_call, seen_at))
+                seen = shape.name, shape.attribute_keys, shape.is_model_call, from_ms(shape.seen_ms)
+                found.append(UnmatchedSpan(service, *seen, is_left_out=shape.is_model_call and has_preset))
     return sorted(found, key=lambda each: (not each.is_model_call, each.service, each.name))
 
 

@@ -42,7 +42,8 @@ def find_root_cause(data: IncidentData, path: str, cause: str | None = None) -> 
         return RootCause(
             "unexplained",
             f"The records do not say what became of {path}.",
-            "Send earlier_attempts with each record to see the cause.",
+            "Send earlier_attempts with each record to see the cause. "
+            f"If the app is traced, check whether a breaker of its own keeps calls off {path}.",
         )
     if cause in _RULES:
         return _RULES[cause](data, path)

@@ -16,7 +16,8 @@ class Outcomes:
 
     # With no primary known, every answered request is counted here.
     primary: float
-    # Answered by another path, since the app skipped the primary on purpose, as `when=` does.
+    # Answered by another path, since the app skipped the primary on purpose, as `when=` does, or chose to begin
+    # on another.
     routed: float
     # Answered by another path, since the primary gave no answer.
     fell_back: float
@@ -86,7 +87,12 @@ def classify(tally: Tally, primary: str | None = None) -> Outcomes:
     by_key = (cell.count for cell in tally.cells(Metric.MISS, label="rate_limited") if is_per_key(cell.detail))
     refused = min(limited, sum(by_key)) if limited else 0.0
     # Counters, and rollups of release 0.1.0, do not say which failures had skipped the primary. Hence the `min`.
-    routed = min(on_others, max(0, tally.count(Metric.MISS, primary, "skipped") - after_routing)) if on_others else 0.0
+    routed = max(0, tally.count(Metric.MISS, primary, "skipped") - after_routing) if on_others else 0.0
+    for cell in tally.cells(Metric.CHOSEN):
+        if primary not in (None, cell.detail, cell.path):
+            routed += 0 if cell.label else cell.count
+            after_routing += 0 if cell.label in ("", "rate_limited") else cell.count
+    routed = min(on_others, routed)
     failed += limited - refused
     return Outcomes(on_primary, routed, on_others - routed, refused, failed, after_routing, primary is not None)
 
@@ -104,4 +110,6 @@ def classify_record(record: Record, primary: str | None) -> Outcomes:
     """One request. With no primary known, the path that it tried first stands for it."""
     end = Cell(Metric.FAILED if record.cause else Metric.ANSWERED, record.path, record.cause or "", "", 1)
     misses = (Cell(Metric.MISS, each.path, each.cause, each.error or "", 1) for each in record.attempts if each.cause)
-    return classify(Tally((end, *misses)), primary or record.attempts[0].path)
+    first = record.attempts[0].path
+    chosen = [Cell(Metric.CHOSEN, record.path, record.cause or "", first, 1)] if record.chose_first_path else []
+    return classify(Tally((end, *misses, *chosen)), primary or first)

@@ -29,6 +29,9 @@ class Metric(IntEnum):
     SCORE = 5
     # Latency known only as a count in an outside system's bucket. The label is "LOW_MS:HIGH_MS"; the top may be inf.
     COARSE_LATENCY = 6
+    # Of the answered and failed requests, those whose first path the app chose, which is the detail. Path and label
+    # are the last attempt's path and cause.
+    CHOSEN = 7
 
     # Stages that really ran, however they ended, with their latency. The label is the stage.
     STAGE = 20

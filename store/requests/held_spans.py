@@ -33,6 +33,10 @@ class HeldSpan(Struct, frozen=True, omit_defaults=True, gc=False):
     by_rule: bool = False
     # The rest is for calls to a model only.
     call: Attempt | None = None
+    # Whether it is a stream that ended before its last chunk with no error. It broke, or its caller stopped reading.
+    is_unfinished: bool = False
+    # Whether a request that begins with it was routed there, and has not fallen back.
+    is_chosen: bool = False
     # The instrumentation that made the span.
     scope: str | None = None
     response_id: str | None = None

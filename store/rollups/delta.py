@@ -26,7 +26,7 @@ _FINEST_MS = TIERS[0] * 1000
 # By the kind of row. A late one has none, since nobody was given that answer.
 _SCORE_METRICS = {"request": Metric.SCORE, PATH_SCORES: Metric.SCORE, "shadow": Metric.SHADOW_SCORE}
 _SCORES = set(_SCORE_METRICS.values())
-_NO_HISTOGRAM = {Metric.STAGE_MISS, Metric.RETRY, Metric.TOKENS, Metric.LEVEL, *_SCORES}
+_NO_HISTOGRAM = {Metric.STAGE_MISS, Metric.RETRY, Metric.TOKENS, Metric.LEVEL, Metric.CHOSEN, *_SCORES}
 # Plain numbers, because looking up an enum's member costs more than the rest of counting a value.
 _ANSWERED, _WAIT, _MISS = Metric.ANSWERED.value, Metric.WAIT.value, Metric.MISS.value
 _SCORE, _STAGE, _LEVEL = Metric.SCORE.value, Metric.STAGE.value, Metric.LEVEL.value
@@ -88,6 +88,8 @@ class RollupDelta:
             first = record.attempts[0]
             skipped = first.path if first.cause == "skipped" else ""
             values[Metric.FAILED, path, record.cause, skipped].append(record.total_ms or 0)
+        if record.chose_first_path:
+            values[Metric.CHOSEN, path, record.cause or "", record.attempts[0].path].append(0)
         for name, score in record.scores.items():
             values[_SCORE, path, name, ""].append(score)
         if record.level:

@@ -23,6 +23,15 @@ def test_five_open_tabs_show_each_source_and_cause_no_probe(start_server, page):
         assert site.hits.total() == 1
 
 
+def test_the_first_page_says_that_spans_have_arrived_and_how_to_count_them(start_server, page):
+    server = start_server()
+    server.http.post(f"{server.url}/v1/traces", json=traces("chat", call(1))).raise_for_status()
+    page.goto(server.url)
+    expect(page.get_by_text("Spans have arrived, but no rule counts them.")).to_be_visible()
+    page.get_by_role("tab", name="OpenTelemetry").click()
+    expect(page.get_by_role("code").filter(has_text='preset = "genai"')).to_be_visible()
+
+
 def test_spans_that_matched_no_rule_are_shown_with_a_rule_to_paste(server, service, page):
     export = traces(service, call(1, values={MARKUP: "hunter2"}, name=MARKUP))
     assert server.http.post(f"{server.url}/v1/traces", json=export).json() == {}

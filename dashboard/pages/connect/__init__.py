@@ -6,8 +6,9 @@ import json
 
 import streamlit as st
 
+from collectors.otlp.unmatched import unmatched_spans
 from dashboard.ui import markup
-from dashboard.visit import Visit
+from dashboard.visit import REFRESH_S, Visit
 from queries.config_warnings import config_status
 
 _INSTALL = "pip install ./sdk        # in a checkout of Breakerboard, into your app's environment"
@@ -27,6 +28,15 @@ print(answer.path, answer.value)"""
 _CURL = """\
 curl {url}/api/v1/requests {auth}\\
   --json '[{{"service": "rag-api", "path": "primary", "latency_ms": 640}}]'"""
+_EXPORT = """\
+export OTEL_EXPORTER_OTLP_ENDPOINT={url}
+export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"""
+_EXPORT_TOKEN = '\nexport OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer%20$BREAKERBOARD_TOKEN"'
+_TRACES = """\
+[[otlp]]
+service = "chat-api"    # the app's service.name
+preset = "genai"
+paths = { "gpt-4o" = "primary", "gpt-4o-mini" = "fallback" }"""
 _IMPORT = "breakerboard import requests.csv --service rag-api --url {url}"
 _POLL = """\
 [[health]]
@@ -44,10 +54,11 @@ def draw(visit: Visit) -> None:
     url, needs_token = visit.context.url, visit.context.authenticator.needs_sign_in
     with st.container(horizontal_alignment="center"), st.container(width=820):
         st.title("Connect your first service", anchor=False)
-        markup.show("Nothing has reported yet. The charts appear here once the first record arrives.")
+        visit.live(lambda: _what_has_come(visit), every_s=REFRESH_S)
         if needs_token:
             st.markdown("Make a token with `breakerboard token create NAME --role app`, and set `BREAKERBOARD_TOKEN`.")
-        sdk, http, file, poll = st.tabs(["Python", "Any language", "A file", "Health URL or Prometheus"])
+        ways = ["Python", "Any language", "OpenTelemetry", "A file", "Health URL or Prometheus"]
+        sdk, http, traces, file, poll = st.tabs(ways)
         with sdk:
             st.markdown("The SDK runs your paths in order, reports each request, and follows your changes.")
             st.code(_INSTALL, "bash", wrap_lines=True)
@@ -56,6 +67,11 @@ def draw(visit: Visit) -> None:
             st.markdown("Send one record for each request. Three fields are enough.")
             auth = '-H "Authorization: Bearer $BREAKERBOARD_TOKEN" ' if needs_token else ""
             st.code(_CURL.format(url=url, auth=auth), "bash", wrap_lines=True)
+        with traces:
+            st.markdown("If the app's model calls are traced, export its spans here. A rule folds them into requests.")
+            st.code(_EXPORT.format(url=url) + _EXPORT_TOKEN * needs_token, "bash", wrap_lines=True)
+            markup.show(_where_to_save(visit))
+            st.code(_TRACES, "toml", wrap_lines=True)
         with file:
             st.markdown("Import a log in CSV, JSON or JSON Lines.")
             st.code(_IMPORT.format(url=url), "bash", wrap_lines=True)
@@ -65,6 +81,14 @@ def draw(visit: Visit) -> None:
             markup.show(_where_to_save(visit))
             st.code(_POLL, "toml", wrap_lines=True)
         st.caption("To look around first, `breakerboard demo --port 8502` runs a simulated service.")
+
+
+def _what_has_come(visit: Visit) -> None:
+    if unmatched_spans(visit.context.plane, visit.who(), visit.context.sources.otlp):
+        arriving = markup.strong("Spans have arrived, but no rule counts them.")
+        markup.show(arriving, " The ", markup.link("/sources", "Sources"), " page lists them, and says what to do.")
+    else:
+        markup.show("Nothing has reported yet. The charts appear here once the first record arrives.")
 
 
 def _where_to_save(visit: Visit) -> str:

@@ -41,8 +41,17 @@ def _service(visit: Visit, service: str, spans: list[UnmatchedSpan]) -> None:
     ]
     markup.show(markup.heading(markup.name(service), level=3), markup.table(("Span", "Attributes", "Last seen"), rows))
     rules = [rule for each in spans if (rule := each.rule)]
-    if spans[0].is_model_call:
-        advice = "This rule counts model calls as requests, with their fallbacks. Remove any other rule for them."
+    if spans[0].is_left_out:
+        advice = (
+            "This service has a rule with the genai preset, but its where or span leaves these calls out. "
+            "Both test the model call's own span, not the spans around it."
+        )
+        rules = []
+    elif spans[0].is_model_call:
+        advice = (
+            "This rule counts model calls as requests, with their fallbacks. Remove any other rule for them. "
+            "To name the primary, put the model that the app asks for first in the last line, and remove the #."
+        )
         rules = rules[:1]
     elif rules:
         advice = (

@@ -81,6 +81,8 @@ class Record(Attempt, frozen=False, kw_only=True):  # type: ignore[misc]
     level: Level | None = None
     kind: RecordKind = "request"
     cut_at_ms: Milliseconds | None = None
+    # Whether the app began on the first attempt's path by choice, so that no path before it had failed.
+    chose_first_path: bool = False
 
     @property
     def attempts(self) -> tuple[Attempt, ...]:

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from collectors.otlp.config import OtlpRule
+from insights.traffic.outcomes import classify_record
 from tests.collectors.otlp.exports import FAILED, ROOT, attributes, call, request, root, span, traces
 
 pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
@@ -26,6 +27,17 @@ def around(number, first, last, **options):
     return span(number, {}, start_ms=200 * first - 10, ms=200 * (last - first) + 120, **{"parent": ROOT} | options)
 
 
+def stream(number, model="big", values=None, **options):
+    """As OpenLLMetry writes a stream that gave a chunk and no more, whether it broke or its caller left it."""
+    said = {"gen_ai.is_streaming": True} if values is None else values
+    return call(number, model, None, said, **{"start_ms": 200 * number, "status": {"code": 1}} | options)
+
+
+def finished(each):
+    reasons = {"key": "gen_ai.response.finish_reasons", "value": {"arrayValue": {"values": [{"stringValue": "stop"}]}}}
+    return each | {"attributes": [*each["attributes"], reasons]}
+
+
 def told(records):
     """Each request as its attempts, with a + for each retry and a ! for a cause."""
     return sorted(
@@ -34,7 +46,54 @@ def told(records):
     )
 
 
+OLDER = {"llm.is_streaming": True, "gen_ai.prompt.0.role": "user", "gen_ai.usage.completion_tokens": 1}
+NO_CHUNK = {"gen_ai.is_streaming": True, "gen_ai.response.id": ""}
+
 STORIES = {
+    "a stream breaks, and another model answers": ([root(), stream(1), finished(stream(2, "small"))], ["big! small"]),
+    "two good streams": ([root(), finished(stream(1)), finished(stream(2, "small"))], ["big", "small"]),
+    "a caller that leaves each stream early": ([root(), stream(1), stream(2)], ["big", "big"]),
+    "a stream that gives nothing": ([root(), stream(1, values=NO_CHUNK)], ["big!"]),
+    "a stream that was not followed": ([root(), stream(1, values=NO_CHUNK, status={})], ["big"]),
+    "streams that break, and fail their parent": (
+        [root(status=FAILED), stream(1), stream(2, "small")],
+        ["big! small!"],
+    ),
+    "an older broken stream": ([root(), stream(1, values=OLDER), stream(2, "small", OLDER)], ["big! small"]),
+    "an older good stream": (
+        [root(), stream(1, values=OLDER | {"gen_ai.completion.0.finish_reason": "stop"}), stream(2, "small", OLDER)],
+        ["big", "small"],
+    ),
+    "an older stream with no content recorded": (
+        [root(), stream(1, values={"llm.is_streaming": True}), *in_turn("small", first=2)],
+        ["big", "small"],
+    ),
+    "a stream's outer span ends before the inner one fails": (
+        [root(), stream(1, status={}, ms=20), call(3, "big", "Boom", parent=1, start_ms=205), stream(2, "small")],
+        ["big! small"],
+    ),
+    "only a stream's inner span knows that it failed": (
+        [root(), stream(1), call(3, "big", "Boom", parent=1, start_ms=205, ms=90)],
+        ["big!"],
+    ),
+    "a hedged call": ([root(), call(1, "big", "CancelledError", ms=500), *in_turn("small", first=2, ms=99)], ["small"]),
+    "a hedge after a failure": (
+        [
+            root(),
+            *in_turn("big!"),
+            call(2, "big", "CancelledError", start_ms=310, ms=200),
+            call(3, "small", start_ms=400),
+        ],
+        ["big! small"],
+    ),
+    "a cancelled call that falls back, beside one that answers": (
+        [root(), call(1, "big", "CancelledError", ms=500), call(2, ms=300), call(3, "small", start_ms=510)],
+        ["big", "big! small"],
+    ),
+    "a cancelled call after an answer": (
+        [root(), *in_turn("small"), call(2, "big", "CancelledError", start_ms=400)],
+        ["big!", "small"],
+    ),
     "a fallback": ([root(), *in_turn("big!", "small")], ["big! small"]),
     "a retry": ([root(), *in_turn("big!", "big")], ["big+"]),
     "retries and then a fallback": ([root(), *in_turn("big!", "big!", "small!", "small")], ["big+! small+"]),
@@ -236,6 +295,39 @@ def test_the_other_keys_narrow_a_preset_and_name_its_paths(receiver):
     assert told(folded(receiver, *spans, rules=[rule])) == ["east! west"]
 
 
+def test_a_broken_stream_has_an_error_of_its_own_unless_another_instrumentation_saw_the_real_one(receiver):
+    [found] = folded(
+        receiver,
+        *(stream(1), call(2, "mid", "APITimeoutError", start_ms=390, ms=120), stream(3, "mid", parent=2, start_ms=400)),
+        *in_turn("small", first=4),
+    )
+    causes = [(each.cause, each.error) for each in found.earlier_attempts]
+    assert causes == [("error", "IncompleteStream"), ("deadline", "APITimeoutError")]
+
+
+def test_the_requested_model_and_the_providers_host_have_one_key_under_every_instrumentation(db):
+    rule = OtlpRule(service="*", preset="genai", where={"gen_ai.request.model": "b*"}, path_from="server.address")
+    inference = {"openinference.span.kind": "LLM", "server.address": "east"}
+    llmetry = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "big"}
+    spans = [
+        inference | {"llm.invocation_parameters": '{"model": "big"}'},
+        inference | {"llm.invocation_parameters": '{"model": "judge"}'},
+        llmetry | {"gen_ai.openai.api_base": "https://ann:private@west:8443/v1/"},
+        llmetry | {"gen_ai.openai.api_base": "http://["},
+        llmetry,
+    ]
+    assert [rule.path_of("svc", "chat", each) for each in spans] == ["east", None, "west", "big", "big"]
+
+
+@pytest.mark.parametrize(("keys", "expected"), [({}, (1, 1)), ({"direct_calls": "fallback"}, (0, 2))])
+def test_a_direct_call_to_another_model_is_routed_unless_the_rule_says_otherwise(receiver, keys, expected):
+    rule = OtlpRule(service="svc", preset="genai", **keys)
+    found = folded(receiver, root(), *in_turn("small", "big", "big!", "small"), rules=[rule])
+    first, *others = (classify_record(each, "big") for each in found)
+    outcomes = sum(others, first)
+    assert (outcomes.routed, outcomes.fell_back) == expected
+
+
 @pytest.mark.parametrize(("rules", "expected"), [((ON_SMALL, GENAI), "small"), ((GENAI, ON_SMALL), "big! small")])
 def test_the_first_rule_that_matches_counts_a_request_and_no_other_does(receiver, rules, expected):
     assert told(folded(receiver, root(), *in_turn("big!", "small"), rules=rules)) == [expected]
@@ -249,3 +341,5 @@ def test_tries_without_end_are_cut_into_requests_that_can_be_stored(receiver):
 def test_a_rule_needs_a_preset_or_an_attribute(db):
     with pytest.raises(ValueError, match='needs preset = "genai", or path_from'):
         OtlpRule(service="svc")
+    with pytest.raises(ValueError, match="direct_calls needs preset"):
+        OtlpRule(service="svc", path_from="tier", direct_calls="fallback")

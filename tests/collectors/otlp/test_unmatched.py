@@ -36,7 +36,9 @@ def test_spans_are_listed_by_name_and_keys_until_a_rule_would_match_them(receive
         "error.type",
         "llm.input_messages.0.content",
     ]
-    assert model_call.rule == '[[otlp]]\nservice = "svc"\npreset = "genai"\n'
+    assert tomllib.loads(model_call.rule) == {"otlp": [{"service": "svc", "preset": "genai"}]}
+    [named] = SourceSettings.model_validate(tomllib.loads(model_call.rule.replace("# ", ""))).otlp
+    assert list(named.paths.values()) == ["primary"]
     assert 'path_from = "app.tier"' in ordinary.rule
     assert names(receiver, OtlpRule(service="other", preset="genai")) == ["chat big", "POST /ask"]
     assert names(receiver, GENAI) == names(receiver, after_s=90_000) == []
@@ -60,6 +62,15 @@ def test_a_span_stays_listed_if_the_new_rule_turns_out_not_to_match_it(receiver)
     receiver.send(traces("svc", call(1)))
     receiver.send(traces("svc", call(2)), rules=[mistyped])
     assert names(receiver, mistyped) == ["chat big"]
+
+
+@on_sqlite
+def test_a_call_that_a_preset_leaves_out_has_no_rule_to_paste_and_is_listed_only_while_nothing_is_counted(receiver):
+    narrow = OtlpRule(service="svc", preset="genai", where={"gen_ai.request.model": "big"})
+    receiver.send(traces("svc", call(1, "judge")), rules=[narrow])
+    assert [(each.is_left_out, each.rule) for each in listed(receiver, narrow)] == [(True, None)]
+    receiver.send(traces("svc", call(2)), rules=[narrow])
+    assert listed(receiver, narrow) == []
 
 
 @on_sqlite

@@ -33,6 +33,23 @@ def test_each_request_is_counted_once_however_many_attempts_it_made():
     assert (found.owed_an_answer, found.meant_for_primary) == (BadCount(96, 11), BadCount(91, 31))
 
 
+def test_requests_that_the_app_began_on_another_path_were_never_meant_for_the_primary():
+    chosen, small_failed = {"chose_first_path": True}, [miss("error", path="fallback")]
+    traffic = tally(
+        answered(30, **chosen),
+        answered(1, after=small_failed, **chosen),
+        fell_back(4, **chosen),
+        answered(20, path="fallback", **chosen),
+        failed(2, path="fallback", **chosen),
+        failed(3, after=small_failed, **chosen),
+    )
+    found = classify(traffic, "primary")
+    assert counts(found) == {"primary": 31, "routed": 20, "fell_back": 4, "failed": 5}
+    assert found.meant_for_primary == BadCount(38, 7)
+    assert counts(classify(traffic, "fallback")) == {"primary": 24, "routed": 30, "fell_back": 1, "failed": 5}
+    assert counts(classify(traffic)) == {"primary": 55, "failed": 5}
+
+
 def test_with_no_primary_known_only_the_share_with_no_answer_can_be_told():
     assert counts(classify(MIXED)) == {"primary": 85, "refused": 4, "failed": 11}
     assert shares(classify(MIXED)) == (None, None, 0.15)
@@ -59,6 +76,8 @@ def test_a_routed_request_that_fails_has_failed_but_was_never_meant_for_the_prim
     [
         (answered(1, path="fallback"), "primary", "fell_back"),
         (answered(1, path="fallback"), None, "primary"),
+        (answered(1, path="fallback", chose_first_path=True), "primary", "routed"),
+        (fell_back(1, chose_first_path=True), "primary", "fell_back"),
         (fell_back(1), None, "fell_back"),
         (fell_back(1, miss("skipped")), None, "routed"),
         (failed(1, path="fallback", after=[miss("skipped")]), "primary", "failed"),
