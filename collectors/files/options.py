@@ -17,8 +17,9 @@ from collectors.push.parsing import explain
 DURATIONS = ("latency_ms", "total_ms", "first_chunk_ms", "cut_at_ms")
 # A row's id is made from its fields, so reading these would make rows that are already imported look new.
 NOT_IMPORTED = ("model", "input_tokens", "cached_tokens", "output_tokens")
+_NOT_COLUMNS = ("service", "chose_first_path", *NOT_IMPORTED)
 # `name` and `value` are those of a file with one score to a row.
-FIELDS = (*(name for name in Record.__struct_fields__ if name not in ("service", *NOT_IMPORTED)), "name", "value")
+FIELDS = (*(name for name in Record.__struct_fields__ if name not in _NOT_COLUMNS), "name", "value")
 # `status` gives the cause and the error, and `date` the day of a `time` that has none.
 _MAPPABLE = (*FIELDS, "status", "date")
 DECIMAL_MARKS = ("point", "comma")

@@ -49,7 +49,7 @@ def test_the_first_page_comes_alive_and_a_fault_is_shown_while_alerts_go_on(tmp_
         """
         page.goto(server.url)
         page.get_by_role("tab", name="Health URL or Prometheus").click()
-        expect(page.get_by_text(str(file))).to_be_visible()
+        expect(page.get_by_text(str(file)).filter(visible=True)).to_be_visible()
         file.write_text(config)
         expect(page.get_by_role("link", name="rag-api").first).to_be_visible()
         server.send(quality_drop("rag-api"))
