@@ -51,7 +51,7 @@ def test_a_new_user_gets_from_an_empty_store_to_charts_by_uploading_a_log(start_
     form.get_by_role("button", name="Import", exact=True).click()
     expect(form).to_contain_text("This file is already in rag, read another way: import 2, on")
     form.get_by_role("button", name="Replace the earlier import").click()
-    expect(form).to_contain_text("and before that import 1.")
+    expect(form).to_contain_text("It replaces import 2, on")
     assert [each["latency_ms"] for each in server.get("rag", "requests")["records"]] == [0.5, 1.25]
     form.get_by_role("link", name="Show the service").click()
     expect(page.get_by_role("figure").first).to_be_visible()

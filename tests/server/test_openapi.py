@@ -14,10 +14,12 @@ def test_schemathesis_finds_no_server_error(start_server, db, tmp_path):
     # With made-up names alone, nearly every call would end at a 404. So it would once the service was removed.
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.service" = "rag"\n"query.wait_s" = 0\n')
 
+    seed = "1" if "://" in db else "2"  # so that the two engines share the work
+
     result = subprocess.run(
         [
             *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/api/openapi.json"),
-            *("--checks", "not_a_server_error", "--seed", "1", "--max-examples", "20", "--phases", "fuzzing"),
+            *("--checks", "not_a_server_error", "--seed", seed, "--max-examples", "10", "--phases", "fuzzing"),
             *("--exclude-operation-id", "remove_service_api_v1_services__service__delete"),
             *("--generation-database", "none", "--suppress-health-check", "all", "--request-timeout", "60"),
         ],
