@@ -35,6 +35,10 @@ class Identity:
     def covers(self, service: str) -> bool:
         return self.services is None or service in self.services
 
+    def actor(self, claimed: str | None) -> str:
+        """The name to record. A caller's own claim counts only on a server with no sign-in."""
+        return self.name if self.signed_in else claimed or self.name
+
     def require(self, action: Action, service: str | None = None) -> None:
         if not self.may(action):
             raise Refused("forbidden", f"this needs {_NEEDS[action]}, and {self.name} has the {self.role} role")

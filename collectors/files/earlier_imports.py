@@ -62,7 +62,8 @@ def _changed(new: NewImport, earlier: Import) -> set[str]:
 
 def _makes_other_rows(new: NewImport, earlier: Import) -> bool:
     """A request stays the same whichever scores it is given. A path's scores are all that their rows hold."""
-    return bool(_changed(new, earlier) - {"--primary", "" if new.content == "path_scores" else "--score"})
+    harmless = {"--primary"} if new.content == "path_scores" else {"--primary", "--score"}
+    return bool(_changed(new, earlier) - harmless)
 
 
 def _moves_a_score(new: NewImport, earlier: Import) -> bool:

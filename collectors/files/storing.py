@@ -107,7 +107,7 @@ class StoreTarget:
         service_id = catalog.admit_service(session, new.service, now)
         import_ = earlier_imports.continued(new, import_log.listed(session, import_log.IN_FORCE, new.service))
         if import_ is None:
-            actor = self.who.name if self.who.signed_in else new.actor or self.who.name
+            actor = self.who.actor(new.actor)
             about = {name: getattr(new, name) for name in ("service", "file", "content", "options", "size")}
             import_ = Import(id=0, time=now, actor=actor, digest=new.digests[-1] if new.digests else "", **about)
             import_log.save(session, import_)

@@ -47,8 +47,7 @@ def is_model_call(attributes: Attributes) -> bool:
 
 def requested_model(attributes: Attributes) -> str:
     """The one name that failed and good tries share: a failure has no response, and a response names a dated model."""
-    asked = _name(attributes.get("gen_ai.request.model")) or _in_parameters(attributes)
-    return asked or _DATE.sub("", _responding_model(attributes) or "") or "unknown"
+    return _asked_model(attributes) or _DATE.sub("", _responding_model(attributes) or "") or "unknown"
 
 
 def with_standard_keys(attributes: Attributes) -> Attributes:
@@ -94,13 +93,15 @@ def read_try(span: trace_pb2.Span, attributes: Attributes, path: str) -> Attempt
         error=error,
         tokens=sum(parts) if parts else usage["tokens"],
         first_chunk_ms=_first_chunk_ms(span, attributes, latency_ms),
-        model=_responding_model(attributes)
-        or _name(attributes.get("gen_ai.request.model"))
-        or _in_parameters(attributes),
+        model=_responding_model(attributes) or _asked_model(attributes),
         input_tokens=usage["input_tokens"],
         cached_tokens=usage["cached_tokens"],
         output_tokens=usage["output_tokens"],
     )
+
+
+def _asked_model(attributes: Attributes) -> str | None:
+    return _name(attributes.get("gen_ai.request.model")) or _in_parameters(attributes)
 
 
 def _responding_model(attributes: Attributes) -> str | None:

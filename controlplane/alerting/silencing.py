@@ -50,7 +50,7 @@ def start(plane: ControlPlane, who: Identity, service: str, request: SilenceRequ
             service=service,
             rule=request.rule,
             path=request.path,
-            actor=who.name if who.signed_in else request.actor or who.name,
+            actor=who.actor(request.actor),
             reason=request.reason,
             time=now,
             expires_at=now + timedelta(seconds=request.ttl_s),

@@ -90,7 +90,7 @@ def _draft(view: ServiceView, who: Identity, request: AnyRequest) -> Change:
         service=view.name,
         version=view.state.version + 1,
         fingerprint=secrets.token_hex(8),
-        actor=who.name if who.signed_in else request.actor or who.name,
+        actor=who.actor(request.actor),
         reason=request.reason,
         time=view.now,
         idempotency_key=request.idempotency_key,
