@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware
-from breakerboard._protocol.reports import BreakerState, Forced
+from breakerboard._protocol.reports import BreakerReport, BreakerState, Forced
 from breakerboard._settings import LiveSettings, LiveValue
 
 TUNED = ("failure_threshold", "failure_rate", "recovery_timeout_s", "half_open_max_calls")
@@ -84,6 +84,10 @@ class Breaker(ForkAware):
         with self._lock:
             self._catch_up(now)
             return self._state
+
+    def report(self, now: float) -> BreakerReport:
+        code = self._code
+        return BreakerReport(self.name, self.state(now), self.forced.value, None, code.window, code.min_calls)
 
     def refusal(self, now: float) -> str | None:
         """The cause that a call would be refused with. Looking uses no probe's slot."""

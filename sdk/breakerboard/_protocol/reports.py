@@ -39,6 +39,9 @@ class BreakerReport(Struct, frozen=True, omit_defaults=True):
     forced: Forced | None = None
     # Set by a source that sees several replicas. Otherwise the reporter is the instance.
     instance: Name | None = None
+    # The failure share that trips it is taken over this many calls, once there have been `min_calls`.
+    window: Total | None = None
+    min_calls: Total | None = None
 
 
 class Transition(Struct, frozen=True):

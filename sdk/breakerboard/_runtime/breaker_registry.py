@@ -77,9 +77,7 @@ class BreakerRegistry(ForkAware):
 
     def states(self) -> tuple[BreakerReport, ...]:
         now = self._clock.now()
-        return tuple(
-            BreakerReport(each.name, each.state(now), each.forced.value) for each in list(self._breakers.values())
-        )
+        return tuple(each.report(now) for each in list(self._breakers.values()))
 
     def transitions(self) -> tuple[Transition, ...]:
         """Those that the server has not confirmed. Ask for `states` first, which notices a cooldown that has ended."""
