@@ -112,6 +112,7 @@ class Instance:
             transitions=self._registry.transitions(),
             checks=self.checks.describe(),
             level=self._shedder.level(),
+            runs_trials=any(path.function for path in self.paths.values()),
             **self._limiter.describe(),
         )
 

@@ -106,7 +106,7 @@ class Service(Generic[R_contra, T_co]):
 
         - `deadline_ms` tightens the primary's deadline for this request. It never loosens it.
         - `request_id` replaces the generated id, and `trace_id` links the record to a trace.
-        - `key` names the user or API key, for limits and caches. It never leaves the process.
+        - `key` names the user or API key, for limits, caches and the arm of a trial. It never leaves the process.
         - `tokens` estimates what the request will use.
         - `priority="high"` is still served at the critical load level.
         - `labels` join the service's own, and win over those of the same name. Numbers and the like become text.

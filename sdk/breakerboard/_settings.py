@@ -9,22 +9,26 @@ from typing import Any, Generic, Literal, TypeVar
 
 from breakerboard._concurrency.clock import Clock
 from breakerboard._concurrency.fork import ForkAware
-from breakerboard._protocol.live_config import LiveConfig
+from breakerboard._protocol.live_config import LiveConfig, LiveTrial
 from breakerboard._protocol.reports import DeclaredSetting, RefusedSetting, Report
-from breakerboard._protocol.tunables import TUNABLES, SettingKey
+from breakerboard._protocol.tunables import PER_REQUEST, TUNABLES, SettingKey
+from breakerboard._trial import RunningTrial
 
 V = TypeVar("V")
 ConfigSource = Literal["server", "disk", "code"]
 
 
 class LiveValue(Generic[V]):
-    """One setting of one target. A request just reads `value`."""
+    """One setting of one target. `value` is everyone's, and `of` gives that of a request, which may be in a trial."""
 
     __slots__ = ("in_code", "on_raise", "value")
 
     def __init__(self, value: V) -> None:
         self.value = self.in_code = value
         self.on_raise: list[Callable[[], None]] = []
+
+    def of(self, trial: RunningTrial | None) -> V:
+        return self.value if trial is None or trial.setting is not self else trial.value
 
 
 class LiveSettings(ForkAware):
@@ -38,6 +42,8 @@ class LiveSettings(ForkAware):
         self._held: dict[SettingKey, object] = {}
         self._refused: tuple[RefusedSetting, ...] = ()
         self._unread: tuple[SettingKey, ...] = ()
+        self._wanted_trial: tuple[LiveTrial, float] | None = None
+        self.trial: RunningTrial | None = None
         self.version = 0
         self.fingerprint: str | None = None
         self.source: ConfigSource = "code"
@@ -47,7 +53,7 @@ class LiveSettings(ForkAware):
         with self._lock:
             if (name, target) not in self._values:
                 self._values[name, target] = LiveValue(value)
-                if (name, target) in self._wanted:
+                if (name, target) in self._wanted or self._wanted_trial:
                     self._resolve()
             return self._values[name, target]
 
@@ -75,6 +81,7 @@ class LiveSettings(ForkAware):
                 ]
                 for setting in config.settings
             }
+            self._wanted_trial = (config.trial, now + config.trial.ttl_s) if config.trial else None
             self._resolve()
             # Last, so that whoever sees the new version also sees its values.
             self.fingerprint, self.source, self.version = config.fingerprint, source, config.version
@@ -120,7 +127,19 @@ class LiveSettings(ForkAware):
             if value is not None and (why := self._problem(key, value)):
                 refused.append(RefusedSetting(*key, why))
             elif value is not None:
-                live[key] = int(value) if TUNABLES[key[0]].whole else value
+                live[key] = _typed(key[0], value)
+        trial = None
+        if self._wanted_trial and self._wanted_trial[1] > now:
+            wanted, ends = self._wanted_trial
+            key, next_expiry = (wanted.name, wanted.target), min(next_expiry, ends)
+            if why := self._problem(key, wanted.value):
+                refused.append(RefusedSetting(*key, why))
+            elif wanted.name in PER_REQUEST:
+                setting = self._values[key]
+                value = setting.in_code if wanted.value is None else _typed(wanted.name, wanted.value)
+                trial = RunningTrial(wanted, setting, value, self.trial)
+        # Before the values, or a request of a trial that was just promoted would run its value as a control.
+        self.trial = trial
         for key, setting in self._values.items():
             before, setting.value = setting.value, self._held.get(key, live.get(key, setting.in_code))
             if setting.on_raise and (setting.value or math.inf) > (before or math.inf):
@@ -138,3 +157,7 @@ class LiveSettings(ForkAware):
         if target and not any(target == known for _, known in self._values):
             return f"this instance has no {scope} {target}"
         return f"{name} does not apply to {target or 'the service'} in this instance's code"
+
+
+def _typed(name: str, value: Any) -> Any:
+    return int(value) if TUNABLES[name].whole else value

@@ -39,6 +39,8 @@ class ConfigCache:
             for value in setting.values:
                 if value.ttl_s is not None:
                     value.ttl_s -= passed_s
+        if saved.config.trial:
+            saved.config.trial.ttl_s -= passed_s
         return saved.config
 
     def save(self, config: LiveConfig, received_at: float) -> None:

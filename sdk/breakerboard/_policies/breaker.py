@@ -10,6 +10,7 @@ from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._protocol.reports import BreakerReport, BreakerState, Forced
 from breakerboard._settings import LiveSettings, LiveValue
+from breakerboard._trial import RunningTrial
 
 TUNED = ("failure_threshold", "failure_rate", "recovery_timeout_s", "half_open_max_calls")
 
@@ -68,6 +69,7 @@ class Breaker(ForkAware):
         self._cooldown_s = settings.declare("recovery_timeout_s", name, code.recovery_timeout_s)
         self._max_probes = settings.declare("half_open_max_calls", name, code.half_open_max_calls)
         self._code = code
+        self._settings = settings
         self._moved = moved
         self._state: BreakerState = "closed"
         self._since = 0.0
@@ -79,6 +81,18 @@ class Breaker(ForkAware):
     def renew(self) -> None:
         super().renew()
         self._probes: dict[Permit, float] = {}
+
+    def of(self, trial: RunningTrial | None) -> Breaker:
+        """The trial arm has breakers of its own, so that neither arm trips the other's. They are not reported."""
+        if trial is None:
+            return self
+        own: Breaker | None = trial.breakers.get(self.name)
+        if own is None:
+            own = Breaker(self.name, self._code, self._settings, lambda *_: None)
+            if trial.setting is self.forced:
+                own.forced = LiveValue(trial.value)
+            own = trial.breakers.setdefault(self.name, own)
+        return own
 
     def state(self, now: float) -> BreakerState:
         with self._lock:

@@ -22,6 +22,7 @@ from breakerboard._concurrency.fork import ForkAware
 from breakerboard._concurrency.workers import Workers
 from breakerboard._log import Warnings
 from breakerboard._settings import LiveSettings, LiveValue
+from breakerboard._trial import RunningTrial
 
 Vector = tuple[float, ...]
 CacheKey = tuple[Hashable, bytes]
@@ -37,6 +38,7 @@ class CachedRequest(Protocol):
     key: Hashable
     streaming: bool
     driver: Driver
+    trial: RunningTrial | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -165,14 +167,14 @@ class CacheStore(ForkAware):
         with self._lock:
             entries = list(self._scopes.get(scope, {}).values())
         # Between unit vectors the distance gives the cosine, and math.dist is the one fast loop in the library.
-        best, within = None, math.sqrt(2 - 2 * self._threshold.value) + 1e-9
+        best, within = None, math.sqrt(2 - 2 * self._threshold.of(call.trial)) + 1e-9
         for entry in entries:
             if entry.vector and entry.saved_at >= oldest and (distance := math.dist(wanted, entry.vector)) <= within:
                 best, within = entry, distance
         return best and _serve(call, on_hit, best)
 
     def _oldest(self, call: CachedRequest) -> float:
-        return call.driver.clock.now() - self._max_age_s.value
+        return call.driver.clock.now() - self._max_age_s.of(call.trial)
 
 
 def _serve(call: CachedRequest, on_hit: OnHit, entry: _Entry) -> Any:

@@ -8,6 +8,7 @@ from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware, random_source
 from breakerboard._errors import is_transient, retry_after_s
 from breakerboard._settings import LiveSettings
+from breakerboard._trial import RunningTrial
 
 RESERVE = 10
 
@@ -53,18 +54,18 @@ class Retries(ForkAware):
         with self._lock:
             self.spent = max(self.spent - self._budget.value, 0)
 
-    def wait_s(self, error: Exception, retried: int, left_s: float) -> float | None:
+    def wait_s(self, error: Exception, retried: int, left_s: float, trial: RunningTrial | None = None) -> float | None:
         """Take one retry from the budget and say how long to wait for it, or None if there is to be no retry."""
-        if retried >= self._max.value or not self._budget.value or not self._named(error):
+        if retried >= self._max.of(trial) or not self._budget.value or not self._named(error):
             return None
         wait_s = retry_after_s(getattr(error, "response", None))
         if wait_s is None:
-            ceiling = min(self._base_s.value * self._factor.value**retried, self._cap_s.value)
+            ceiling = min(self._base_s.of(trial) * self._factor.of(trial) ** retried, self._cap_s.of(trial))
             wait_s = ceiling * (1 + random_source.draw()) / 2
         if wait_s >= left_s:
             return None
         with self._lock:
-            if self.spent + 1 > max(RESERVE, self._max.value):
+            if self.spent + 1 > max(RESERVE, self._max.of(trial)):
                 return None
             self.spent += 1
         return wait_s

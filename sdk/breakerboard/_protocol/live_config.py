@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 
 class TimedValue(Struct):
@@ -19,7 +19,19 @@ class LiveSetting(Struct):
     values: list[TimedValue] = []
 
 
+class LiveTrial(Struct):
+    version: int
+    name: str
+    target: str
+    value: Any
+    share: float
+    salt: str
+    ttl_s: float
+
+
 class LiveConfig(Struct):
     version: int
     fingerprint: str
     settings: list[LiveSetting] = []
+    # Apart from the settings, so that an SDK that knows no trials cannot take its value for everyone's.
+    trial: LiveTrial | UnsetType = UNSET

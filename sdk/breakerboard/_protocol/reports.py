@@ -81,6 +81,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     leaving: bool = False
     # By name and target, the settings that only the app's own code can apply, and that it has never asked for.
     unread: Annotated[tuple[tuple[Name, Text], ...], Meta(max_length=5000)] = ()
+    runs_trials: bool = False
 
 
 class ReportReply(Struct):

@@ -72,4 +72,10 @@ TUNABLES = {
     )
 }
 
+# Those that each request can have a value of its own for, as a trial needs. The rest act on a whole instance.
+PER_REQUEST = frozenset(
+    {"deadline_ms", "stall_ms", "stage_deadline_ms", "budget_ms", "forced", "cache_max_age_s", "cache_threshold"}
+    | {"max_retries", "retry_base_s", "retry_factor", "retry_cap_s", "score_rate", "finish_rate", "shadow_rate"}
+)
+
 SettingKey = tuple[str, str]  # a setting's name and its target

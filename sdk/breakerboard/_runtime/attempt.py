@@ -34,8 +34,9 @@ class PathAttempt(AttemptContext):
     is_cut_short = False
 
     def __init__(self, call: RequestContext, path: PathRuntime, started: float) -> None:
-        AttemptContext.__init__(self, call, started, path.deadline_ms.value)
+        AttemptContext.__init__(self, call, started, path.deadline_ms.of(call.trial))
         self.path = path
+        self.breaker = path.breaker.of(call.trial)
 
     def stop(self) -> None:
         """Let go of the path's code, wherever it is."""
@@ -48,7 +49,7 @@ class PathAttempt(AttemptContext):
     def end(self, cause: str | None, now: float) -> Attempt:
         """Tell the breakers, and write the attempt down."""
         if self.permit:
-            self.path.breaker.record(self.permit, cause, now)
+            self.breaker.record(self.permit, cause, now)
             self.permit = None
         if self.mode == "counted":
             self.mode = "over" if cause is None else "cut"
@@ -93,7 +94,8 @@ async def run_attempt(attempt: PathAttempt) -> str | None:
         cause = cause_of_result(attempt, promise)
         if cause != "error" or attempt.mode != "counted" or not isinstance(error := attempt.error, Exception):
             return cause
-        wait_s = path.retries.wait_s(error, len(attempt.retries), attempt.until - driver.clock.now())
+        left_s = attempt.until - driver.clock.now()
+        wait_s = path.retries.wait_s(error, len(attempt.retries), left_s, attempt.call.trial)
         if wait_s is None or _breaker_has_opened(attempt):
             return cause
         await driver.sleep(wait_s)
@@ -163,8 +165,8 @@ def _has_content(chunk: Any) -> bool:
 
 def _breaker_has_opened(attempt: PathAttempt) -> bool:
     """Whether a breaker has opened since the attempt was admitted, so that a retry would only add to the harm."""
-    call, breaker, now = attempt.call, attempt.path.breaker, attempt.call.driver.clock.now()
+    call, breaker, now = attempt.call, attempt.breaker, attempt.call.driver.clock.now()
     call.registry.settings.refresh()
-    if attempt.path.blocked_stage(now, call.kept):
+    if attempt.path.blocked_stage(now, call.kept, call.trial):
         return True
     return breaker.forced.value == "open" or (breaker.forced.value is None and breaker.state(now) == "open")

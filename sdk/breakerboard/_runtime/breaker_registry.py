@@ -73,7 +73,11 @@ class BreakerRegistry(ForkAware):
         return live
 
     def probe_on_raise(self, deadline_ms: LiveValue[Any], breaker: Breaker) -> None:
-        deadline_ms.on_raise.append(lambda: breaker.deadline_raised(self._clock.now()))
+        def probe() -> None:
+            for each in {breaker, breaker.of(self.settings.trial)}:
+                each.deadline_raised(self._clock.now())
+
+        deadline_ms.on_raise.append(probe)
 
     def states(self) -> tuple[BreakerReport, ...]:
         now = self._clock.now()

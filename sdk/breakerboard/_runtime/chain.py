@@ -67,7 +67,11 @@ class Chain:
         if now >= settings.next_expiry:
             settings.refresh()
         call.config_version = settings.version
-        budget_ends = math.inf if self._budget_ms.value is None else now + self._budget_ms.value / 1000
+        if trial := settings.trial:
+            is_tried, labels = trial.assign(call.key)
+            call.trial, call.labels = trial if is_tried else None, (call.labels or {}) | labels
+        budget_ms = self._budget_ms.of(call.trial)
+        budget_ends = math.inf if budget_ms is None else now + budget_ms / 1000
         first = self._admission.admit(call)
         if not isinstance(first, int):
             raise self._refusal(call, first or await self._admission.shed(call)) from call.error
@@ -124,13 +128,14 @@ class Chain:
             return Attempt(path.name, 0, "budget")
         if budget_ends < attempt.until:
             attempt.until, attempt.cut_cause = budget_ends, "budget"
-        elif path.finish_rate.value and random_source.draw() < path.finish_rate.value:
+        elif (rate := path.finish_rate.of(call.trial)) and random_source.draw() < rate:
             # Drawn before the call starts, so the sample cannot lean towards any duration.
             attempt.finish_by = now + FINISH_WITHIN_DEADLINES * attempt.deadline_ms / 1000
-        if path.stages and not path.breaker.refusal(now) and (blocked := path.blocked_stage(now, call.kept)):
+        breaker = attempt.breaker
+        if path.stages and not breaker.refusal(now) and (blocked := path.blocked_stage(now, call.kept, call.trial)):
             stage, cause = blocked
             return Attempt(path.name, 0, cause, stages=(StageTiming(stage, 0, cause=cause),))
-        permit = path.breaker.admit(now, attempt.until)
+        permit = breaker.admit(now, attempt.until)
         if isinstance(permit, str):
             return Attempt(path.name, 0, permit)
         attempt.permit = permit

@@ -16,6 +16,7 @@ from breakerboard._runtime.breaker_registry import BreakerRegistry
 from breakerboard._runtime.replies import Reading, read_reply
 from breakerboard._runtime.stage_call import KeptResult, StageCall
 from breakerboard._runtime.usage import UsageLog
+from breakerboard._trial import RunningTrial
 
 # "counted" moves breakers. "sampled" is a late or shadow call, which moves none. "cut" may start no further stage.
 AttemptMode = Literal["counted", "sampled", "cut", "over"]
@@ -38,6 +39,8 @@ class RequestContext:
     commit_on: Callable[[Any], object] | None = None
     level: Level | None = None
     config_version = 0
+    trial: RunningTrial | None = None
+    """Set if the request is in the trial arm. It stays there, whatever becomes of the trial."""
     started = 0.0
     reservation: Reservation | None = None
     tokens: float | None = None

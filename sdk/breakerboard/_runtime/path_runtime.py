@@ -15,6 +15,7 @@ from breakerboard._runtime.breaker_registry import BreakerRegistry
 from breakerboard._runtime.context import current
 from breakerboard._runtime.path import Path, is_empty
 from breakerboard._settings import LiveValue
+from breakerboard._trial import RunningTrial
 from breakerboard._validate import is_async
 
 FALLBACK_NOTICE = "This answer was produced in a reduced mode and may be less complete than usual."
@@ -56,10 +57,10 @@ class PathRuntime:
         """Declared at the first stream, where the code did not show that this path streams."""
         return self._settings.declare("stall_ms", self.name, self.code.stall_ms)
 
-    def blocked_stage(self, now: float, kept: Container[str]) -> tuple[str, str] | None:
+    def blocked_stage(self, now: float, kept: Container[str], trial: RunningTrial | None = None) -> tuple[str, str] | None:
         """A stage that the path needs and cannot have, with the cause. One whose result is `kept` is not needed."""
         for stage in self.stages:
-            if (cause := stage.breaker.refusal(now)) and stage.name not in kept:
+            if (cause := stage.breaker.of(trial).refusal(now)) and stage.name not in kept:
                 return stage.name, cause
         return None
 

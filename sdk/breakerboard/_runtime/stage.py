@@ -85,7 +85,8 @@ async def _run(code: Stage, work: partial[Any], attempt: AttemptContext, outer_u
     if attempt.mode == "cut":  # A thread cannot be stopped, but it can be kept from paying for more.
         raise StageUnavailable(code.name, "deadline")
     stage, now = call.registry.stage(code), clock.now()
-    stage_call = StageCall(stage, attempt.started, now)
+    breaker, deadline_ms = stage.breaker.of(call.trial), stage.deadline_ms.of(call.trial)
+    stage_call = StageCall(breaker, attempt.started, now)
     if len(attempt.stage_calls) < MAX_STAGE_CALLS:
         attempt.stage_calls += (stage_call,)
     for kept in call.kept.get(code.name, ()):
@@ -93,12 +94,12 @@ async def _run(code: Stage, work: partial[Any], attempt: AttemptContext, outer_u
             stage_call.reused, stage_call.ended = True, now
             return kept.value
 
-    admitted = stage.breaker.admit(now, until) if attempt.mode == "counted" else stage.breaker.refusal(now)
+    admitted = breaker.admit(now, until) if attempt.mode == "counted" else breaker.refusal(now)
     if isinstance(admitted, str):
         stage_call.end(admitted, now, counts=False)
         raise StageUnavailable(code.name, admitted)
     stage_call.permit = admitted
-    own_until = math.inf if stage.deadline_ms.value is None else now + stage.deadline_ms.value / 1000
+    own_until = math.inf if deadline_ms is None else now + deadline_ms / 1000
     try:
         value = await _work(stage, work, attempt, own_until, until, driver)
     except BaseException as error:

@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from breakerboard._concurrency.clock import to_ms
-from breakerboard._policies.breaker import Permit
+from breakerboard._policies.breaker import Breaker, Permit
 from breakerboard._protocol.records import StageTiming
-from breakerboard._runtime.breaker_registry import StageRuntime
 
 
 class KeptResult(NamedTuple):
@@ -27,8 +26,8 @@ class StageCall:
     error: str | None = None
     reused = False
 
-    def __init__(self, stage: StageRuntime, attempt_started: float, now: float) -> None:
-        self._stage = stage
+    def __init__(self, breaker: Breaker, attempt_started: float, now: float) -> None:
+        self._breaker = breaker
         self._start_ms = to_ms(now - attempt_started)
         self.started = now
 
@@ -43,9 +42,9 @@ class StageCall:
             ended, cause = now, attempt_cause if attempt_cause in ("deadline", "budget") else None
             self._release("skipped", now)
         latency_ms = to_ms(ended - self.started)
-        return StageTiming(self._stage.name, latency_ms, self._start_ms, cause, self.error, self.reused)
+        return StageTiming(self._breaker.name, latency_ms, self._start_ms, cause, self.error, self.reused)
 
     def _release(self, cause: str | None, now: float) -> None:
         permit, self.permit = self.permit, None
         if permit:
-            self._stage.breaker.record(permit, cause, now)
+            self._breaker.record(permit, cause, now)

@@ -47,10 +47,10 @@ class Sampler:
         if value is not None:
             if self._caches and path is self._source:
                 fills = {owner: cache.prepare(call, value, self._warnings) for owner, cache in self._caches.items()}
-            if path.score_rate.value and random_source.draw() < path.score_rate.value:
+            if (rate := path.score_rate.of(call.trial)) and random_source.draw() < rate:
                 self._scoring.start(call, path, value)
         for other in self._fallbacks:
-            rate = other.shadow_rate.value
+            rate = other.shadow_rate.of(call.trial)
             if rate and random_source.draw() < rate and self._shadows.start(call, other, fills.get(other)):
                 fills.pop(other, None)
         for fill in fills.values():

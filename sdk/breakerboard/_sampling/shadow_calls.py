@@ -46,8 +46,8 @@ class ShadowCalls:
         call = RequestContext(real.request, random_source.new_id(), driver, real.registry, real.passthrough)
         call.key, call.streaming, call.commit_on = real.key, real.streaming, real.commit_on
         call.trace_id, call.config_version, call.estimate = real.trace_id, real.config_version, real.estimate
-        now = clock.now()
-        if path.breaker.refusal(now) or path.blocked_stage(now, ()):
+        call.trial, now = real.trial, clock.now()
+        if path.breaker.of(call.trial).refusal(now) or path.blocked_stage(now, (), call.trial):
             return
         if path.code.when and not path.code.when(call.request):
             return
@@ -69,5 +69,5 @@ class ShadowCalls:
         self._buffer.add(
             made, real.labels, kind="shadow", id=call.id, config_version=call.config_version, trace_id=call.trace_id
         )
-        if cause is None and attempt.value is not None and path.score_rate.value:
+        if cause is None and attempt.value is not None and path.score_rate.of(call.trial):
             self._scoring.start(call, path, attempt.value)

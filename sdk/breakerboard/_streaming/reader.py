@@ -23,7 +23,8 @@ class StreamReader:
         assert attempt.pump is not None
         attempt.call.registry.settings.refresh()
         attempt.finish_by = None
-        attempt.until = driver.clock.now() + (attempt.path.stall_ms.value or attempt.path.deadline_ms.value) / 1000
+        path, trial = attempt.path, attempt.call.trial
+        attempt.until = driver.clock.now() + (path.stall_ms.of(trial) or path.deadline_ms.of(trial)) / 1000
         ready = attempt.pump.ask()
         if not await driver.wait(ready, attempt.until):
             return "deadline"
