@@ -49,6 +49,7 @@ class Identity:
 LOCAL = Identity("local", "operator", signed_in=False)
 # The actor of what the server does by itself.
 SERVER = Identity("Breakerboard", "operator")
+AUTOPILOT_ITSELF = Identity("Autopilot", "operator")
 
 # What an OIDC provider says about a person.
 Claims = dict[str, Any]

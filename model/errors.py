@@ -22,7 +22,14 @@ class UnknownService(StoreError):
 
 
 RefusalCode = Literal[
-    "unauthenticated", "forbidden", "not_found", "invalid", "version_conflict", "superseded", "no_path_left"
+    "unauthenticated",
+    "forbidden",
+    "not_found",
+    "invalid",
+    "version_conflict",
+    "superseded",
+    "no_path_left",
+    "trial_running",
 ]
 
 

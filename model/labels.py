@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 from breakerboard._protocol.fields import NAME_LENGTH, NAME_PATTERN
 from breakerboard._protocol.records import Record
+from breakerboard._protocol.trials import ARM_LABEL, KEYS_LABEL
 
 # Every request is in exactly one group of each label. These two hold those without it, and those past its limit.
 NONE, OTHER = "(none)", "(other)"
 # Fields of a record that are labels too.
 FREE = ("instance", "host", "release", "model")
+# The SDK adds these during a trial. They say nothing of who asked what.
+OF_TRIALS = (ARM_LABEL, KEYS_LABEL)
 
 # Pairs of a label's name and its value, all of which a request must have.
 Where = tuple[tuple[str, str], ...]

@@ -25,5 +25,7 @@ RAW_ROWS_ADDED_UP = 50_000
 LABELS_IN_A_FILTER = 10
 LABEL_VALUES_IN_A_SERIES = 20
 
+LONGEST_TRIAL = timedelta(days=7)
+
 # A service or a name that nothing has mentioned for this long is no longer listed, and frees its place.
 RETIRED_AFTER = timedelta(days=30)

@@ -58,7 +58,7 @@ def _overrides(view: ServiceView, range_: Range) -> list[ChartEvent]:
     found: list[ChartEvent] = []
     replaced_at: dict[str, datetime] = {}
     for change in reversed(view.state.log):
-        if change.name != "forced":
+        if change.name != "forced" or not change.is_for_all:
             continue
         end = min(replaced_at.get(change.target, view.now), change.expires_at or view.now)
         replaced_at[change.target] = change.time

@@ -100,7 +100,10 @@ def incident(view: ServiceView, asked: Range) -> Incident:
     made = [change for change in view.state.log if range_.start <= change.time < range_.end]
     changes = [
         ReviewedChange(
-            c, describe(c), view.state.status_of(c, view.now), change_impact(view, c) if i < MOST_OUTCOMES else None
+            c,
+            describe(c),
+            view.state.status_of(c, view.now),
+            change_impact(view, c) if i < MOST_OUTCOMES and c.has_outcome else None,
         )
         for i, c in enumerate(made)
     ]

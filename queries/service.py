@@ -252,10 +252,11 @@ class ServiceView:
         *,
         points: int = 150,
         only: Collection[str] | None = None,
+        origin: Origin | None = None,
         latencies: bool = False,
     ) -> dict[str, Timeline]:
         """By the values of one label, busiest first, with their detail. With `only`, the rest are part of `OTHER`."""
-        return self._groups.timelines(range_, name, points, only, latencies=latencies)
+        return self._groups.timelines(range_, name, points, only, origin, latencies=latencies)
 
     def group_summaries(self, range_: Range, name: str) -> dict[str, Summary]:
         """By the values of one label, busiest first."""

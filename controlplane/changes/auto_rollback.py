@@ -7,13 +7,17 @@ from datetime import datetime, timedelta
 from controlplane.changes.requests import Undo
 from controlplane.changes.submit import submit
 from controlplane.plane import ControlPlane
-from insights.impact.before_after import ENOUGH_REQUESTS
+from insights.impact.before_after import BeforeAndAfter
+from insights.impact.figures import ENOUGH_REQUESTS
 from insights.impact.regression import find_regression
+from insights.impact.verdicts import Sides
 from model import formats
-from model.access import SERVER
+from model.access import AUTOPILOT_ITSELF, SERVER
 from model.changes.change import Change, GuardState, GuardStatus
 from model.errors import Refused
-from queries.changes import samples
+from model.times import Range
+from queries.changes import samples, trials
+from queries.changes.samples import TrafficSample
 from queries.service import ServiceView
 from store.changes import guards
 
@@ -38,14 +42,24 @@ def check(plane: ControlPlane, service: str, version: int, watching_since: datet
         ends = change.time + timedelta(seconds=change.guard.watch_s)
         is_over = view.now >= max(ends, watching_since) + GRACE
         if verdict is None:
-            after, other = samples.while_alone(view, change, ends)
-            found = find_regression(samples.before(view, change).tally, after, change.guard, view.settings, change.name)
-            verdict = _unharmed(after.requests, other) if is_over and not found else None
+            sides, other = _sides(view, change, ends)
+            found = find_regression(sides, change.guard, view.chain.primary, view.settings, change.name)
+            verdict = _unharmed(sides.tallies[1].requests, other) if is_over and not found else None
     if found:
+        found += " against its control group" if change.is_trial else ""
         verdict = _roll_back(plane, change, found, is_last_try=is_over)
     if verdict:
         with plane.store.write() as session:
             guards.put(session, service, version, GuardStatus(*verdict, plane.clock()))
+
+
+def _sides(view: ServiceView, change: Change, ends: datetime) -> tuple[Sides, Change | None]:
+    """With the first later change whose traffic is left out."""
+    if change.is_trial:
+        return trials.arms(view, change), None
+    tally, other = samples.while_alone(view, change, ends)
+    after = TrafficSample(Range(change.time, min(ends, view.now)), tally, by_version=True)
+    return BeforeAndAfter(*samples.in_steps(view, samples.before(view, change), after)), other
 
 
 def _unharmed(requests: float, other: Change | None) -> _Decision:
@@ -60,6 +74,9 @@ def _no_longer_in_force(view: ServiceView, change: Change) -> _Decision | None:
     if undo := view.state.made_under(_key(change)):
         return _undid(undo)
     status = view.state.status_of(change, view.now)
+    if change.is_trial and status != "active":
+        fate = {"expired": "ran out", "extended": "was widened", "undone": "was stopped"}.get(status, f"was {status}")
+        return "ended", f"The trial {fate} before the guard had found harm."
     fate = "expired" if status == "expired" else f"was {status}"
     return None if status in ("active", "extended") else ("ended", f"The change {fate} during the watch.")
 
@@ -67,7 +84,7 @@ def _no_longer_in_force(view: ServiceView, change: Change) -> _Decision | None:
 def _roll_back(plane: ControlPlane, change: Change, found: str, *, is_last_try: bool) -> _Decision | None:
     undo = Undo(version=change.version, reason=f"Guard: {found}", idempotency_key=_key(change))
     try:
-        return _undid(submit(plane, SERVER, change.service, undo))
+        return _undid(submit(plane, AUTOPILOT_ITSELF if change.by_autopilot else SERVER, change.service, undo))
     except Refused as refusal:
         # If it was replaced just now, the next look says so. An undo that leaves no path is for a person to force.
         if refusal.code == "no_path_left" and is_last_try:
@@ -76,7 +93,8 @@ def _roll_back(plane: ControlPlane, change: Change, found: str, *, is_last_try: 
 
 
 def _undid(undo: Change) -> _Decision:
-    return "undid", f"It was undone by version {undo.version}, since {undo.reason.removeprefix('Guard: ')}."
+    fate = "undone" if undo.is_for_all else "stopped"
+    return "undid", f"It was {fate} by version {undo.version}, since {undo.reason.removeprefix('Guard: ')}."
 
 
 def _key(change: Change) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from controlplane.changes import submit
+from controlplane.changes.effects import NoSuchTarget, effect_of
 from controlplane.changes.requests import ChangeRequest, GroupRequest, Undo, UndoGroup
 from controlplane.plane import ControlPlane
 from insights.cost.bill import Bill
@@ -184,8 +185,8 @@ def _undos(plane: ControlPlane, who: Identity, request: UndoGroup) -> dict[str, 
 
 def _left_alone(view: ServiceView, request: ChangeRequest) -> str | None:
     try:
-        submit.effect_of(view, request)
-    except submit.NoSuchTarget as refusal:
+        effect_of(view, request)
+    except NoSuchTarget as refusal:
         return refusal.message
     except Refused as refusal:
         if not isinstance(request, Undo):
@@ -212,7 +213,7 @@ def _preview(
             no_path_left = unforced.message.removesuffix(submit.USE_FORCE)
     except Refused as forced:
         refusal = forced.message
-    forcing = ({}, {change.target: change.value}) if change.name == "forced" else ()
+    forcing = ({}, {change.target: change.value}) if change.name == "forced" and change.is_for_all else ()
     now, then = [next(iter(usable_paths(view, each)), None) for each in forcing] or [None, None]
     warnings = [warning for warning in warnings if warning != no_path_left]
     return ServicePreview(

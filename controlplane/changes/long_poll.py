@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from breakerboard._protocol.live_config import LiveConfig, LiveSetting, TimedValue
+from breakerboard._protocol.live_config import LiveConfig, LiveSetting, LiveTrial, TimedValue
 from controlplane.plane import ControlPlane
 from model.changes.config_state import ConfigState
 from model.errors import StoreUnavailable
@@ -24,7 +24,12 @@ def live_config(state: ConfigState, now: datetime) -> LiveConfig:
         LiveSetting(name, target, [TimedValue(_plain(c.value), _seconds_left(c.expires_at, now)) for c in stack])
         for (name, target), stack in state.stacks(now).items()
     ]
-    return LiveConfig(state.version, state.fingerprint, settings)
+    config = LiveConfig(state.version, state.fingerprint, settings)
+    if (trial := state.trial(now)) and trial.share and (ttl_s := _seconds_left(trial.expires_at, now)):
+        # With the first step's salt, a key that has the new value keeps it as the trial widens.
+        salt = state.origin(trial).fingerprint
+        config.trial = LiveTrial(trial.version, trial.name, trial.target, _plain(trial.value), trial.share, salt, ttl_s)
+    return config
 
 
 def _plain(value: float | str | None) -> float | str | None:

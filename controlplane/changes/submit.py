@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 from sqlmodel import Session
 
-from breakerboard._protocol.tunables import TUNABLES, Scope
+from controlplane.changes.effects import effect_of
 from controlplane.changes.prediction import ChangePrediction, predict
-from controlplane.changes.requests import OVERRIDE_TTL_S, AnyRequest, Extend, SetBreaker, SetDeadline, SetSetting, Undo
+from controlplane.changes.requests import AnyRequest
 from controlplane.plane import ControlPlane
 from model import formats
-from model.access import Identity
-from model.changes.change import Change, ChangeKind, GuardBounds, GuardStatus
+from model.access import AUTOPILOT_ITSELF, Identity
+from model.changes.change import Change, GuardStatus
 from model.changes.config_state import ConfigState
 from model.changes.descriptions import describe_guard
 from model.errors import Refused
 from queries.changes import safety_checks
 from queries.changes.safety_checks import Review
 from queries.service import ServiceView
-from store import catalog
 from store.changes import changelog, guards
 
 USE_FORCE = ". Use force to do it anyway"
@@ -31,22 +28,6 @@ USE_FORCE = ". Use force to do it anyway"
 MOST_PREDICTED = 25
 
 _MOST_NAMED = 10
-_KIND_OF: dict[str, ChangeKind] = {"deadline_ms": "deadline", "forced": "breaker"}
-
-
-class _Effect(NamedTuple):
-    kind: ChangeKind
-    name: str
-    target: str
-    value: float | str | None
-    expires_at: datetime | None
-    undoes: int | None = None
-    extends: int | None = None
-    guard: GuardBounds | None = None
-
-
-class NoSuchTarget(Refused):
-    """The service has no path, stage or breaker of that name."""
 
 
 def submit(plane: ControlPlane, who: Identity, service: str, request: AnyRequest) -> Change:
@@ -117,13 +98,6 @@ def checked(plane: ControlPlane, view: ServiceView, change: Change, *, force: bo
     return replace(change, warnings=(*warnings, *change.warnings))
 
 
-def effect_of(view: ServiceView, request: AnyRequest) -> _Effect:
-    """Raises `Refused`."""
-    if isinstance(request, Undo):
-        return _undoing(view, request)
-    return _extending(view, request) if isinstance(request, Extend) else _setting(view, request)
-
-
 def by_service(reasons: Mapping[str, str]) -> str:
     """Each reason once, after the services that it holds for."""
     services: dict[str, list[str]] = {}
@@ -143,15 +117,16 @@ def _as_one(refusals: Mapping[str, Refused]) -> Refused:
 
 def _write(session: Session, change: Change) -> None:
     changelog.append(session, change)
-    # An extension is watched by the guard of the override that it extends.
-    if change.guard and change.extends is None:
-        watching = GuardStatus("watching", describe_guard(change.guard), change.time)
+    # An extension is watched by the guard of the override that it extends. Each step of a trial has its own.
+    if change.guard and (change.extends is None or change.is_trial):
+        watching = GuardStatus("watching", describe_guard(change.guard, is_trial=change.is_trial), change.time)
         guards.put(session, change.service, change.version, watching)
 
 
 def _draft(view: ServiceView, who: Identity, request: AnyRequest) -> Change:
     return Change(
         service=view.name,
+        by_autopilot=who is AUTOPILOT_ITSELF,
         version=view.state.version + 1,
         fingerprint=secrets.token_hex(8),
         actor=who.actor(request.actor),
@@ -174,9 +149,10 @@ def _prediction(plane: ControlPlane, who: Identity, service: str, request: AnyRe
 
 
 def _predict(view: ServiceView, draft: Change) -> ChangePrediction:
-    if draft.extends is not None:
+    if draft.extends is not None or not draft.has_outcome:
         return ChangePrediction()
-    return predict(view, draft.name, draft.target, draft.value, draft.guard)
+    # A control group stands in for the traffic before.
+    return predict(view, draft.name, draft.target, draft.value, None if draft.is_trial else draft.guard)
 
 
 def _with_prediction(draft: Change, seen: ChangePrediction) -> Change:
@@ -189,67 +165,3 @@ def _check_version(state: ConfigState, expected: int | None) -> None:
         raise Refused(
             "version_conflict", f"The config is at version {state.version}{by}, not {expected}. Reload it and try again"
         )
-
-
-def _setting(view: ServiceView, request: SetDeadline | SetBreaker | SetSetting) -> _Effect:
-    value: float | str | None
-    if isinstance(request, SetDeadline):
-        name, target, value = "deadline_ms", request.path, request.deadline_ms
-    elif isinstance(request, SetBreaker):
-        name, target, value = "forced", request.breaker, None if request.state == "auto" else request.state
-    else:
-        name, target, value = request.name, request.target, request.value
-    if name not in TUNABLES:
-        raise Refused("not_found", _unknown("setting", name, TUNABLES))
-    if value is not None and (problem := TUNABLES[name].problem(value)):
-        raise Refused("invalid", problem)
-    scope = TUNABLES[name].scope
-    if scope == "service" and target:
-        raise Refused("invalid", f"{name} belongs to the whole service, so it takes no target")
-    if scope != "service" and target not in _known_targets(view, scope):
-        raise NoSuchTarget("not_found", _unknown(scope, target, _known_targets(view, scope)))
-    ttl_s = request.ttl_s
-    if name == "forced":
-        # Auto ends an override; there is nothing in it that could run out.
-        ttl_s = None if value is None else ttl_s if "ttl_s" in request.model_fields_set else OVERRIDE_TTL_S
-    expires_at = None if ttl_s is None else view.now + timedelta(seconds=ttl_s)
-    guard = GuardBounds(**request.guard.model_dump()) if request.guard else None
-    return _Effect(_KIND_OF.get(name, "setting"), name, target, value, expires_at, guard=guard)
-
-
-def _extending(view: ServiceView, request: Extend) -> _Effect:
-    held = view.state.in_force("forced", request.breaker, view.now)
-    if held is None or held.value is None or held.expires_at is None:
-        fate = "now lasts until it is changed" if held and held.value else "has ended"
-        raise Refused("superseded", f"The override of {request.breaker} {fate}, so there is nothing to extend")
-    expires_at = None if request.ttl_s is None else held.expires_at + timedelta(seconds=request.ttl_s)
-    origin = view.state.origin(held).version
-    return _Effect("breaker", held.name, held.target, held.value, expires_at, extends=origin, guard=held.guard)
-
-
-def _undoing(view: ServiceView, request: Undo) -> _Effect:
-    change = view.change(request.version)
-    status = view.state.status_of(change, view.now)
-    if status == "covered":
-        raise Refused("superseded", f"Version {request.version} is covered by a later change; undo that one first")
-    if status not in ("active", "extended"):
-        fate = "has expired" if status == "expired" else f"has been {status}"
-        raise Refused("superseded", f"Version {request.version} {fate}, so there is nothing to undo")
-    restored = view.state.restored_by_undo(request.version, view.now)
-    value, expires_at = (restored.value, restored.expires_at) if restored else (None, None)
-    return _Effect("undo", change.name, change.target, value, expires_at, undoes=change.version)
-
-
-def _known_targets(view: ServiceView, scope: Scope) -> Iterator[str]:
-    """The declared ones first, which take no read."""
-    yield from (target for name, target in view.config if name in TUNABLES and TUNABLES[name].scope == scope)
-    if scope in ("path", "breaker"):
-        yield from catalog.names(view.session, view.name, "path")
-    if scope in ("stage", "breaker"):
-        yield from catalog.names(view.session, view.name, "stage")
-    if scope == "breaker":
-        yield from catalog.names(view.session, view.name, "breaker")
-
-
-def _unknown(what: str, name: str, known: Iterable[str]) -> str:
-    return f"No {what} is named {name!r}. Known: {', '.join(dict.fromkeys(known)) or 'none yet'}"

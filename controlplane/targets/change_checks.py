@@ -10,7 +10,7 @@ from queries.service import ServiceView
 
 def check(view: ServiceView, change: Change, force: bool) -> list[str]:
     controls = view.controls
-    if not controls.targets or change.value is None:
+    if not controls.targets or change.value is None or not change.is_for_all:
         return []
     systems = " and ".join(dict.fromkeys(target.poll.system or target.poll.kind for target in controls.targets))
     if change.name != "forced":

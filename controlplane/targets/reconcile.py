@@ -135,4 +135,5 @@ class Reconciler:
 
 def _was_auto(state: ConfigState, change: Change) -> bool:
     """Not an old Auto that an undo has brought back: an undo restores what was found, as an expiry does."""
-    return not any(later.name == "forced" and later.target == change.target for later in state.log[change.version :])
+    later = (each for each in state.log[change.version :] if each.is_for_all)
+    return not any(each.name == "forced" and each.target == change.target for each in later)

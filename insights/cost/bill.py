@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+import numpy as np
+
 from insights.cost.ledger import CostLedger
 from insights.cost.request_cost import RequestCosts, Untold
+from insights.stats import sequential
 from model import formats
 from model.changes.forecasts import Estimate
+from model.config.prices import Price
+from model.rollups.tally import Tally
 
 _ENOUGH_REQUESTS = 20
 _TELLS_A_RATE = timedelta(minutes=5)
 # A smaller part of a request's cost is lost in how much prompts differ.
 _SAME = 0.02
+_Z_ANY_TIME = 4
 _CUT_OFF = "A call that was cut off, or failed without its usage, may cost nothing or as much as an answer."
 
 
@@ -46,6 +53,25 @@ def observed(before: CostLedger, after: CostLedger, lengths: tuple[timedelta, ti
         requests, length = requests + before.tally.requests, length + lengths[0]
     per_day = requests * timedelta(days=1) / length if length > timedelta(0) else 0
     return _observed(before, after, per_day, "a day at this rate of requests")
+
+
+def of_trial(control: Sequence[Tally], trial: Sequence[Tally], prices: Mapping[str, Price], length: timedelta) -> Bill:
+    """Each arm is given in the same steps of time. What a day would cost is for all requests."""
+    ledgers = [CostLedger(Tally.joined(steps), prices) for steps in (control, trial)]
+    was, now = RequestCosts(ledgers[0], ledgers[1:]).seen(), RequestCosts(ledgers[1], ledgers[:1]).seen()
+    counts = [ledger.tally.requests for ledger in ledgers]
+    if min(counts) < _ENOUGH_REQUESTS:
+        return _untold(Untold("there are too few requests so far"), was)
+    if isinstance(now, Untold):
+        return _untold(now, was)
+    if isinstance(was, Untold):
+        return _untold(was, was)
+    told = f"A request costs {_amount(now)}, against {_amount(was)} in the control group."
+    spent = ([(t.requests, CostLedger(t, prices).cost().usd or 0, 0) for t in steps] for steps in (control, trial))
+    error = sequential.error_of_gap(*(np.array(each, np.float64) for each in spent))
+    if max((now.low or 0) - (was.high or 0), (was.low or 0) - (now.high or 0)) <= _Z_ANY_TIME * error:
+        return Bill(was, now, Estimate(), f"{told} That is no clear difference.")
+    return _compared(was, now, sum(counts) * timedelta(days=1) / length, told, "a day, if all requests ran it")
 
 
 def of_incident(before: CostLedger, during: CostLedger) -> str:

@@ -159,7 +159,7 @@ def _deadline(data: IncidentData, path: str) -> RootCause:
 
 def _deadline_words(data: IncidentData, path: str) -> str:
     cut_ms = data.tally.stat(Metric.MISS, path, "deadline").histogram.quantiles(0.5)
-    set_ms = next((each.value for each in data.changes if (each.name, each.target) == ("deadline_ms", path)), None)
+    set_ms = next((c.value for c in data.changes if c.is_for_all and (c.name, c.target) == ("deadline_ms", path)), None)
     if cut_ms and isinstance(set_ms, int | float) and not math.isclose(set_ms, cut_ms[0], rel_tol=0.1):
         return f"deadline, which is now {formats.millis(set_ms)}"
     # Two figures are how deadlines are chosen, and hide a timer's lateness and the histogram's rounding.
@@ -254,6 +254,9 @@ def _forced_open(data: IncidentData, path: str) -> RootCause:
     if override := next(held, None):
         cause = f'{override.actor} forced {override.target} open: "{override.reason[:200]}".'
         stage = None if override.target == path else override.target
+        if override.is_trial:
+            cause = f'{override.actor} began a trial, "{override.reason[:200]}": {describe(override)}.'
+            return RootCause("forced_open", cause, _undo(override), stage, change=override)
     else:
         cause = f"{stage or path} was forced open."
     return RootCause(

@@ -1,185 +1,132 @@
-"""Holds the traffic after a change against the traffic before it, and against what was predicted."""
+"""Holds the traffic after a change against the traffic before it.
+
+Nothing here shows cause. Traffic moves by itself, so a gap counts only where it is beyond how far the figure was
+wandering, beyond the trend of the last minutes before, and beyond what such figures commonly do.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, variance
 
-from insights.stats import proportions
-from insights.stats.means import ENOUGH_SCORES, Comparison
-from insights.traffic import summary
-from insights.traffic.outcomes import Outcomes, classify
+from insights.impact import verdicts
+from insights.impact.figures import ENOUGH_REQUESTS, Figure, FigureReading, gap_between
+from insights.impact.verdicts import Gap, Impact, Measure
+from insights.stats import sequential
 from model import formats
-from model.causes import is_per_key
-from model.changes.forecasts import Estimate, Forecast
-from model.config.services import ServiceSettings
-from model.rollups.tally import Metric, Stat, Tally
+from model.rollups.tally import Tally
 
-Unit = Literal["share", "ms", "score"]
-Impact = Literal["helped", "harmed", "mixed", "no_effect", "too_few"]
-_Compared = tuple[float | None, float | None, Comparison]
-
-ENOUGH_REQUESTS = 20
-# What is too small to call better or worse, however sure: a share's points, and a part of a wait or a score.
-_LEAST_SHARE, _LEAST_WAIT, _LEAST_SCORE = 0.005, 0.05, 0.005
+# Standard errors, for what is looked at only once: the traffic before.
+_Z_ONCE = 2.5
+# How many standard deviations of its wandering a figure is allowed.
+_WANDER_IN_A_VERDICT, _WANDER_IN_A_GUARD = 4.0, 2.0
+_PARTS = 3
+# A share moves by this part of itself with no cause to be seen.
+_SHARES_WANDER = 0.2
+_ENOUGH_FOR_NO_EFFECT = 100
+_FEWEST_TO_UNDO = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Measure:
-    """One figure. `name` is `fallback_share`, `failed_share`, `total_ms_p95`, or that of a score."""
+class ComparedPeriod:
+    tally: Tally
+    # Those steps of time that lie wholly within it, oldest first. Both periods have steps of the same length.
+    steps: Sequence[Tally] = ()
 
-    name: str
-    label: str
-    unit: Unit
-    before: float | None
-    predicted: Estimate | None
-    after: float | None
-    # After against before, at 95% confidence.
-    verdict: Comparison
-    # Why a figure that has moved is no better or worse for it.
-    note: str | None = None
 
-    def formatted(self, value: float | None) -> str:
-        return _FORMATS[self.unit](value)
+@dataclass(frozen=True, slots=True)
+class BeforeAndAfter:
+    before: ComparedPeriod
+    after: ComparedPeriod
 
     @property
-    def formatted_prediction(self) -> str:
-        estimate = self.predicted or Estimate()
-        if estimate.low is None:
-            return "none"
-        low, high = self.formatted(estimate.low), self.formatted(estimate.high)
-        bounds = f"at least {low}" if estimate.high is None else f"{low} to {high}"
-        return bounds if estimate.estimate is None else f"{self.formatted(estimate.estimate)} ({bounds})"
+    def tallies(self) -> tuple[Tally, Tally]:
+        return self.before.tally, self.after.tally
+
+    def gap(self, figure: Figure, risk: float) -> Gap:
+        was, now = map(figure.read, self.tallies)
+        if was is None or now is None or min(was.count, now.count) < ENOUGH_REQUESTS:
+            return Gap.unbounded(was, now)
+        wander = max(self._wander(figure, period) for period in (self.before, self.after))
+        low, high = self._bounds(figure, was, now, risk, _WANDER_IN_A_VERDICT * wander)
+        common = figure.matters(was.value)
+        if figure.unit == "share":
+            common = max(common, _SHARES_WANDER * max(was.value, now.value))
+        is_negligible = abs(now.value - was.value) <= common and min(was.count, now.count) >= _ENOUGH_FOR_NO_EFFECT
+        return Gap(was.value, now.value, (low - common, high + common), is_negligible)
+
+    def gap_for_guard(self, figure: Figure) -> Gap:
+        """Harm may grow, as a queue does, so how the figure moves after the change is no excuse."""
+        was, now = map(figure.read, self.tallies)
+        if figure.unit == "share" and (was is None or was.count < ENOUGH_REQUESTS):
+            # With next to nothing before it, what there is must do as the baseline, or nothing could ever be undone.
+            usual = was.value if was else 0
+            was = FigureReading(usual, math.inf, lambda _: (usual, usual))
+        fewest = _FEWEST_TO_UNDO if figure.unit == "share" else ENOUGH_REQUESTS
+        if was is None or now is None or min(was.count, now.count) < fewest:
+            return Gap.unbounded(was, now)
+        wander = _WANDER_IN_A_GUARD * self._wander(figure, self.before)
+        return Gap(was.value, now.value, self._bounds(figure, was, now, verdicts.RISK, wander))
+
+    def _bounds(
+        self, figure: Figure, was: FigureReading, now: FigureReading, risk: float, wander: float
+    ) -> tuple[float, float]:
+        z, gap = sequential.boundary(now.count, risk), now.value - was.value
+        low, high = gap_between(was, now, _Z_ONCE, z)
+        low, high = gap - math.hypot(gap - low, wander), gap + math.hypot(high - gap, wander)
+        if lately := _under_way(figure, self.before.steps):
+            last, trend = lately
+            from_last = gap_between(last, now, _Z_ONCE, z)
+            low, high = min(low, from_last[0] - max(0, trend)), max(high, from_last[1] - min(0, trend))
+        return low, high
+
+    def _wander(self, figure: Figure, period: ComparedPeriod) -> float:
+        """The standard deviation of the gap between two stretches of the period, without what chance explains."""
+        widest = len(period.steps) // _PARTS
+        widths = {widest, min(widest, max(1, len(self.after.steps)))} - {0}
+        return math.sqrt(2 * max((_excess_variance(figure, period.steps, width) for width in widths), default=0))
 
 
-_FORMATS: dict[Unit, Callable[[float | None], str]] = {
-    "share": formats.percent,
-    "ms": formats.millis,
-    "score": formats.score,
-}
+def _excess_variance(figure: Figure, steps: Sequence[Tally], width: int) -> float:
+    starts = range(len(steps) % width, len(steps), width)
+    values, by_chance = [], []
+    for reading in (figure.read(Tally.joined(steps[start : start + width])) for start in starts):
+        low, high = reading.bounds(1) if reading else (0, math.inf)
+        if reading and math.isfinite(high):
+            values.append(reading.value)
+            by_chance.append(((high - low) / 2) ** 2)
+    return max(0, variance(values) - fmean(by_chance)) if len(values) > 1 else 0
 
 
-@dataclass(frozen=True, slots=True)
-class Blend:
-    mean: float
-    count: float
-    standard_error: float
+def _under_way(figure: Figure, steps: Sequence[Tally]) -> tuple[FigureReading, float] | None:
+    """The shortest last stretch that clearly differs from the rest, and how far it moved from the one before it."""
+    length = 1
+    while 2 * length <= len(steps):
+        parts = steps[:-length], steps[-2 * length : -length], steps[-length:]
+        earlier, previous, last = (figure.read(Tally.joined(part)) for part in parts)
+        if earlier and last and min(earlier.count, last.count) >= ENOUGH_REQUESTS:
+            low, high = gap_between(earlier, last, _Z_ONCE, _Z_ONCE)
+            if low > 0 or high < 0:
+                return last, last.value - (previous or earlier).value
+        length *= 2
+    return None
 
 
-def blend(tally: Tally, name: str) -> Blend | None:
-    """What users got of one score, as in the summary."""
-    if (blended := summary.blended_scores(tally).get(name)) is None:
-        return None
-    stats = {path: s for path, s in tally.split(Metric.SCORE, "path", name=name).items() if s.count > 0}
-    weights = {path: tally.count(Metric.ANSWERED, path) or stat.count for path, stat in stats.items()}
-    pooled = tally.stat(Metric.SCORE, name=name).variance or 0
-    variance = 0.0
-    for path, stat in stats.items():
-        # A few scores that happen to agree do not show that the next will.
-        spread = (stat.variance or 0) if stat.count >= ENOUGH_SCORES else max(stat.variance or 0, pooled)
-        variance += (weights[path] / sum(weights.values())) ** 2 * spread / stat.count
-    return Blend(blended.mean, blended.count, math.sqrt(variance))
+def result(found: Sequence[Measure]) -> tuple[Impact, str]:
+    """With sentences that say it."""
+    impact = verdicts.result_of(found, needs_all=False)
+    if impact == "no_effect":
+        return impact, "Nothing has clearly changed."
+    if impact == "too_few":
+        shifted = [m for m in found if not m.is_negligible and abs(m.difference.estimate or 0) > (m.matters or 0)]
+        if not shifted:
+            return impact, "Cannot tell: there were too few requests before or after the change."
+        return impact, f"Cannot tell: {moves(shifted)}, but traffic that was left alone could have done the same."
+    opening = {"helped": "It seems to have helped", "harmed": "Things got worse"}
+    return impact, f"{opening.get(impact, 'Some figures got better and others worse')}: {moves(verdicts.moved(found))}."
 
 
-def measures(
-    before: Tally,
-    after: Tally,
-    predicted: Forecast | None,
-    primary: str | None,
-    settings: ServiceSettings,
-    setting: str = "",
-) -> list[Measure]:
-    """`setting` is the name of what was changed."""
-
-    def row(name: str, label: str, unit: Unit, compared: _Compared) -> Measure:
-        expected = None
-        if predicted:
-            expected = predicted.scores.get(name) if unit == "score" else getattr(predicted, name)
-        return Measure(name, label, unit, compared[0], expected, compared[1], compared[2])
-
-    def unless_only_by_failures(measure: Measure, on_its_own: _Compared) -> Measure:
-        """A request with no answer does not fall back, and is often quick. That is no gain, nor its end a loss."""
-        is_against = {measure.verdict, failed.verdict} == {"better", "worse"}
-        if not is_against or on_its_own[2] == measure.verdict:
-            return measure
-        note = f"Only because {'fewer' if failed.verdict == 'worse' else 'more'} requests get an answer"
-        return replace(measure, verdict="unclear", note=note)
-
-    sides = [classify(tally, primary) for tally in (before, after)]
-    lost = [lost_to(setting, side) for side in sides]
-    failed = row("failed_share", "Share with no answer", "share", _share(before, after, lost))
-    wait = row("total_ms_p95", "p95 wait", "ms", _p95(before, after))
-    found = [failed, unless_only_by_failures(wait, _p95(*(Tally(t.cells(Metric.WAIT)) for t in (before, after))))]
-    if primary is not None:
-        fell_back = row(
-            "fallback_share", "Fallback share", "share", _share(before, after, [s.fell_back for s in sides])
-        )
-        off_primary = [side.fell_back + count for side, count in zip(sides, lost, strict=True)]
-        found.insert(0, unless_only_by_failures(fell_back, _share(before, after, off_primary)))
-    for name in sorted({cell.name for tally in (before, after) for cell in tally.cells(Metric.SCORE)}):
-        scores = _score(blend(before, name), blend(after, name), settings.score(name).lower_is_better)
-        found.append(row(name, name, "score", scores))
-    return found
-
-
-def lost_to(setting: str, outcomes: Outcomes) -> float:
-    """The requests with no answer that a change of this setting may account for."""
-    return outcomes.unanswered if is_per_key(setting) else outcomes.failed
-
-
-def result(found: list[Measure]) -> tuple[Impact, str]:
-    """With a sentence that says it."""
-    if all(measure.verdict == "too_few" for measure in found):
-        return "too_few", "There were too few requests before or after the change to tell."
-    if not (moved := [measure for measure in found if measure.verdict in ("better", "worse")]):
-        return "no_effect", "Nothing has clearly changed."
-    moves = formats.listed([_move(measure) for measure in moved])
-    verdicts = {measure.verdict for measure in moved}
-    if len(verdicts) > 1:
-        return "mixed", f"Some figures got better and others worse: {moves}."
-    return ("helped", f"It helped: {moves}.") if verdicts == {"better"} else ("harmed", f"Things got worse: {moves}.")
-
-
-def _move(measure: Measure) -> str:
-    subject = measure.label if measure.unit == "score" else f"the {measure.label.lower()}"
-    return f"{subject} went from {measure.formatted(measure.before)} to {measure.formatted(measure.after)}"
-
-
-def _share(before: Tally, after: Tally, counts: list[float]) -> _Compared:
-    one, other = (count / t.requests if t.requests else None for count, t in zip(counts, (before, after), strict=True))
-    if one is None or other is None or min(before.requests, after.requests) < ENOUGH_REQUESTS:
-        return one, other, "too_few"
-    low, high = proportions.difference(other, after.requests, one, before.requests)
-    return (
-        one,
-        other,
-        "unclear" if low <= 0 <= high or abs(other - one) < _LEAST_SHARE else _lower_is_better(one, other),
-    )
-
-
-def _p95(before: Tally, after: Tally) -> _Compared:
-    sides, counts = [], []
-    for tally in (before, after):
-        waits = Stat.of([*tally.cells(Metric.WAIT), *tally.cells(Metric.FAILED)])
-        sides.append(waits.histogram.quantiles(*proportions.wilson(0.95, waits.count)))
-        counts.append(waits.count)
-    one, other = summary.wait(before).p95, summary.wait(after).p95
-    if not (sides[0] and sides[1]) or one is None or other is None or min(counts) < ENOUGH_REQUESTS:
-        return one, other, "too_few"
-    overlap = sides[0][0] <= sides[1][1] and sides[1][0] <= sides[0][1]
-    return one, other, "unclear" if overlap or abs(other - one) < _LEAST_WAIT * one else _lower_is_better(one, other)
-
-
-def _score(before: Blend | None, after: Blend | None, lower_is_better: bool) -> _Compared:
-    if before is None or after is None or min(before.count, after.count) < ENOUGH_SCORES:
-        return before.mean if before else None, after.mean if after else None, "too_few"
-    margin = proportions.Z_95 * math.hypot(before.standard_error, after.standard_error)
-    if abs(after.mean - before.mean) <= max(margin, _LEAST_SCORE * abs(before.mean)):
-        return before.mean, after.mean, "unclear"
-    return before.mean, after.mean, "better" if (after.mean < before.mean) == lower_is_better else "worse"
-
-
-def _lower_is_better(before: float, after: float) -> Comparison:
-    return "better" if after < before else "worse"
+def moves(found: Sequence[Measure]) -> str:
+    return formats.listed([f"{m.subject} went from {m.formatted(m.before)} to {m.formatted(m.after)}" for m in found])

@@ -10,7 +10,11 @@ import msgspec
 
 from model.changes.forecasts import Forecast
 
-ChangeKind = Literal["deadline", "breaker", "setting", "undo"]
+# A suggestion is a deadline that autopilot proposes and does not set.
+ChangeKind = Literal["deadline", "breaker", "setting", "undo", "promote", "autopilot", "suggestion"]
+AutopilotMode = Literal["suggest", "apply", "off"]
+# The `name` of entries that set autopilot or hold its suggestions. It is no setting, and no instance is sent it.
+AUTOPILOT = "autopilot"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +27,16 @@ class GuardBounds:
     # As parts of the p95 wait, and of each blended score, before the change.
     wait_rise: float | None
     score_drop: float | None
+    # Added to the fallback share.
+    fallback_rise: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AutopilotSettings:
+    mode: AutopilotMode
+    # None only where it is off.
+    min_ms: float | None
+    max_ms: float | None
 
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,8 +52,16 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     value: float | str | None = None
     # For an undo, the version that it takes back.
     undoes: int | None = None
-    # For more time on an override, the version that began it.
+    # For more time on an override, or a wider step of a trial, the version that began it.
     extends: int | None = None
+    # Of a trial, and of the undo that stops one: the share of requests that run it.
+    share: float | None = None
+    # Whether the trial widens and promotes itself.
+    ramp: bool = False
+    # The trial whose value this gives to all requests.
+    promotes: int | None = None
+    autopilot: AutopilotSettings | None = None
+    by_autopilot: bool = False
     actor: str
     reason: str
     time: datetime
@@ -57,6 +79,20 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
 
     def has_expired(self, now: datetime) -> bool:
         return self.expires_at is not None and self.expires_at <= now
+
+    @property
+    def is_trial(self) -> bool:
+        return self.share is not None and self.undoes is None
+
+    @property
+    def is_for_all(self) -> bool:
+        """Whether it sets what every request runs with."""
+        return self.share is None and self.name != AUTOPILOT
+
+    @property
+    def has_outcome(self) -> bool:
+        """Whether it gives any request a value, so that it can have helped or harmed."""
+        return self.is_for_all or self.is_trial
 
 
 # passed: the watch ended with no harm. unproven: it ended with too few requests to tell. undid: it took the change

@@ -1,4 +1,4 @@
-"""Did it help? A change's before, predicted and after, and where its guard stands."""
+"""Did it help? A change against its control group or the traffic before it, and where its guard stands."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from datetime import datetime, timedelta
 from insights.cost import bill
 from insights.cost.bill import Bill
 from insights.cost.ledger import CostLedger
-from insights.impact import before_after
-from insights.impact.before_after import Impact, Measure
+from insights.impact import before_after, control_group, verdicts
+from insights.impact.before_after import BeforeAndAfter
+from insights.impact.verdicts import Impact, Measure, Method
 from model.changes.change import Change, GuardStatus
 from model.times import Range
-from queries.changes import samples
+from queries.changes import samples, trials
+from queries.changes.trials import TrialProgress
 from queries.service import ServiceView
 from store.changes import guards
 
@@ -30,6 +32,8 @@ class ComparedRange:
 class ChangeImpact:
     version: int
     result: Impact
+    # Only a control group shows cause. With one, `before` is the control group and `after` the trial arm.
+    method: Method
     # The result as a sentence, in plain text.
     summary: str
     before: ComparedRange
@@ -42,17 +46,40 @@ class ChangeImpact:
     guard: GuardStatus | None
     # It has no part in `result`: whether better answers are worth their price is the operator's to say.
     bill: Bill
+    trial: TrialProgress | None = None
 
 
 def change_impact(view: ServiceView, change: Change) -> ChangeImpact:
     """It reads up to a few thousand raw rows, so ask for the changes on show, not for a whole log."""
-    before = samples.before(view, change)
-    following = view.state.change(change.version + 1)
-    end = change.time + max(_LEAST_AFTER, before.range.length)
-    after = samples.after(view, change, min(end, following.time) if following else end)
-    measures = before_after.measures(
-        before.tally, after.tally, change.predicted, view.chain.primary, view.settings, change.name
+    return _of_trial(view, change) if change.is_trial else _before_and_after(view, change)
+
+
+def _of_trial(view: ServiceView, trial: Change) -> ChangeImpact:
+    sides, span = trials.arms(view, trial), trials.span(view, trial)
+    measures = trials.measures(view, trial, sides)
+    result, summary = control_group.result(measures)
+    (earlier,) = samples.in_steps(view, samples.before(view, view.state.origin(trial)))
+    control, tried = (ComparedRange(span.start, span.end, round(tally.requests)) for tally in sides.tallies)
+    return ChangeImpact(
+        version=trial.version,
+        result=result,
+        method="control_group",
+        summary=summary,
+        before=control,
+        after=tried,
+        by_version=True,
+        measures=measures,
+        guard=guard_statuses(view).get(trial.version),
+        bill=bill.of_trial(sides.control.steps, sides.trial.steps, view.settings.prices, span.length),
+        trial=trials.progress(view, trial, sides, measures, earlier),
     )
+
+
+def _before_and_after(view: ServiceView, change: Change) -> ChangeImpact:
+    before = samples.before(view, change)
+    after = samples.after(view, change, change.time + max(_LEAST_AFTER, before.range.length))
+    sides = BeforeAndAfter(*samples.in_steps(view, before, after))
+    measures = verdicts.measures(sides, change.predicted, view.chain.primary, view.settings, change.name)
     result, summary = before_after.result(measures)
     prices, origin = view.settings.prices, view.origin(Range(before.range.start, max(after.range.end, change.time)))
     lengths = view.time_serving(before.range, origin), view.time_serving(after.range, origin)
@@ -62,6 +89,7 @@ def change_impact(view: ServiceView, change: Change) -> ChangeImpact:
     return ChangeImpact(
         version=change.version,
         result=result,
+        method="before_after",
         summary=summary,
         before=ComparedRange(before.range.start, before.range.end, round(before.tally.requests)),
         after=ComparedRange(after.range.start, after.range.end, round(after.tally.requests)),
@@ -76,10 +104,12 @@ def guard_statuses(view: ServiceView) -> dict[int, GuardStatus]:
     """Of every guarded change, by version. An extension that still stands has that of its override."""
     found = guards.of_service(view.session, view.name)
     for version, status in found.items():
-        if status.state == "watching" and (other := samples.later_in_force(view, view.change(version), view.now)):
+        # A later change holds for both arms of a trial, so its guard goes on.
+        is_alone = status.state == "watching" and not view.change(version).is_trial
+        if is_alone and (other := samples.later_in_force(view, view.change(version), view.now)):
             why = f"The guard is paused while version {other.version} is in force too, and cannot undo this meanwhile."
             found[version] = replace(status, why=why)
-    standing = (each for each in view.state.log if each.extends in found)
+    standing = (each for each in view.state.log if each.extends in found and not each.is_trial)
     return found | {
         each.version: found[each.extends]
         for each in standing

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
+from breakerboard._protocol.trials import in_trial_arm
 from insights.impact.compliance import Contradiction, contradiction
 from model.changes.change import Change
 from model.changes.config_state import ChangeStatus
@@ -13,6 +14,7 @@ from model.records import RequestFilter
 from model.reports import ReceivedReport
 from model.times import Range
 from queries import requests
+from queries.changes.trials import CANNOT_RUN
 from queries.service import ServiceView
 
 _NEWEST_REQUESTS, _LATELY = 200, timedelta(minutes=5)
@@ -50,6 +52,8 @@ class Rollout:
 
 def rollout(view: ServiceView, change: Change) -> Rollout:
     concerned = [each for each in view.instances if view.controls.concerns(each, change.name, change.target)]
+    if not change.is_for_all:
+        concerned = [each for each in view.instances if each.kind == "instance"]
     standing = view.state.status_of(change, view.now)
     against = _contradiction(view, change) if standing == "active" else None
     instances = [_on(view, change, instance, against) for instance in concerned]
@@ -65,10 +69,12 @@ def runs_version(view: ServiceView, instance: ReceivedReport, version: int) -> b
 
 
 def _contradiction(view: ServiceView, change: Change) -> Contradiction | None:
-    if change.name not in ("forced", "deadline_ms") or change.value is None:
+    if change.name not in ("forced", "deadline_ms") or change.value is None or not change.is_for_all:
         return None
     lately = Range(max(change.time, view.now - _LATELY), view.now + timedelta(seconds=1))
     newest = requests.find(view, lately, RequestFilter(), limit=_NEWEST_REQUESTS).records
+    # A trial of the same setting goes against it on purpose.
+    newest = [each for each in newest if not in_trial_arm(each.labels)]
     return contradiction(change, view.chain, newest)
 
 
@@ -78,10 +84,12 @@ def _on(view: ServiceView, change: Change, instance: ReceivedReport, against: Co
         return InstanceRollout(*who, "unreachable")
     if not runs_version(view, instance, change.version):
         return InstanceRollout(*who, "pending")
+    if change.is_trial and not instance.report.runs_trials:
+        return InstanceRollout(*who, "received", f"{CANNOT_RUN}, so it keeps the old value and is in neither arm")
     for refusal in instance.report.refused:
         if (refusal.name, refusal.target) == (change.name, change.target):
             return InstanceRollout(*who, "refused", refusal.why)
-    if change.value is not None and (change.name, change.target) in instance.report.unread:
+    if change.is_for_all and change.value is not None and (change.name, change.target) in instance.report.unread:
         return InstanceRollout(*who, "received", f"the app runs this path itself, and has not called {change.name}()")
     if against and instance.name in against.instances:
         return InstanceRollout(*who, "received", "its requests do not follow it")

@@ -12,6 +12,7 @@ from model.causes import is_per_key
 from model.changes.change import Change
 from model.errors import Refused
 from model.times import Range
+from queries.changes import trials
 from queries.changes.impact import guard_statuses
 from queries.changes.samples import UNFELT
 from queries.service import ServiceView, usable_paths
@@ -36,7 +37,10 @@ class Review:
 
 
 def review(view: ServiceView, change: Change) -> Review:
+    if not change.has_outcome:
+        return Review(None, None, _for_autopilot(view, change))
     danger, warnings = None, [*_unheard(view, change), *_under_demand(view, change), *_paused_guards(view, change)]
+    warnings += _about_trials(view, change)
     if change.name == "forced" and change.extends is None:
         danger = _all_blocked(view, change)
     elif change.name in ("deadline_ms", "budget_ms"):
@@ -121,8 +125,36 @@ def _paused_guards(view: ServiceView, change: Change) -> list[str]:
     return [
         f"The guard on version {guarded.version} cannot judge the traffic while this is in force too"
         for guarded in map(view.change, watching)
-        if guarded.extends is None and (guarded.name, guarded.target) != (change.name, change.target)
+        if guarded.extends is None and not guarded.is_trial
+        if change.is_trial or (guarded.name, guarded.target) != (change.name, change.target)
     ]
+
+
+def _about_trials(view: ServiceView, change: Change) -> list[str]:
+    warnings, running, key = [], view.state.trial(view.now), (change.name, change.target)
+    is_new = change.promotes is None and change.extends is None
+    if running and is_new and (running.by_autopilot or (running.name, running.target) == key):
+        warnings.append(f"This ends the trial of version {running.version}")
+    if change.is_trial and (left_out := trials.left_out(view)):
+        warnings.append(f"In neither arm, since {trials.CANNOT_RUN}: {formats.some(left_out, 10)}")
+    setting = view.config.get(key)
+    if (
+        change.is_trial
+        and setting
+        and setting.live_value == (setting.code_value if change.value is None else change.value)
+    ):
+        warnings.append("All requests have this value already, so both arms will be the same")
+    return warnings
+
+
+def _for_autopilot(view: ServiceView, change: Change) -> list[str]:
+    if change.autopilot is None or change.autopilot.mode == "off":
+        return []
+    if not view.offers("deadline_ms", change.target):
+        return [f"No running instance declares the deadline of {change.target}, so autopilot has nothing to tune"]
+    if change.autopilot.mode == "apply" and (left_out := trials.left_out(view)):
+        return [f"In none of its trials, since {trials.CANNOT_RUN}: {formats.some(left_out, 10)}"]
+    return []
 
 
 def _unheard(view: ServiceView, change: Change) -> list[str]:

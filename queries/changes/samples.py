@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from breakerboard._protocol.records import Record, RecordKind
-from insights.impact.before_after import ENOUGH_REQUESTS
-from model.changes.change import Change
+from insights.impact.before_after import ComparedPeriod
+from insights.impact.figures import ENOUGH_REQUESTS
+from model.changes.change import AUTOPILOT, Change
 from model.changes.config_state import ConfigState
 from model.records import Origin, RequestFilter
 from model.rollups import tiers
 from model.rollups.tally import Tally
 from model.times import Range, from_ms, to_ms
+from queries.changes import trials
 from queries.service import ServiceView
 from store.engine import key_values
 from store.requests import search
@@ -31,7 +33,8 @@ _FINISHING = timedelta(minutes=10)
 # A change that did harm leaves breakers open and queues full for a while after it has gone.
 _AFTER_EFFECTS = timedelta(minutes=1)
 # Settings that no request's answer or wait depends on.
-UNFELT = ("score_rate", "check_timeout_s")
+UNFELT = ("score_rate", "check_timeout_s", AUTOPILOT)
+_STEPS = 180
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,20 +46,42 @@ class TrafficSample:
 
 
 def before(view: ServiceView, change: Change) -> TrafficSample:
-    """The version before it, as far back as traffic went the same way. If that had next to none, earlier ones too."""
+    """The version before it, as far back as traffic went the same way. If that had next to none, earlier ones too.
+
+    Before a promotion, it is the trial's control group.
+    """
     start = change.baseline_from or change.time - _USUAL_BASELINE
-    previous = view.state.change(change.version - 1)
+    previous = next((each for each in reversed(view.state.log[: change.version - 1]) if each.name != AUTOPILOT), None)
+    if change.promotes and previous and previous.version == change.promotes:
+        control = trials.arms(view, previous).control.tally
+        if control.requests >= ENOUGH_REQUESTS:
+            return TrafficSample(Range(previous.time, change.time), control, by_version=True)
     if previous and previous.time > start:
-        side = _side(view, Range(previous.time, change.time), lambda version: version == previous.version)
+        side = _side(view, Range(previous.time, change.time), range(previous.version, change.version).__contains__)
         if side.tally.requests >= ENOUGH_REQUESTS:
             return side
     return _side(view, Range(start, change.time), lambda version: version < change.version)
 
 
 def after(view: ServiceView, change: Change, end: datetime) -> TrafficSample:
-    """Its own version, up to `end`."""
-    range_ = Range(change.time, min(end, view.now, change.expires_at or end))
-    return _side(view, range_, lambda version: version == change.version, change.expires_at)
+    """Its own version, up to `end` or the next change."""
+    following = next((each for each in view.state.log[change.version :] if each.name != AUTOPILOT), None)
+    range_ = Range(change.time, min(end, view.now, change.expires_at or end, following.time if following else end))
+    own = range(change.version, following.version if following else view.state.version + 1)
+    return _side(view, range_, own.__contains__, change.expires_at)
+
+
+def in_steps(view: ServiceView, *sides: TrafficSample) -> list[ComparedPeriod]:
+    """Each with its steps of time, which come from the rollups and so know no versions. The last side ends last."""
+    start = sides[0].range.start
+    timeline = view.timeline(Range(start, max(sides[-1].range.end, start + _STRAGGLE)), points=_STEPS)
+    steps = list(zip(timeline.times, timeline.tallies, strict=True))
+    return [
+        ComparedPeriod(
+            side.tally, [step for at, step in steps if side.range.start <= at <= side.range.end - timeline.step]
+        )
+        for side in sides
+    ]
 
 
 def while_alone(view: ServiceView, change: Change, end: datetime) -> tuple[Tally, Change | None]:
@@ -84,9 +109,9 @@ def later_in_force(view: ServiceView, change: Change, instant: datetime) -> Chan
     if not (later := [each for each in later if each.name not in UNFELT and each.extends != change.version]):
         return None
     own, then = ConfigState(view.state.log[: change.version]), view.state.at(instant)
-    return next(
-        (c for c in later if then.value(c.name, c.target, instant) != own.value(c.name, c.target, instant)), None
-    )
+    differs = (c for c in later if then.value(c.name, c.target, instant) != own.value(c.name, c.target, instant))
+    trial = then.trial(instant)
+    return next((each for each in differs if each.is_for_all), trial if trial in later else None)
 
 
 def _side(

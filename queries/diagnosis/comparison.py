@@ -13,6 +13,7 @@ from insights.diagnosis.root_cause import IncidentData
 from insights.quality.score_watch import BASELINE
 from model.cached import cached_property
 from model.changes.change import Change
+from model.labels import OF_TRIALS
 from model.rollups.tiers import floor_to
 from model.rollups.timeline import History
 from model.times import Range, from_ms, to_ms
@@ -52,7 +53,9 @@ class Comparer:
         """Those in force. One that caused trouble is gone by the end of its last step, so the middle counts too."""
         view, end = self.view, min(range_.end, self.view.now)
         instants = end, range_.start + (end - range_.start) / 2
-        return [stack[0] for at in instants for stack in view.state.at(at).stacks(at).values()]
+        states = [(view.state.at(at), at) for at in instants]
+        tried = [trial for state, at in states if (trial := state.trial(at))]
+        return [*tried, *(stack[0] for state, at in states for stack in state.stacks(at).values())]
 
     def data(self, move: Move) -> IncidentData:
         assert self.past is not None
@@ -114,7 +117,8 @@ class Comparer:
             return {}
         range_ = next((each for each in self._groups if _is_near(each, range_)), range_)
         if range_ not in self._groups:
-            self._groups[range_] = self.view.groups(range_, origin, waits=False)
+            groups = self.view.groups(range_, origin, waits=False)
+            self._groups[range_] = {name: values for name, values in groups.items() if name not in OF_TRIALS}
         return self._groups[range_]
 
     def _value_before(self, name: str, target: str, instant: datetime) -> float | str | None:

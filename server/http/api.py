@@ -27,6 +27,7 @@ _STATUS = {
     "version_conflict": 409,
     "superseded": 409,
     "no_path_left": 409,
+    "trial_running": 409,
     "too_large": 413,
     "invalid": 422,
     "limit_reached": 422,

@@ -6,3 +6,21 @@ every server before it serves.
 
 A reload does not stop a job. It reads `runtime.settings` at each use, or follows `runtime.each_settings()`.
 """
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from model.errors import StoreUnavailable
+
+log = logging.getLogger("breakerboard.jobs")
+
+
+async def in_turn(check: Callable[[], None], subject: str) -> None:
+    """Runs one of a job's many checks. If it fails, the others must still get their turn."""
+    try:
+        await asyncio.to_thread(check)
+    except StoreUnavailable:
+        raise
+    except Exception:
+        log.exception("%s could not be checked", subject)

@@ -1,13 +1,11 @@
 """Looks at each guarded change every two seconds."""
 
 import asyncio
-import logging
+from functools import partial
 
 from controlplane.changes import auto_rollback
-from model.errors import StoreUnavailable
+from server.jobs import in_turn
 from server.runtime import Runtime
-
-log = logging.getLogger("breakerboard.guards")
 
 INTERVAL_S = 2
 
@@ -17,10 +15,6 @@ async def lead(runtime: Runtime) -> None:
     started = plane.clock()
     while True:
         for service, version in await asyncio.to_thread(auto_rollback.watched, plane):
-            try:
-                await asyncio.to_thread(auto_rollback.check, plane, service, version, started)
-            except StoreUnavailable:
-                raise
-            except Exception:  # the other guards must still get their turn
-                log.exception("the guard on version %d of %s could not be checked", version, service)
+            check = partial(auto_rollback.check, plane, service, version, started)
+            await in_turn(check, f"the guard on version {version} of {service}")
         await asyncio.sleep(INTERVAL_S)

@@ -12,7 +12,7 @@ from pydantic import Field, TypeAdapter
 
 from controlplane.changes.requests import ChangeRequest
 from controlplane.changes.submit import submit
-from model.changes.change import Change, ChangeKind, GuardBounds
+from model.changes.change import AutopilotSettings, Change, ChangeKind, GuardBounds
 from model.changes.config_state import ChangeStatus
 from model.changes.descriptions import describe
 from model.changes.forecasts import Forecast
@@ -42,6 +42,10 @@ class LoggedChange:
     value: float | str | None
     undoes: int | None
     extends: int | None
+    share: float | None
+    ramp: bool
+    promotes: int | None
+    autopilot: AutopilotSettings | None
     group: str | None
     description: str
     actor: str
@@ -77,6 +81,8 @@ class ServiceConfig:
     version: int
     paths: tuple[str, ...]
     settings: list[ConfigSetting]
+    # The trial that is running. The settings give the values of its control group.
+    trial: LoggedChange | None
 
 
 @router.post("/changes", status_code=201, response_model=Accepted, openapi_extra=documented(takes=_CHANGE_REQUEST))
@@ -117,4 +123,6 @@ def config(service: str, runtime: CurrentRuntime, who: MayRead) -> Response:
             )
             for s in view.config.values()
         ]
-        return reply(ServiceConfig(view.state.version, view.chain.paths, settings))
+        trial = view.state.trial(view.now)
+        tried = LoggedChange.of(view, trial) if trial else None
+        return reply(ServiceConfig(view.state.version, view.chain.paths, settings, tried))

@@ -16,7 +16,7 @@ from sqlalchemy import bindparam, tuple_
 from sqlmodel import Session, col, select
 
 from model import limits
-from model.labels import FREE, NONE, OTHER
+from model.labels import FREE, NONE, OF_TRIALS, OTHER
 from model.rollups.tally import SeriesKey
 from model.rollups.tiers import TIERS, BucketRange, floor_to
 from store.engine import dialect
@@ -26,6 +26,8 @@ HOUR_MS = TIERS[-1] * 1000
 # In a codebook, it stands for all of a label's values that are past the limit. No value is empty.
 OVERFLOW = ""
 _BOOKS_AT_ONCE = 32
+# These names have room whatever the app sends.
+_ALWAYS = (*FREE, *OF_TRIALS)
 
 
 class Shelf(NamedTuple):
@@ -54,18 +56,18 @@ class Codebook(Struct):
     def admit_names(self, given: Sequence[Mapping[str, str]]) -> tuple[list[str], set[str]]:
         """Of the names in these labels and the free ones: those that are tracked, and those with no room at all."""
         names = set[str]().union(*given)
-        if new := sorted(names.difference(self.labels, FREE, [OTHER])):
+        if new := sorted(names.difference(self.labels, _ALWAYS, [OTHER])):
             uses = Counter(chain.from_iterable(given))
             room = max(0, limits.LABEL_NAMES_TRACKED - len(self._own_names()))
             self.labels |= {name: {} for name in sorted(new, key=uses.__getitem__, reverse=True)[:room]}
-        tracked = [name for name in self._own_names() if name in names]
+        tracked = [name for name in (*self._own_names(), *OF_TRIALS) if name in names]
         return [*FREE, *tracked], names.difference(FREE, tracked)
 
     def admit_values(self, name: str, values: Collection[str], column: Sequence[str | None]) -> Mapping[str, int]:
         """The codes of those that have a place. Where not all fit, the most frequent in `column` come first."""
         codes = self.labels.setdefault(name, {})
         if new := sorted(value for value in values if value not in codes):
-            has_places = name in FREE or self._own_names().index(name) < limits.LABEL_NAMES
+            has_places = name in _ALWAYS or self._own_names().index(name) < limits.LABEL_NAMES
             room = max(0, limits.LABEL_VALUES - len(codes) + (OVERFLOW in codes)) if has_places else 0
             if 0 < room < len(new):
                 new.sort(key=Counter(column).__getitem__, reverse=True)
@@ -76,12 +78,12 @@ class Codebook(Struct):
     def may_miscount(self, name: str, value: str) -> bool:
         """Whether a limit may have put requests with this value into another group."""
         if name not in self.labels:
-            return name not in FREE and OTHER in self.labels
+            return name not in _ALWAYS and OTHER in self.labels
         codes = self.labels[name]
         return OVERFLOW in codes and value not in codes and value not in (NONE, OTHER)
 
     def _own_names(self) -> list[str]:
-        return [name for name in self.labels if name not in FREE and name != OTHER]
+        return [name for name in self.labels if name not in _ALWAYS and name != OTHER]
 
 
 _decode = msgspec.msgpack.Decoder(Codebook).decode

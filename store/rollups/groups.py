@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from sqlmodel import Session
 
+from breakerboard._protocol.trials import KEYS_LABEL
 from model.labels import OTHER, LabelValues, Where
 from model.records import Origin
 from model.rollups import tiers
@@ -39,13 +40,20 @@ class GroupReader:
         return {value: Totals(used, origin, _tally(groups[value])) for value in _busiest_first(groups)}
 
     def timelines(
-        self, range_: Range, name: str, points: int, only: Collection[str] | None, *, latencies: bool
+        self,
+        range_: Range,
+        name: str,
+        points: int,
+        only: Collection[str] | None,
+        origin: Origin | None,
+        *,
+        latencies: bool,
     ) -> dict[str, Timeline]:
         horizons = key_values.horizons(self.session)
         used = tiers.snapped(range_, horizons)
         step_s = tiers.round_step(used, horizons, points)
         spans, starts_ms = tiers.cover(used, step_s), tiers.step_starts(used, step_s)
-        origin, slicer = ranges.slicer(self.session, self.service, spans, starts_ms, self.prefer)
+        origin, slicer = ranges.slicer(self.session, self.service, spans, starts_ms, self.prefer, origin=origin)
         groups = replace(slicer, detail=True, latencies=latencies).groups(self.where, [name], only)[name]
         return {each: ranges.in_steps(used, origin, step_s, [*groups[each].items()]) for each in _busiest_first(groups)}
 
@@ -53,7 +61,8 @@ class GroupReader:
         _, _, slicer = self._as_one_step(range_)
         found = {}
         for name, groups in sorted(replace(slicer, waits=False).groups(self.where, None).items()):
-            if values := {value: count for value, count in _busiest_first(groups).items() if count}:
+            values = {value: count for value, count in _busiest_first(groups).items() if count}
+            if values and name != KEYS_LABEL:
                 # An app may itself send that value.
                 census = slicer.rollups.census([name])[name] if OTHER in values else None
                 found[name] = LabelValues(values, census is not None and (census.has_overflow or census.is_crowded))

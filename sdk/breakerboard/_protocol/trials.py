@@ -10,3 +10,7 @@ KEY_BUCKETS = 50
 def arm_name(version: int, *, is_tried: bool) -> str:
     """The value of `ARM_LABEL`. That of `KEYS_LABEL` adds a space and the bucket's number."""
     return f"v{version} {'trial' if is_tried else 'control'}"
+
+
+def in_trial_arm(labels: dict[str, str]) -> bool:
+    return labels.get(ARM_LABEL, "").endswith(" trial")

@@ -57,7 +57,9 @@ class PathRuntime:
         """Declared at the first stream, where the code did not show that this path streams."""
         return self._settings.declare("stall_ms", self.name, self.code.stall_ms)
 
-    def blocked_stage(self, now: float, kept: Container[str], trial: RunningTrial | None = None) -> tuple[str, str] | None:
+    def blocked_stage(
+        self, now: float, kept: Container[str], trial: RunningTrial | None = None
+    ) -> tuple[str, str] | None:
         """A stage that the path needs and cannot have, with the cause. One whose result is `kept` is not needed."""
         for stage in self.stages:
             if (cause := stage.breaker.of(trial).refusal(now)) and stage.name not in kept:

@@ -1,0 +1,44 @@
+"""Takes the next step of a trial that ramps. All of its state is in the change log."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import asdict
+
+from controlplane.changes.requests import AnyRequest, Guard, Promote, Undo, Widen
+from controlplane.changes.submit import submit
+from controlplane.plane import ControlPlane
+from model.access import SERVER
+from model.changes.change import Change
+from model.errors import Refused
+from queries.changes.impact import change_impact
+from queries.changes.overrides import states
+
+
+def ramping(plane: ControlPlane) -> list[Change]:
+    now = plane.clock()
+    return [trial for state in states(plane).values() if (trial := state.trial(now)) and trial.ramp]
+
+
+def advance(plane: ControlPlane, trial: Change) -> None:
+    with plane.view(SERVER, trial.service) as view:
+        progress, version = change_impact(view, trial).trial, view.state.version
+    if progress is None or (step := progress.ramp) is None or step.action == "wait":
+        return
+    shared = {"reason": f"Ramp: {step.why}"[:2000], "version": trial.version, "expected_version": version}
+    request: AnyRequest
+    if step.action == "stop":
+        request = Undo.model_validate(shared)
+    elif step.action == "widen":
+        request = Widen.model_validate(shared | {"share": step.share})
+    else:
+        request = Promote.model_validate(shared | {"guard": guard_after(trial)})
+    # If someone has made a change just now, the next look knows of it.
+    with suppress(Refused):
+        submit(plane, SERVER, trial.service, request)
+
+
+def guard_after(trial: Change) -> Guard:
+    """For its promotion: the same bounds, for the usual time."""
+    assert trial.guard is not None
+    return Guard(**asdict(trial.guard) | {"watch_s": Guard().watch_s})

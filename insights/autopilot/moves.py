@@ -1,0 +1,174 @@
+"""What autopilot does next for one path. It keeps no state but the change log."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import takewhile
+from typing import Literal, Protocol
+
+import numpy as np
+
+from insights.autopilot.goal import Goal
+from insights.impact.before_after import BeforeAndAfter, ComparedPeriod
+from insights.impact.control_group import Arms
+from insights.impact.verdicts import RISK, Gap
+from model import formats
+from model.changes.change import AutopilotSettings, Change
+from model.changes.config_state import ConfigState
+from model.times import Range
+
+TRIAL_SHARE = 0.2
+SHORTEST_TRIAL, LONGEST_TRIAL = timedelta(minutes=2), timedelta(hours=1)
+# Between two trials or suggestions. It doubles with each trial in a row that came to nothing, twice at most.
+REST = timedelta(hours=1)
+AFTER_A_PERSON = timedelta(minutes=15)
+# How much traffic a proposal rests on, and for how long a promotion is held against the traffic before its trial.
+LOOK_BACK = timedelta(minutes=30)
+_ENOUGH_REQUESTS = 200
+_LEAST_GAIN = 0.01
+_SAME_GAIN = 0.0025
+# For how long a deadline that came to nothing is not tried again, nor any within this part of it.
+_REMEMBERED, _NEAR = timedelta(hours=6), 0.05
+
+
+class TunedPath(Protocol):
+    """What autopilot may ask about its path."""
+
+    @property
+    def goal(self) -> Goal: ...
+
+    @property
+    def live_ms(self) -> float | None: ...
+
+    def outage(self) -> str | None:
+        """What is wrong just now that no deadline mends, as a clause."""
+
+    def periods(self, *ranges: Range) -> Sequence[ComparedPeriod]: ...
+
+    def arms(self, trial: Change) -> Arms: ...
+
+
+@dataclass(frozen=True, slots=True)
+class AutopilotMove:
+    action: Literal["wait", "suggest", "try", "promote", "undo"]
+    # Whole sentences, with the evidence.
+    why: str
+    deadline_ms: float | None = None
+    # What it promotes or undoes.
+    version: int | None = None
+
+
+def next_move(state: ConfigState, tuned: TunedPath, now: datetime) -> AutopilotMove:
+    armed = state.autopilots[tuned.goal.path]
+    assert armed.autopilot is not None
+    if armed.autopilot.mode == "off":
+        return AutopilotMove("wait", "It is off.")
+    since = state.log[armed.version :]
+    own = [each for each in since if each.by_autopilot and each.target == armed.target]
+    hindrance = _hindrance(state, since, armed.target, now) or tuned.outage()
+    if (trial := state.trial(now)) and trial in own:
+        if hindrance:
+            return AutopilotMove("undo", f"It stands still, since {hindrance}.", version=trial.version)
+        return _judged(tuned, trial, now)
+    if hindrance:
+        return AutopilotMove("wait", f"It stands still, since {hindrance}.")
+    if own and own[-1].promotes and now - own[-1].time < LOOK_BACK:
+        return _checked(tuned, state.log[own[-1].promotes - 1], own[-1], now)
+    if own and (rested := own[-1].time + _rest(own)) > now:
+        return AutopilotMove("wait", f"It looks for a better deadline again in {formats.duration(rested - now)}.")
+    return _proposed(state, tuned, armed.autopilot, own, now)
+
+
+def _hindrance(state: ConfigState, since: Sequence[Change], path: str, now: datetime) -> str | None:
+    if held := state.overrides(now):
+        return f"{held[0].target} is forced {held[0].value}"
+    if (trial := state.trial(now)) and not (trial.by_autopilot and trial.target == path):
+        return f"the trial of version {trial.version} is running"
+    for change in reversed([each for each in since if each.has_outcome and not each.by_autopilot]):
+        if change.is_for_all and (change.name, change.target) == ("deadline_ms", path) and not change.has_expired(now):
+            until = "that expires" if change.expires_at else "autopilot is set again"
+            return f"{change.actor} changed this deadline in version {change.version}, and does so until {until}"
+        if now - change.time < AFTER_A_PERSON:
+            return f"{change.actor} made version {change.version} {formats.ago(change.time, now)}"
+    return None
+
+
+def _rest(own: Sequence[Change]) -> timedelta:
+    in_vain = sum(each.is_trial for each in takewhile(lambda each: not each.promotes, reversed(own)))
+    return REST * (1, 1, 2, 4)[min(3, in_vain)]
+
+
+def _proposed(
+    state: ConfigState, tuned: TunedPath, settings: AutopilotSettings, own: Sequence[Change], now: datetime
+) -> AutopilotMove:
+    assert settings.min_ms is not None
+    assert settings.max_ms is not None
+    if (live_ms := tuned.live_ms) is None:
+        return AutopilotMove("wait", "No instance has declared this deadline.")
+    in_force = state.in_force("deadline_ms", tuned.goal.path, now)
+    (lately,) = tuned.periods(Range(max(now - LOOK_BACK, in_force.time if in_force else now - LOOK_BACK), now))
+    if lately.tally.requests < _ENOUGH_REQUESTS:
+        return AutopilotMove("wait", f"It needs {_ENOUGH_REQUESTS} requests in {formats.duration(LOOK_BACK)}.")
+    failed_ms = [
+        each.value
+        for each in (state.log[undo.undoes - 1] for undo in own if undo.undoes and now - undo.time < _REMEMBERED)
+        if isinstance(each.value, float)
+    ]
+    round_ms = np.linspace(settings.min_ms, settings.max_ms, 37).round(-1 if settings.min_ms >= 100 else 0)
+    allowed = [
+        ms
+        for ms in np.unique(round_ms.clip(settings.min_ms, settings.max_ms)).tolist()
+        if all(abs(ms - each) > _NEAR * each for each in failed_ms)
+    ]
+    gains, is_guess = tuned.goal.gains(lately.tally, live_ms, allowed)
+    requests = formats.counted(lately.tally.requests, "request")
+    if max(gains, default=0) < _LEAST_GAIN:
+        return AutopilotMove("wait", f"By the last {requests}, no deadline within its bounds would gain a point.")
+    best_ms, gain = next((ms, gain) for ms, gain in zip(allowed, gains, strict=True) if gain >= max(gains) - _SAME_GAIN)
+    share = tuned.goal.count(lately.tally) / lately.tally.requests
+    why = (
+        f"At {formats.millis(live_ms)}, good answers in time were {formats.percent(share)} of the last {requests}. "
+        f"At {formats.millis(best_ms)} they may be {formats.percent(min(1, share + gain))}."
+    )
+    if is_guess and best_ms > live_ms:
+        why += " That guesses how long the calls that were cut off needed, which only a trial can show."
+    if settings.mode == "apply":
+        return AutopilotMove("try", why, best_ms)
+    if own and isinstance(last := own[-1].value, float) and abs(best_ms - last) <= 2 * _NEAR * last:
+        return AutopilotMove("wait", f"Its suggestion of {formats.millis(last)} stands.")
+    return AutopilotMove("suggest", why, best_ms)
+
+
+def _judged(tuned: TunedPath, trial: Change, now: datetime) -> AutopilotMove:
+    figure, arms, ran = tuned.goal.figure, tuned.arms(trial), now - trial.time
+    gap = arms.gap(figure, RISK)
+    counts = " and ".join(f"{tally.requests:,.0f}" for tally in reversed(arms.tallies))
+    seen = f"{_compared(gap)} in the control group, over {counts} requests."
+    if gap.verdict(figure) == "better" and ran >= SHORTEST_TRIAL:
+        before, _ = tuned.periods(Range.last(LOOK_BACK, trial.time), Range(trial.time, now))
+        control = BeforeAndAfter(before, ComparedPeriod(arms.control.tally, arms.control.steps)).gap_for_guard(figure)
+        if control.worse_by(figure) <= 0:
+            return AutopilotMove("promote", seen, version=trial.version)
+        why = f"{seen} But the control group had {formats.percent(control.before)} before, so they may share a queue."
+        return AutopilotMove("undo", why, version=trial.version)
+    if gap.bounds and gap.bounds[1] < _LEAST_GAIN:
+        return AutopilotMove("undo", f"{seen} That rules out a gain of a point.", version=trial.version)
+    if ran >= LONGEST_TRIAL:
+        return AutopilotMove("undo", f"{seen} No gain was shown in {formats.duration(ran)}.", version=trial.version)
+    return AutopilotMove("wait", f"Its trial is running. {seen}" if gap.bounds else "Its trial is running.")
+
+
+def _checked(tuned: TunedPath, trial: Change, promotion: Change, now: datetime) -> AutopilotMove:
+    """A trial on a share cannot show what all requests do to a queue."""
+    figure = tuned.goal.figure
+    periods = tuned.periods(Range.last(LOOK_BACK, trial.time), Range(promotion.time, now))
+    if (gap := BeforeAndAfter(*periods).gap_for_guard(figure)).worse_by(figure) > 0:
+        return AutopilotMove("undo", f"{_compared(gap)} before the trial.", version=promotion.version)
+    return AutopilotMove("wait", f"It is watching version {promotion.version}, which it has just promoted.")
+
+
+def _compared(gap: Gap) -> str:
+    now, was = (formats.percent(each, decimals=1) for each in (gap.after, gap.before))
+    return f"Good answers in time were {now}, against {was}"
