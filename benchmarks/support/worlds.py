@@ -92,7 +92,7 @@ def draw(world: World, seconds: float, rng: np.random.Generator, data: Path | No
     hour = rng.uniform(0, DAY_S)
     at_s, key = _arrivals(world, seconds, hour, rng, data)
     count = len(at_s)
-    in_a_run = _spells(at_s, world.runs, rng)
+    in_a_run = spells(at_s, world.runs, rng)
     of_key = rng.normal(size=(2, key.max(initial=0) + 1))[:, key] * (world.turns > 1)
     pace = np.exp(world.drift * wander(at_s, 600, rng) + 0.2 * of_key[0]) * np.where(in_a_run, 1.4, 1)
     pace *= 1 + world.daily / 3 * np.sin(2 * np.pi * (at_s + hour) / DAY_S)
@@ -147,7 +147,7 @@ def _arrivals(
     return at_s[order], order // world.turns
 
 
-def _spells(at_s: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+def spells(at_s: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     if not share:
         return np.zeros(len(at_s), bool)
     pairs = int(at_s.max(initial=0) * share / 10) + 20

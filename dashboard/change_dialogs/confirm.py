@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar
 
 import streamlit as st
 from pydantic import ValidationError
@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 FOR_GOOD = "Until changed"
 SHORTCUTS = ("15m", "1h", "4h", "1d", FOR_GOOD)
+FIRST_SHARE_PERCENT = 10
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Proposal:
     # Draws the first fields, and returns them as fields of the request.
     more: Callable[[], Mapping[str, Any]] = dict
     guardable: bool = False
+    trial: Literal["never", "offered", "always"] = "never"
     # Sent with the change, so that a second click on Confirm makes no second change.
     token: str = field(default_factory=lambda: secrets.token_hex(16))
     # Why the last Confirm changed nothing, and the changes that others had made by then.
@@ -67,10 +69,14 @@ def _dialog(visit: Visit, proposal: Proposal) -> None:
         proposal.explain()
     fields = dict(proposal.more())
     with st.container(gap="xsmall"):
-        duration = proposal.duration and duration_field(dialogs.key("for"), proposal.duration, SHORTCUTS)
+        fields |= _trial_fields(proposal)
+        if is_trial := "share" in fields:
+            duration: str | None = duration_field(dialogs.key("trial-for"), "1h", SHORTCUTS[:-1])
+        else:
+            duration = proposal.duration and duration_field(dialogs.key("for"), proposal.duration, SHORTCUTS)
         ending = st.container()
         if proposal.guardable:
-            fields["guard"] = guard.fields()
+            fields["guard"] = guard.fields(for_trial=is_trial)
     with st.container():
         problem, dangers = _preview(visit, proposal, duration, fields, ending)
     with st.form(dialogs.key("confirm"), border=False):
@@ -95,6 +101,19 @@ def _dialog(visit: Visit, proposal: Proposal) -> None:
         st.rerun(scope="fragment")
 
 
+def _trial_fields(proposal: Proposal) -> dict[str, Any]:
+    is_wanted = proposal.trial == "offered" and st.checkbox("Try it on a share of requests", key=dialogs.key("try"))
+    if not (is_wanted or proposal.trial == "always"):
+        return {}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        first = float(FIRST_SHARE_PERCENT)
+        percent = st.number_input(
+            "Share (%)", value=first, step=5.0, format="%.6g", key=dialogs.key("share"), width=150
+        )
+        ramp = st.checkbox("Let it ramp: widen and promote it while it does well", key=dialogs.key("ramp"))
+    return {"share": round(percent / 100, 12), "ramp": ramp}
+
+
 def _request(proposal: Proposal, duration: str | None, fields: Mapping[str, Any]) -> AnyRequest:
     shared = {"expected_version": proposal.version, "idempotency_key": proposal.token}
     return built(proposal.build, duration, {**fields, **shared})
@@ -105,6 +124,8 @@ def built(build: Callable[..., T], duration: str | None, fields: Mapping[str, An
     if duration is not None:
         lifetime = parse_lifetime(duration)
         fields = {**fields, "ttl_s": None if lifetime is None else lifetime.total_seconds()}
+    if not 0 < fields.get("share", 0.5) < 1:
+        raise ValueError("The share must be above 0% and under 100%")
     if typed := fields.get("guard"):
         fields = {**fields, "guard": guard.checked(typed)}
     try:

@@ -30,6 +30,7 @@ def open_dialog(visit: Visit, service: str, breaker: str, state: State) -> NoRet
         held = view.state.in_force("forced", breaker, view.now)
         if held and held.value:
             told.append(markup.line(f"It is forced {held.value} now. ", rollout_status.byline(view, held)))
+        can_try = any(each.report.runs_trials for each in view.instances)
         danger = control.danger if state == "open" else None
         told += [markup.notice("bad", danger)] if danger else []
         told += [markup.aside(note) for note in control.notes if state != "auto"]
@@ -51,6 +52,7 @@ def open_dialog(visit: Visit, service: str, breaker: str, state: State) -> NoRet
     proposal = Proposal(
         service, version, build, explain, "1h" if holds else None, guardable=holds, may_force=bool(danger)
     )
+    proposal.trial = "offered" if state == "open" and can_try else "never"
     propose(visit, _TITLES[state], proposal)
 
 

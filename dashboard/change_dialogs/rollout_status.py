@@ -15,6 +15,7 @@ from queries.changes.rollout import Rollout, rollout
 from queries.service import ServiceView
 
 _MOST_NAMED = 12
+_TRIAL_ENDS = {"extended": "Widened", "undone": "Stopped", "expired": "Ran out"}
 _LAGGARDS = {
     "refused": "Refused by ",
     "received": "Received by ",
@@ -28,6 +29,10 @@ def of(visit: Visit, view: ServiceView, change: Change) -> Markup:
     standing = view.state.status_of(change, view.now)
     if until := standing == "covered" and view.state.covered_until(change, view.now):
         return markup.badge("info", f"Covered until {visit.zone.moment(until)}")
+    if not change.has_outcome:
+        return Markup() if standing in ("active", "done") else markup.badge("quiet", standing.capitalize())
+    if change.is_trial and standing in _TRIAL_ENDS:
+        return markup.badge("quiet", _TRIAL_ENDS[standing])
     if standing != "active":
         return markup.badge("quiet", standing.capitalize())
     landed = rollout(view, change)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import streamlit as st
 from markupsafe import Markup
 
-from breakerboard._protocol.tunables import TUNABLES
+from breakerboard._protocol.tunables import PER_REQUEST, TUNABLES
 from controlplane.changes.requests import SetDeadline, SetSetting
 from dashboard import dialogs
 from dashboard.change_dialogs import rollout_status
@@ -27,6 +27,8 @@ def open_deadline_dialog(
     deadline_ms: float | None,
     version: int,
     draw_prediction: Callable[[], None],
+    *,
+    as_trial: bool = False,
 ) -> NoReturn:
     """A deadline of None returns to the code's value. `draw_prediction` draws the prediction."""
     setting = view.config.get(("deadline_ms", path))
@@ -35,11 +37,15 @@ def open_deadline_dialog(
 
     def explain() -> None:
         subject = markup.join(["The deadline of ", markup.strong(markup.name(path)), " on ", markup.name(view.name)])
-        markup.show(markup.line(subject, " becomes ", markup.strong(goal), "."), current)
+        markup.show(
+            markup.line(subject, " becomes ", markup.strong(goal), " for a share of requests." if as_trial else "."),
+            current,
+        )
         draw_prediction()
 
     build = partial(SetDeadline, path=path, deadline_ms=deadline_ms)
-    propose(visit, "Change the deadline", Proposal(view.name, version, build, explain, guardable=True))
+    proposal = Proposal(view.name, version, build, explain, guardable=True, trial="always" if as_trial else "never")
+    propose(visit, "Try a deadline" if as_trial else "Change the deadline", proposal)
 
 
 def open_dialog(visit: Visit, view: ServiceView, setting: Setting, proposed: float | None = None) -> NoReturn:
@@ -69,9 +75,9 @@ def open_dialog(visit: Visit, view: ServiceView, setting: Setting, proposed: flo
         return {"value": None if in_code else chosen}
 
     build = partial(SetSetting, name=setting.name, target=setting.target)
-    propose(
-        visit, "Change a setting", Proposal(view.name, view.state.version, build, explain, more=value, guardable=True)
-    )
+    proposal = Proposal(view.name, view.state.version, build, explain, more=value, guardable=True)
+    proposal.trial = "offered" if setting.name in PER_REQUEST else "never"
+    propose(visit, "Change a setting", proposal)
 
 
 def values(setting: Setting | None) -> Markup:

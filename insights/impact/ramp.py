@@ -27,12 +27,16 @@ class RampStep:
     share: float | None = None
 
 
+def wider_than(share: float) -> float | None:
+    return next((each for each in SHARES if each >= 1.25 * share), None)
+
+
 def next_step(
     share: float, found: Sequence[Measure], requests: float, running: timedelta, control_worse: str | None
 ) -> RampStep:
     """`control_worse` says how the control group has got worse since the trial began, if it has."""
     result, summary = control_group.result(found)
-    wider = next((each for each in SHARES if each >= 1.25 * share), None)
+    wider = wider_than(share)
     if result == "harmed":
         return RampStep("stop", summary)
     if result == "mixed":

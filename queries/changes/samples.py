@@ -34,7 +34,7 @@ _FINISHING = timedelta(minutes=10)
 _AFTER_EFFECTS = timedelta(minutes=1)
 # Settings that no request's answer or wait depends on.
 UNFELT = ("score_rate", "check_timeout_s", AUTOPILOT)
-_STEPS = 180
+STEPS = 180
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ def after(view: ServiceView, change: Change, end: datetime) -> TrafficSample:
 def in_steps(view: ServiceView, *sides: TrafficSample) -> list[ComparedPeriod]:
     """Each with its steps of time, which come from the rollups and so know no versions. The last side ends last."""
     start = sides[0].range.start
-    timeline = view.timeline(Range(start, max(sides[-1].range.end, start + _STRAGGLE)), points=_STEPS)
+    timeline = view.timeline(Range(start, max(sides[-1].range.end, start + _STRAGGLE)), points=STEPS)
     steps = list(zip(timeline.times, timeline.tallies, strict=True))
     return [
         ComparedPeriod(

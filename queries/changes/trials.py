@@ -21,7 +21,7 @@ from queries.service import ServiceView
 
 CANNOT_RUN = "its SDK is older than 0.2.0, or the app runs its paths itself"
 
-_STEPS = 60
+STEPS = 60
 _ENOUGH_KEYS = 20
 # Requests that began in a trial end after it, and an instance's clock is not quite the server's.
 _MARGIN = timedelta(seconds=30)
@@ -58,7 +58,7 @@ def arms(view: ServiceView, trial: Change) -> Arms:
     """Of this step alone."""
     ran = span(view, trial)
     range_ = Range(ran.start - _MARGIN, ran.end + _MARGIN)
-    timelines = view.group_timelines(range_, ARM_LABEL, points=_STEPS, origin=Origin.RECORDS)
+    timelines = view.group_timelines(range_, ARM_LABEL, points=STEPS, origin=Origin.RECORDS)
     keys = view.groups(range_, Origin.RECORDS, [KEYS_LABEL])[KEYS_LABEL]
 
     def arm(name: str) -> Arm:

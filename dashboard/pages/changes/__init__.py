@@ -8,7 +8,7 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
-from dashboard.change_dialogs import forecast, group, rollout_status, undo
+from dashboard.change_dialogs import group, outcome, rollout_status, trial, undo
 from dashboard.ui import markup
 from dashboard.ui.csv_text import csv_bytes
 from dashboard.ui.markup import Tone
@@ -24,20 +24,8 @@ from queries.changes.overrides import states
 from queries.service import ServiceView
 
 _PAGE_ROWS = 15
-_RESULTS: dict[str, Tone] = {
-    "helped": "good",
-    "harmed": "bad",
-    "mixed": "warn",
-    "no_effect": "quiet",
-    "too_few": "quiet",
-}
-_VERDICTS: dict[str, tuple[Tone, str]] = {
-    "better": ("good", "Better"),
-    "worse": ("bad", "Worse"),
-    "unclear": ("quiet", "No clear change"),
-    "too_few": ("quiet", "Too few to tell"),
-}
-_GUARDS: dict[str, Tone] = {"watching": "info", "passed": "good", "undid": "warn", "blocked": "bad"}
+_COLUMNS = ("service", "version", "time", "name", "target", "value", "undoes", "expires_at", "actor", "reason", "group")
+_COLUMNS_OF_TRIALS = ("share", "promotes")
 
 
 def draw(visit: Visit) -> None:
@@ -113,20 +101,32 @@ def _entry(
             else "",
             markup.line(rollout_status.of(visit, view, change)),
             *(markup.aside("Warned: ", warning) for warning in change.warnings),
-            _guard(guard),
+            outcome.guard(guard),
         )
         if visit.may_change(change.service):
             label = "Undo here" if others else "Undo"
-            if status == "active" and st.button(label, key=f"undo-{change.fingerprint}"):
+            if status == "active" and change.is_trial:
+                if st.button("Promote", key=f"promote-{change.fingerprint}"):
+                    trial.promote(visit, view, change)
+                if st.button("Stop", key=f"undo-{change.fingerprint}"):
+                    trial.stop(visit, view, change)
+            elif status == "active" and change.is_for_all and st.button(label, key=f"undo-{change.fingerprint}"):
                 undo.open_dialog(visit, view, change)
-            if change.group and _in_force(visit, others) and st.button("Undo on all", key=f"all-{change.fingerprint}"):
+            if (
+                change.group
+                and change.has_outcome
+                and _in_force(visit, others)
+                and st.button("Undo on all", key=f"all-{change.fingerprint}")
+            ):
                 group.undo(visit, change.group)
+    if not change.has_outcome:
+        return
     helped = st.expander(
         "Did it help?", is_newest, key=f"helped-{change.fingerprint}", type="compact", on_change="rerun"
     )
     if helped.open:
         with helped:
-            markup.show(_outcome(visit, change_impact(view, change)))
+            markup.show(outcome.of(visit, change, change_impact(view, change)))
 
 
 def _in_force(visit: Visit, changes: Sequence[Change]) -> bool:
@@ -134,53 +134,7 @@ def _in_force(visit: Visit, changes: Sequence[Change]) -> bool:
     return any(configs[each.service].status_of(each, now) in ("active", "extended") for each in changes)
 
 
-def _guard(status: GuardStatus | None) -> str:
-    return markup.line(markup.badge(_GUARDS.get(status.state, "quiet"), "Guarded"), " ", status.why) if status else ""
-
-
-def _outcome(visit: Visit, found: ChangeImpact) -> Markup:
-    rows = (
-        (
-            markup.name(measure.label),
-            measure.formatted(measure.before),
-            measure.formatted_prediction,
-            measure.formatted(measure.after),
-            markup.badge("quiet", measure.note) if measure.note else markup.badge(*_VERDICTS[measure.verdict]),
-        )
-        for measure in found.measures
-    )
-    by = "the config version that they ran" if found.by_version else "their time"
-    counted = (
-        f"{formats.counted(found.before.requests, 'request')} before, from {visit.zone.moment(found.before.start)}, "
-        f"and {found.after.requests:,} after, assigned by {by}."
-    )
-    table = markup.table(("Figure", "Before", "Predicted", "After", "Verdict"), rows, numeric=(1, 2, 3))
-    return markup.join(
-        [
-            markup.notice(_RESULTS[found.result], found.summary),
-            table if found.measures else "",
-            forecast.bill_line(found.bill),
-            markup.aside(counted),
-        ]
-    )
-
-
 def _csv(visit: Visit, who: Identity) -> bytes:
-    header = (
-        "service",
-        "version",
-        "time",
-        "setting",
-        "target",
-        "value",
-        "undoes",
-        "expires_at",
-        "actor",
-        "reason",
-        "group",
-    )
-    rows = (
-        (c.service, c.version, c.time, c.name, c.target, c.value, c.undoes, c.expires_at, c.actor, c.reason, c.group)
-        for c in _changes(visit, who)
-    )
-    return csv_bytes(header, rows)
+    columns = (*_COLUMNS, *_COLUMNS_OF_TRIALS)
+    rows = ([getattr(change, name) for name in columns] for change in _changes(visit, who))
+    return csv_bytes(["setting" if name == "name" else name for name in columns], rows)

@@ -7,7 +7,8 @@ from functools import partial
 import streamlit as st
 
 from dashboard.change_dialogs import setting as changing
-from dashboard.pages.controls import what_if
+from dashboard.change_dialogs.confirm import FIRST_SHARE_PERCENT
+from dashboard.pages.controls import autopilot, what_if
 from dashboard.pages.controls.draft import Draft
 from dashboard.ui import colors, markup
 from dashboard.visit import REFRESH_S, Visit
@@ -44,9 +45,12 @@ def _card(visit: Visit, view: ServiceView, path: str, may_change: bool) -> None:
         is_applied = st.button(
             "Apply", key=f"apply-{draft.key}", type="primary" if is_moved else "secondary", disabled=not may_change
         )
-        if is_applied and not draft.problem:
+        is_tried = st.button(f"Try on {FIRST_SHARE_PERCENT}%", key=f"try-{draft.key}", disabled=not may_change)
+        if (is_applied or is_tried) and not draft.problem:
             draw_prediction = partial(what_if.figures, what_if.preview(view, path), draft.ms)
-            changing.open_deadline_dialog(visit, view, path, draft.ms, draft.version, draw_prediction)
+            changing.open_deadline_dialog(
+                visit, view, path, draft.ms, draft.version, draw_prediction, as_trial=is_tried
+            )
     with st.container(gap="xsmall"):
         if draft.problem:
             markup.show(markup.notice("bad", draft.problem))
@@ -56,3 +60,5 @@ def _card(visit: Visit, view: ServiceView, path: str, may_change: bool) -> None:
         label = "Return to the code's value"
         if st.button(label, key=f"default-{draft.key}", size="small", disabled=not may_change):
             changing.open_deadline_dialog(visit, view, path, None, view.state.version, lambda: None)
+    if path in view.state.autopilots or (path == view.chain.paths[0] and view.offers("deadline_ms", path)):
+        autopilot.draw(visit, view, path, may_change)

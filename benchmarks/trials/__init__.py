@@ -1,0 +1,1 @@
+"""Trials, guards, verdicts with no control group, and autopilot, in simulated worlds."""
