@@ -110,7 +110,7 @@ def _draw(context: Context, who: Identity, page: Page, services: list[str]) -> N
     if context.demo:
         demo.draw(visit, context.demo)
     config_notice.draw_status(visit)
-    banner.draw(visit)
+    banner.draw(visit, with_trial=page.path != "controls")
     with st.container(key=f"page-{page.title.lower()}"), explained():
         if services or page.works_empty:
             page.draw(visit)

@@ -51,15 +51,12 @@ def gain(draws: Draws, data: Path) -> None:
 
 
 def autopilot(draws: Draws, data: Path) -> None:
-    for world in WORLDS:
-        for limit_ms in (1000, 1300, 2000):
-            week, name = autopilot_week.run(world, limit_ms, next(draws()), data), f"{world.name}, in {limit_ms:,} ms"
-            print(
-                f"{name}: {week.autopilot:.1%} good answers in time, {week.trials} trials, {week.promotions} promotions"
-            )
-            report.target(
-                f"{name}: points under the best in hindsight", 100 * (week.hindsight - week.autopilot), at_most=2
-            )
+    for world in autopilot_week.WORLDS:
+        for week in autopilot_week.run(world, next(draws()), data):
+            name = f"{world.name}, from {week.fixed_ms:,} ms"
+            moves = f"{week.trials} trials and {week.promotions} promotions"
+            report.figure(f"{name}: good answers in time, with {moves}", 100 * week.autopilot, "%")
+            report.target(f"{name}: points under hindsight", 100 * (week.hindsight - week.autopilot), at_most=2)
             report.target(f"{name}: points over the fixed deadline", 100 * (week.autopilot - week.fixed), at_least=-1)
 
 

@@ -94,7 +94,7 @@ class Traffic:
         return Arms(arm(during[~during.is_tried]), arm(during[during.is_tried]))
 
     def periods(self, *spans_s: tuple[float, float], latencies: bool = False) -> list[ComparedPeriod]:
-        step_s = _step_s(spans_s[0][0], spans_s[-1][1], samples.STEPS)
+        step_s = max(_step_s(*span, samples.STEPS) for span in spans_s)
         return [
             ComparedPeriod(
                 self.between(start, end).tally(latencies=latencies),

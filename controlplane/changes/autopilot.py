@@ -35,7 +35,7 @@ def tuned(plane: ControlPlane) -> list[tuple[str, str]]:
 def advance(plane: ControlPlane, service: str, path: str) -> None:
     with plane.view(AUTOPILOT_ITSELF, service) as view:
         move, version = next_move(view, path), view.state.version
-    # If someone has made a change just now, the next look knows of it.
+    # Someone has made a change just now, or the step would leave no path. The next look decides anew.
     with suppress(Refused):
         if request := _request(move, path, reason=move.why[:2000], expected_version=version):
             submit(plane, AUTOPILOT_ITSELF, service, request)

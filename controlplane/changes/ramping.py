@@ -33,7 +33,7 @@ def advance(plane: ControlPlane, trial: Change) -> None:
         request = Widen.model_validate(shared | {"share": step.share})
     else:
         request = Promote.model_validate(shared | {"guard": guard_after(trial)})
-    # If someone has made a change just now, the next look knows of it.
+    # Someone has made a change just now, or the step would leave no path. The next look decides anew.
     with suppress(Refused):
         submit(plane, SERVER, trial.service, request)
 

@@ -39,7 +39,7 @@ def _of_trial(visit: Visit, trial: Change, found: ChangeImpact, progress: TrialP
         (markup.name(m.label), m.formatted(m.before), m.formatted(m.after), m.formatted_difference, _verdict(m))
         for m in found.measures
     ]
-    rows.insert(0, ("Requests", f"{found.before.requests:,}", f"{found.after.requests:,}", "", ""))
+    counts = "Requests", f"{found.before.requests:,}", f"{found.after.requests:,}", "", ""
     answer = ""
     if progress.answer_in_s is not None and trial.expires_at:
         left = timedelta(seconds=max(10, progress.answer_in_s))
@@ -49,7 +49,7 @@ def _of_trial(visit: Visit, trial: Change, found: ChangeImpact, progress: TrialP
     return markup.join(
         [
             markup.notice(_RESULTS.get(found.result, "quiet"), found.summary, answer),
-            markup.table(("Figure", "Control", "Trial", "Difference", "Verdict"), rows, numeric=(1, 2, 3)),
+            markup.table(("Figure", "Control", "Trial", "Difference", "Verdict"), [counts, *rows], numeric=(1, 2, 3)),
             forecast.bill_line(found.bill),
             markup.line(markup.badge("info", "Ramp"), " ", progress.ramp.why) if progress.ramp else "",
             *map(markup.aside, progress.notes),

@@ -12,7 +12,8 @@ from dashboard.ui import markup
 from dashboard.visit import REFRESH_S, Visit
 from model import formats
 from model.changes.change import Change
-from queries.changes.overrides import active_overrides
+from model.changes.descriptions import describe
+from queries.changes.overrides import active_overrides, states
 from queries.changes.rollout import rollout
 
 _MOST_SHOWN = 2
@@ -20,8 +21,10 @@ _MOST_SHOWN = 2
 _ON_ITS_WAY = timedelta(seconds=REFRESH_S)
 
 
-def draw(visit: Visit) -> None:
+def draw(visit: Visit, *, with_trial: bool) -> None:
     def banner() -> None:
+        if with_trial and visit.selection.service:
+            _trial(visit, visit.selection.service)
         overrides = active_overrides(visit.context.plane, visit.who())
         overrides.sort(key=lambda change: change.service != visit.selection.service)
         together: dict[str, list[Change]] = {}
@@ -39,6 +42,15 @@ def draw(visit: Visit) -> None:
 
     with st.container(key="banner"):
         visit.live(banner, every_s=REFRESH_S)
+
+
+def _trial(visit: Visit, service: str) -> None:
+    """The service's figures are then a mix of two arms."""
+    state = states(visit.context.plane).get(service) if visit.who().covers(service) else None
+    if trial := state.trial(visit.now()) if state else None:
+        by = markup.join([f", {formats.left(trial.expires_at, visit.now())}. By ", markup.name(trial.actor), ". "])
+        more = markup.link(visit.link("controls"), "See both arms")
+        markup.show(markup.notice("info", markup.strong(describe(trial)), by, more))
 
 
 def _rows(visit: Visit, changes: Sequence[Change]) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import takewhile
@@ -21,16 +22,18 @@ from model.times import Range
 
 TRIAL_SHARE = 0.2
 SHORTEST_TRIAL, LONGEST_TRIAL = timedelta(minutes=2), timedelta(hours=1)
-# Between two trials or suggestions. It doubles with each trial in a row that came to nothing, twice at most.
+# From one trial, promotion or suggestion to the next. Trials in a row that came to nothing make it up to four.
 REST = timedelta(hours=1)
 AFTER_A_PERSON = timedelta(minutes=15)
 # How much traffic a proposal rests on, and for how long a promotion is held against the traffic before its trial.
 LOOK_BACK = timedelta(minutes=30)
+_LATELY = timedelta(minutes=10)
 _ENOUGH_REQUESTS = 200
 _LEAST_GAIN = 0.01
 _SAME_GAIN = 0.0025
 # For how long a deadline that came to nothing is not tried again, nor any within this part of it.
-_REMEMBERED, _NEAR = timedelta(hours=6), 0.05
+_TRIAL_REMEMBERED, _NEAR = timedelta(hours=6), 0.05
+_PROMOTION_REMEMBERED, _LESS_LOAD = timedelta(days=3), 0.85
 
 
 class TunedPath(Protocol):
@@ -42,8 +45,17 @@ class TunedPath(Protocol):
     @property
     def live_ms(self) -> float | None: ...
 
+    @property
+    def code_ms(self) -> float | None: ...
+
+    @property
+    def longest_ms(self) -> float:
+        """The longest deadline that leaves the next path some of the budget."""
+
     def outage(self) -> str | None:
         """What is wrong just now that no deadline mends, as a clause."""
+
+    def requests(self, range_: Range) -> float: ...
 
     def periods(self, *ranges: Range) -> Sequence[ComparedPeriod]: ...
 
@@ -74,9 +86,11 @@ def next_move(state: ConfigState, tuned: TunedPath, now: datetime) -> AutopilotM
         return _judged(tuned, trial, now)
     if hindrance:
         return AutopilotMove("wait", f"It stands still, since {hindrance}.")
-    if own and own[-1].promotes and now - own[-1].time < LOOK_BACK:
-        return _checked(tuned, state.log[own[-1].promotes - 1], own[-1], now)
-    if own and (rested := own[-1].time + _rest(own)) > now:
+    in_force = state.in_force("deadline_ms", armed.target, now)
+    if in_force and in_force in own and (why := _turned_out_worse(state, tuned, in_force, now)):
+        return AutopilotMove("undo", why, version=in_force.version)
+    begun = [each.time for each in own if each.undoes is None]
+    if begun and (rested := begun[-1] + _rest(own)) > now:
         return AutopilotMove("wait", f"It looks for a better deadline again in {formats.duration(rested - now)}.")
     return _proposed(state, tuned, armed.autopilot, own, now)
 
@@ -111,18 +125,16 @@ def _proposed(
     (lately,) = tuned.periods(Range(max(now - LOOK_BACK, in_force.time if in_force else now - LOOK_BACK), now))
     if lately.tally.requests < _ENOUGH_REQUESTS:
         return AutopilotMove("wait", f"It needs {_ENOUGH_REQUESTS} requests in {formats.duration(LOOK_BACK)}.")
-    failed_ms = [
-        each.value
-        for each in (state.log[undo.undoes - 1] for undo in own if undo.undoes and now - undo.time < _REMEMBERED)
-        if isinstance(each.value, float)
-    ]
     round_ms = np.linspace(settings.min_ms, settings.max_ms, 37).round(-1 if settings.min_ms >= 100 else 0)
-    allowed = [
-        ms
-        for ms in np.unique(round_ms.clip(settings.min_ms, settings.max_ms)).tolist()
-        if all(abs(ms - each) > _NEAR * each for each in failed_ms)
-    ]
+    barred = [((1 - _NEAR) * live_ms, (1 + _NEAR) * live_ms), *_in_vain(state, tuned, own, now)]
+    longest_ms = max(settings.min_ms, min(settings.max_ms, tuned.goal.limit_ms, tuned.longest_ms))
+    choices = np.unique(round_ms.clip(settings.min_ms, longest_ms)).tolist()
+    allowed = [ms for ms in choices if ms <= tuned.longest_ms and not any(low <= ms <= high for low, high in barred)]
     gains, is_guess = tuned.goal.gains(lately.tally, live_ms, allowed)
+    # What the calls have shown comes before a guess.
+    shorter = [gain for ms, gain in zip(allowed, gains, strict=True) if ms < live_ms]
+    if is_guess and max(shorter, default=0) >= _LEAST_GAIN:
+        allowed, gains = allowed[: len(shorter)], shorter
     requests = formats.counted(lately.tally.requests, "request")
     if max(gains, default=0) < _LEAST_GAIN:
         return AutopilotMove("wait", f"By the last {requests}, no deadline within its bounds would gain a point.")
@@ -141,18 +153,42 @@ def _proposed(
     return AutopilotMove("suggest", why, best_ms)
 
 
+def _in_vain(
+    state: ConfigState, tuned: TunedPath, own: Sequence[Change], now: datetime
+) -> Iterator[tuple[float, float]]:
+    """The ranges of deadlines that are not to be tried again yet."""
+    for undo in own:
+        undone = state.log[undo.undoes - 1] if undo.undoes else None
+        if undone is None or not isinstance(ms := undone.value, float):
+            continue
+        if undone.is_trial and now - undo.time < _TRIAL_REMEMBERED:
+            yield (1 - _NEAR) * ms, (1 + _NEAR) * ms
+        # It helped a share and harmed the whole, as with a queue. So would any step that way, unless the load is less.
+        elif undone.promotes and now - undo.time < _PROMOTION_REMEMBERED:
+            then, lately = (tuned.requests(Range.last(LOOK_BACK, at)) for at in (undo.time, now))
+            if lately >= _LESS_LOAD * then:
+                back_ms = undo.value if isinstance(undo.value, float) else tuned.code_ms or ms
+                yield ((back_ms + ms) / 2, math.inf) if ms > back_ms else (0, (back_ms + ms) / 2)
+
+
 def _judged(tuned: TunedPath, trial: Change, now: datetime) -> AutopilotMove:
     figure, arms, ran = tuned.goal.figure, tuned.arms(trial), now - trial.time
     gap = arms.gap(figure, RISK)
     counts = " and ".join(f"{tally.requests:,.0f}" for tally in reversed(arms.tallies))
     seen = f"{_compared(gap)} in the control group, over {counts} requests."
-    if gap.verdict(figure) == "better" and ran >= SHORTEST_TRIAL:
+    if ran >= SHORTEST_TRIAL:
         before, _ = tuned.periods(Range.last(LOOK_BACK, trial.time), Range(trial.time, now))
-        control = BeforeAndAfter(before, ComparedPeriod(arms.control.tally, arms.control.steps)).gap_for_guard(figure)
-        if control.worse_by(figure) <= 0:
+        sides = BeforeAndAfter(before, ComparedPeriod(arms.control.tally, arms.control.steps))
+        control = sides.gap_for_guard(figure)
+        shared = f"{seen} The control group had {formats.percent(control.before)} before, so they may share a queue."
+        is_shorter = float(trial.value or 0) < (tuned.live_ms or 0)
+        if control.verdict(figure) == "worse" and not is_shorter:
+            return AutopilotMove("undo", shared, version=trial.version)
+        if gap.verdict(figure) == "better":
             return AutopilotMove("promote", seen, version=trial.version)
-        why = f"{seen} But the control group had {formats.percent(control.before)} before, so they may share a queue."
-        return AutopilotMove("undo", why, version=trial.version)
+        # Calls that are cut off sooner free a queue for both arms, which hides the gain between them.
+        if is_shorter and control.verdict(figure) == "better" and (gap.after or 0) > (control.before or 0):
+            return AutopilotMove("promote", shared, version=trial.version)
     if gap.bounds and gap.bounds[1] < _LEAST_GAIN:
         return AutopilotMove("undo", f"{seen} That rules out a gain of a point.", version=trial.version)
     if ran >= LONGEST_TRIAL:
@@ -160,13 +196,21 @@ def _judged(tuned: TunedPath, trial: Change, now: datetime) -> AutopilotMove:
     return AutopilotMove("wait", f"Its trial is running. {seen}" if gap.bounds else "Its trial is running.")
 
 
-def _checked(tuned: TunedPath, trial: Change, promotion: Change, now: datetime) -> AutopilotMove:
-    """A trial on a share cannot show what all requests do to a queue."""
+def _turned_out_worse(state: ConfigState, tuned: TunedPath, promotion: Change, now: datetime) -> str | None:
+    """A trial cannot show what all requests do to a queue, nor what a longer deadline does under more load."""
+    assert promotion.promotes is not None
+    ranges = Range.last(LOOK_BACK, state.log[promotion.promotes - 1].time), Range(promotion.time, now)
+    load = ""
+    if now - promotion.time >= LOOK_BACK:
+        replaced = state.restored_by_undo(promotion.version, now)
+        is_longer = float(promotion.value or 0) > float((replaced and replaced.value) or tuned.code_ms or 0)
+        ranges, load = (ranges[0], Range.last(_LATELY, now)), ", when the load was less"
+        then, lately = (tuned.requests(each) / each.length.total_seconds() for each in ranges)
+        if not is_longer or then >= _LESS_LOAD * lately:
+            return None
     figure = tuned.goal.figure
-    periods = tuned.periods(Range.last(LOOK_BACK, trial.time), Range(promotion.time, now))
-    if (gap := BeforeAndAfter(*periods).gap_for_guard(figure)).worse_by(figure) > 0:
-        return AutopilotMove("undo", f"{_compared(gap)} before the trial.", version=promotion.version)
-    return AutopilotMove("wait", f"It is watching version {promotion.version}, which it has just promoted.")
+    gap = BeforeAndAfter(*tuned.periods(*ranges)).gap_for_guard(figure)
+    return f"{_compared(gap)} before the trial{load}." if gap.worse_by(figure) > 0 else None
 
 
 def _compared(gap: Gap) -> str:

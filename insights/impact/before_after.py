@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from statistics import fmean, variance
 
 from insights.impact import verdicts
-from insights.impact.figures import ENOUGH_REQUESTS, Figure, FigureReading, gap_between
+from insights.impact.figures import ENOUGH_REQUESTS, FigureReading, JudgedFigure, gap_between
 from insights.impact.verdicts import Gap, Impact, Measure
 from insights.stats import sequential
 from model import formats
@@ -21,7 +21,7 @@ from model.rollups.tally import Tally
 # Standard errors, for what is looked at only once: the traffic before.
 _Z_ONCE = 2.5
 # How many standard deviations of its wandering a figure is allowed.
-_WANDER_IN_A_VERDICT, _WANDER_IN_A_GUARD = 4.0, 2.0
+_WANDER_IN_A_VERDICT, _WANDER_IN_A_GUARD = 3.0, 1.5
 _PARTS = 3
 # A share moves by this part of itself with no cause to be seen.
 _SHARES_WANDER = 0.2
@@ -45,7 +45,7 @@ class BeforeAndAfter:
     def tallies(self) -> tuple[Tally, Tally]:
         return self.before.tally, self.after.tally
 
-    def gap(self, figure: Figure, risk: float) -> Gap:
+    def gap(self, figure: JudgedFigure, risk: float) -> Gap:
         was, now = map(figure.read, self.tallies)
         if was is None or now is None or min(was.count, now.count) < ENOUGH_REQUESTS:
             return Gap.unbounded(was, now)
@@ -57,7 +57,7 @@ class BeforeAndAfter:
         is_negligible = abs(now.value - was.value) <= common and min(was.count, now.count) >= _ENOUGH_FOR_NO_EFFECT
         return Gap(was.value, now.value, (low - common, high + common), is_negligible)
 
-    def gap_for_guard(self, figure: Figure) -> Gap:
+    def gap_for_guard(self, figure: JudgedFigure) -> Gap:
         """Harm may grow, as a queue does, so how the figure moves after the change is no excuse."""
         was, now = map(figure.read, self.tallies)
         if figure.unit == "share" and (was is None or was.count < ENOUGH_REQUESTS):
@@ -71,7 +71,7 @@ class BeforeAndAfter:
         return Gap(was.value, now.value, self._bounds(figure, was, now, verdicts.RISK, wander))
 
     def _bounds(
-        self, figure: Figure, was: FigureReading, now: FigureReading, risk: float, wander: float
+        self, figure: JudgedFigure, was: FigureReading, now: FigureReading, risk: float, wander: float
     ) -> tuple[float, float]:
         z, gap = sequential.boundary(now.count, risk), now.value - was.value
         low, high = gap_between(was, now, _Z_ONCE, z)
@@ -82,14 +82,14 @@ class BeforeAndAfter:
             low, high = min(low, from_last[0] - max(0, trend)), max(high, from_last[1] - min(0, trend))
         return low, high
 
-    def _wander(self, figure: Figure, period: ComparedPeriod) -> float:
+    def _wander(self, figure: JudgedFigure, period: ComparedPeriod) -> float:
         """The standard deviation of the gap between two stretches of the period, without what chance explains."""
         widest = len(period.steps) // _PARTS
         widths = {widest, min(widest, max(1, len(self.after.steps)))} - {0}
         return math.sqrt(2 * max((_excess_variance(figure, period.steps, width) for width in widths), default=0))
 
 
-def _excess_variance(figure: Figure, steps: Sequence[Tally], width: int) -> float:
+def _excess_variance(figure: JudgedFigure, steps: Sequence[Tally], width: int) -> float:
     starts = range(len(steps) % width, len(steps), width)
     values, by_chance = [], []
     for reading in (figure.read(Tally.joined(steps[start : start + width])) for start in starts):
@@ -100,7 +100,7 @@ def _excess_variance(figure: Figure, steps: Sequence[Tally], width: int) -> floa
     return max(0, variance(values) - fmean(by_chance)) if len(values) > 1 else 0
 
 
-def _under_way(figure: Figure, steps: Sequence[Tally]) -> tuple[FigureReading, float] | None:
+def _under_way(figure: JudgedFigure, steps: Sequence[Tally]) -> tuple[FigureReading, float] | None:
     """The shortest last stretch that clearly differs from the rest, and how far it moved from the one before it."""
     length = 1
     while 2 * length <= len(steps):

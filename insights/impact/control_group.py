@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from insights.impact import verdicts
-from insights.impact.figures import ENOUGH_REQUESTS, Figure, gap_between
+from insights.impact.figures import ENOUGH_REQUESTS, JudgedFigure, gap_between
 from insights.impact.verdicts import Gap, Impact, Measure
 from insights.stats import sequential
 from model import formats
@@ -40,17 +40,17 @@ class Arms:
     def tallies(self) -> tuple[Tally, Tally]:
         return self.control.tally, self.trial.tally
 
-    def gap(self, figure: Figure, risk: float) -> Gap:
+    def gap(self, figure: JudgedFigure, risk: float) -> Gap:
         is_early = (self.control.met_open_breaker or self.trial.met_open_breaker) and (
             0 < sum(map(bool, self.control.steps)) < _STEPS_WITH_A_BREAKER_OPEN
         )
         return self._gap(figure, risk, math.inf if is_early else ENOUGH_REQUESTS, if_alike=True)
 
-    def gap_for_guard(self, figure: Figure) -> Gap:
+    def gap_for_guard(self, figure: JudgedFigure) -> Gap:
         fewest = _FEWEST_TO_STOP if figure.unit == "share" else ENOUGH_REQUESTS
         return self._gap(figure, verdicts.RISK, fewest, if_alike=False)
 
-    def _gap(self, figure: Figure, risk: float, fewest: float, *, if_alike: bool) -> Gap:
+    def _gap(self, figure: JudgedFigure, risk: float, fewest: float, *, if_alike: bool) -> Gap:
         control, trial = map(figure.read, self.tallies)
         if control is None or trial is None or min(control.count, trial.count) < fewest:
             return Gap.unbounded(control, trial)
@@ -60,7 +60,7 @@ class Arms:
         low, high = gap_between(control, trial, z, z)
         return Gap(control.value, trial.value, (low, high), max(-low, high) < figure.matters(control.value))
 
-    def _inflation(self, figure: Figure, near: float, *, if_alike: bool) -> float:
+    def _inflation(self, figure: JudgedFigure, near: float, *, if_alike: bool) -> float:
         found, arms = 1.0, (self.control, self.trial)
         in_time = [figure.blocks(arm.steps, near) for arm in arms]
         if all(each[:, 0].sum() > 0 for each in in_time):

@@ -50,7 +50,7 @@ def gap_between(before: FigureReading, after: FigureReading, z_before: float, z_
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Figure(ABC):
+class JudgedFigure(ABC):
     name: str
     label: str
     unit: Unit
@@ -71,7 +71,7 @@ class Figure(ABC):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ShareFigure(Figure):
+class ShareFigure(JudgedFigure):
     unit: Unit = "share"
     least: float = 0.01
     part: float = 0.1
@@ -88,7 +88,7 @@ class ShareFigure(Figure):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class WaitFigure(Figure):
+class WaitFigure(JudgedFigure):
     name: str = "total_ms_p95"
     label: str = "p95 wait"
     unit: Unit = "ms"
@@ -118,7 +118,7 @@ class WaitFigure(Figure):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ScoreFigure(Figure):
+class ScoreFigure(JudgedFigure):
     """What users got of one score, as in the summary."""
 
     unit: Unit = "score"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from insights.impact import figures
-from insights.impact.figures import ENOUGH_REQUESTS, FORMATS, LEAST_WAIT_MS, Figure, WaitFigure
+from insights.impact.figures import ENOUGH_REQUESTS, FORMATS, LEAST_WAIT_MS, JudgedFigure, WaitFigure
 from insights.impact.verdicts import Sides
 from insights.stats.means import ENOUGH_SCORES
 from model.changes.change import GuardBounds
@@ -50,7 +50,7 @@ def blind_spots(before: Tally, bounds: GuardBounds) -> list[str]:
 
 def _watched(
     sides: Sides, bounds: GuardBounds, primary: str | None, settings: ServiceSettings, setting: str
-) -> Iterator[tuple[Figure, float]]:
+) -> Iterator[tuple[JudgedFigure, float]]:
     if bounds.failed_rise is not None:
         yield figures.failed_share(setting), bounds.failed_rise
     if bounds.fallback_rise is not None and primary is not None:

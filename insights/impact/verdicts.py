@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 from insights.impact import figures
-from insights.impact.figures import FORMATS, Figure, FigureReading, Unit, WaitFigure
+from insights.impact.figures import FORMATS, FigureReading, JudgedFigure, Unit, WaitFigure
 from insights.stats.means import Comparison
 from model import formats
 from model.changes.forecasts import Estimate, Forecast
@@ -38,12 +38,12 @@ class Gap:
     def unbounded(cls, before: FigureReading | None, after: FigureReading | None) -> Gap:
         return cls(before.value if before else None, after.value if after else None)
 
-    def worse_by(self, figure: Figure) -> float:
+    def worse_by(self, figure: JudgedFigure) -> float:
         """At least."""
         low, high = self.bounds or (-math.inf, math.inf)
         return low if figure.lower_is_better else -high
 
-    def verdict(self, figure: Figure) -> Comparison:
+    def verdict(self, figure: JudgedFigure) -> Comparison:
         if self.bounds is None:
             return "too_few"
         if self.is_negligible or self.bounds[0] <= 0 <= self.bounds[1]:
@@ -57,10 +57,10 @@ class Sides(Protocol):
     @property
     def tallies(self) -> tuple[Tally, Tally]: ...
 
-    def gap(self, figure: Figure, risk: float) -> Gap:
+    def gap(self, figure: JudgedFigure, risk: float) -> Gap:
         """For a verdict."""
 
-    def gap_for_guard(self, figure: Figure) -> Gap:
+    def gap_for_guard(self, figure: JudgedFigure) -> Gap:
         """Sooner sure of harm than `gap`, since taking a change back costs little."""
 
 
@@ -117,13 +117,13 @@ def measures(
 ) -> list[Measure]:
     """`setting` is the name of what was changed."""
 
-    def row(figure: Figure) -> Measure:
+    def row(figure: JudgedFigure) -> Measure:
         expected = None
         if predicted:
             expected = predicted.scores.get(figure.name) if figure.unit == "score" else getattr(predicted, figure.name)
         return _measure(figure, sides.gap(figure, risk), expected)
 
-    def unless_only_by_failures(figure: Figure, on_its_own: Figure) -> Measure:
+    def unless_only_by_failures(figure: JudgedFigure, on_its_own: JudgedFigure) -> Measure:
         """A request with no answer does not fall back, and is often quick. That is no gain, nor its end a loss."""
         measure = row(figure)
         if {measure.verdict, failed.verdict} != {"better", "worse"} or row(on_its_own).verdict == measure.verdict:
@@ -158,7 +158,7 @@ def named(found: Sequence[Measure]) -> str:
     return formats.some([measure.subject for measure in found], 5)
 
 
-def _measure(figure: Figure, gap: Gap, predicted: Estimate | None) -> Measure:
+def _measure(figure: JudgedFigure, gap: Gap, predicted: Estimate | None) -> Measure:
     measure = Measure(figure.name, figure.label, figure.unit, gap.before, predicted, gap.after, gap.verdict(figure))
     if gap.bounds is None or gap.before is None or gap.after is None:
         return measure

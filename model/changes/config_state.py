@@ -123,7 +123,7 @@ class ConfigState:
             is_stop = ender.share is not None and ender.undoes is not None
             return "promoted" if ender.promotes else "undone" if is_stop else "replaced"
         running = self.trial(now)
-        if running is None or self.origin(running) is not first:
+        if running is None or self.origin(running).version != first.version:
             return "expired"
         return "active" if running.version == trial.version else "extended"
 

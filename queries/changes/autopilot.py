@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import takewhile
 
 from insights.autopilot import moves
 from insights.autopilot.goal import Goal
@@ -21,6 +22,7 @@ from queries.changes import samples, trials
 from queries.changes.samples import TrafficSample
 from queries.service import ServiceView
 
+_OF_THE_BUDGET = 0.9
 _JUST_NOW = timedelta(minutes=2)
 # The shares of requests with no answer, and with an error on the path, that make an outage.
 _FAILING, _ERRING = 0.1, 0.2
@@ -41,6 +43,17 @@ class StoredPath:
     def live_ms(self) -> float | None:
         return self.view.number("deadline_ms", self.path) if self.view.offers("deadline_ms", self.path) else None
 
+    @property
+    def code_ms(self) -> float | None:
+        setting = self.view.config.get(("deadline_ms", self.path))
+        return setting.code_value if setting and not isinstance(setting.code_value, str) else None
+
+    @property
+    def longest_ms(self) -> float:
+        earlier = takewhile(self.path.__ne__, self.view.chain.paths)
+        spent_ms = sum(self.view.number("deadline_ms", path) or 0 for path in earlier)
+        return _OF_THE_BUDGET * ((self.view.number("budget_ms") or math.inf) - spent_ms)
+
     def outage(self) -> str | None:
         view = self.view
         if not any(each.is_live(view.now) for each in view.instances):
@@ -57,6 +70,9 @@ class StoredPath:
         if (erred := tally.count(Metric.MISS, self.path, "error") / requests) >= _ERRING:
             return f"{self.path} fails with an error for {formats.percent(erred)} of requests"
         return None
+
+    def requests(self, range_: Range) -> float:
+        return self.view.totals(range_).tally.requests
 
     def periods(self, *ranges: Range) -> list[ComparedPeriod]:
         sides = (TrafficSample(each, self.view.totals(each, detail=True).tally, by_version=False) for each in ranges)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -34,7 +35,7 @@ _FINISHING = timedelta(minutes=10)
 _AFTER_EFFECTS = timedelta(minutes=1)
 # Settings that no request's answer or wait depends on.
 UNFELT = ("score_rate", "check_timeout_s", AUTOPILOT)
-STEPS = 180
+STEPS = 90
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,16 +73,18 @@ def after(view: ServiceView, change: Change, end: datetime) -> TrafficSample:
 
 
 def in_steps(view: ServiceView, *sides: TrafficSample) -> list[ComparedPeriod]:
-    """Each with its steps of time, which come from the rollups and so know no versions. The last side ends last."""
-    start = sides[0].range.start
-    timeline = view.timeline(Range(start, max(sides[-1].range.end, start + _STRAGGLE)), points=STEPS)
-    steps = list(zip(timeline.times, timeline.tallies, strict=True))
-    return [
-        ComparedPeriod(
-            side.tally, [step for at, step in steps if side.range.start <= at <= side.range.end - timeline.step]
-        )
-        for side in sides
-    ]
+    """Each with its steps of time, which come from the rollups and so know no versions."""
+    horizons = key_values.horizons(view.session)
+    step = timedelta(seconds=max(tiers.round_step(side.range, horizons, STEPS) for side in sides))
+
+    def whole_steps(range_: Range) -> list[Tally]:
+        if range_.length < step:
+            return []
+        timeline = view.timeline(range_, points=math.ceil(range_.length / step))
+        steps = zip(timeline.times, timeline.tallies, strict=True)
+        return [tally for at, tally in steps if range_.start <= at <= range_.end - timeline.step]
+
+    return [ComparedPeriod(side.tally, whole_steps(side.range)) for side in sides]
 
 
 def while_alone(view: ServiceView, change: Change, end: datetime) -> tuple[Tally, Change | None]:

@@ -28,7 +28,7 @@ Bounds = Annotated[
         "and watch=15m; off leaves one out.",
     ),
 ]
-Share = Annotated[
+ShareOption = Annotated[
     str | None,
     typer.Option(
         "--share",
@@ -58,7 +58,7 @@ def breaker(
     lasting: ForOption = None,
     guarded: Guarded = False,
     bounds: Bounds = None,
-    share: Share = None,
+    share: ShareOption = None,
     ramp: Ramp = False,
     force: Force = False,
     dry_run: DryRun = False,
@@ -79,7 +79,7 @@ def deadline(
     lasting: ForOption = None,
     guarded: Guarded = False,
     bounds: Bounds = None,
-    share: Share = None,
+    share: ShareOption = None,
     ramp: Ramp = False,
     force: Force = False,
     dry_run: DryRun = False,
@@ -104,7 +104,7 @@ def set_setting(
     lasting: ForOption = None,
     guarded: Guarded = False,
     bounds: Bounds = None,
-    share: Share = None,
+    share: ShareOption = None,
     ramp: Ramp = False,
     force: Force = False,
     dry_run: DryRun = False,

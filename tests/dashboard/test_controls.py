@@ -162,3 +162,34 @@ def test_a_long_log_is_shown_a_part_at_a_time(server, service, live_instance, pa
     expect(entries).to_have_count(17)
     expect(entries.last).to_contain_text("500 ms")
     expect(entries.filter(has_text="min left")).to_have_count(1)
+
+
+def test_a_trial_is_ramped_and_stopped_and_other_pages_say_that_it_runs(server, service, controls):
+    card = deadline_card(controls, "primary")
+    card.get_by_label("Exact deadline in ms").fill("1000")
+    button(card, "Try on 10%").click()
+    expect(controls.get_by_role("dialog")).to_contain_text("In neither arm")
+    confirm(controls, HOSTILE)
+    trial = controls.locator(".st-key-trial")
+    expect(trial).to_contain_text("Cannot tell")
+    button(trial, "Let it ramp").click()
+    confirm(controls, "go on")
+    expect(trial).to_contain_text("widened to 25% of requests")
+    link(controls, "Service").click()
+    link(controls.locator(".st-key-banner"), "See both arms").click()
+    button(trial, "Stop").click()
+    confirm(controls, "enough")
+    expect(trial).to_have_count(0)
+    logged = [(each["share"], each["ramp"], each["standing"]) for each in server.get(service, "changes")]
+    assert logged == [(0.25, False, "done"), (0.25, True, "undone"), (0.1, False, "undone")]
+    assert controls.locator('img[src="x"]').count() == 0
+
+
+def test_autopilot_is_set_in_a_dialog_and_switched_off_with_one_click(server, service, controls):
+    card = deadline_card(controls, "primary")
+    button(card, "Autopilot").click()
+    confirm(controls, "let it look")
+    expect(card).to_contain_text("From 600 ms to 1,200 ms")
+    button(card, "Switch off").click()
+    expect_landed(controls, "Autopilot of primary switched off", "By local")
+    assert [each["autopilot"]["mode"] for each in server.get(service, "changes")] == ["off", "suggest"]

@@ -86,6 +86,28 @@ def test_a_slow_reranker_is_cured_with_the_slider_and_then_bypassed_and_restored
     requests_under(server, 3, lambda records: from_everywhere([each for each in records if each["path"] == "primary"]))
 
 
+def test_a_longer_deadline_is_tried_on_a_share_from_the_page_and_promoted(start_server, page):
+    server = start_server(command="demo", arguments=["--incident", incidents.SLOW_RERANKER])
+    eventually(lambda: len(server.get(SERVICE, "instances")) == INSTANCES, timeout_s=90)
+    page.goto(f"{server.url}/controls?service={SERVICE}&path=primary&deadline_ms=1000")
+    button(deadline_card(page, "primary"), "Try on 10%").click()
+    # A wider share than that, for a shorter test.
+    page.get_by_role("dialog").get_by_label("Share (%)").fill("50")
+    confirm(page, "is 1,000 ms enough?")
+    trial = page.locator(".st-key-trial")
+    expect(trial.filter(has_text="at 1,000 ms on 50% of requests")).to_contain_text(EVERYWHERE)
+    expect(trial.get_by_role("row").filter(has_text="Fallback share")).to_contain_text("Better", timeout=180_000)
+    slow = [each for each in requests_under(server, 1, bool) if each["path"] == "primary" and each["latency_ms"] > 850]
+    assert {each["labels"]["bb_trial"] for each in slow} == {"v1 trial"}
+
+    button(trial, "Promote").click()
+    confirm(page, "it is")
+    expect_landed(page, "promoting the trial of version 1", EVERYWHERE)
+    expect(trial).to_have_count(0)
+    expect(deadline_card(page, "primary")).to_contain_text("1,000 ms live")
+    assert not any("bb_trial" in each.get("labels", ()) for each in requests_under(server, 2, from_everywhere))
+
+
 def test_a_provider_that_answers_429_is_left_alone_until_it_is_back(paged, page):
     server = paged(incidents.PROVIDER_429)
     expect(page.locator(".bb-diagnosis")).to_contain_text("429")

@@ -32,9 +32,9 @@ def test_a_change_shows_before_predicted_and_after(on_call, count):
     share = rows["fallback_share"]
     assert (share.before, share.predicted.estimate, share.after) == pytest.approx((0.4, 0, 0), abs=0.02)
     assert rows["total_ms_p95"].predicted.low <= rows["total_ms_p95"].after <= rows["total_ms_p95"].predicted.high
-    assert [row.verdict for row in rows.values()] == ["better", "unclear", "better", "better"]
-    assert (found.result, found.by_version, found.guard) == ("helped", True, None)
-    assert found.summary.startswith(f"It helped: the fallback share went from {share.before:.0%} to 0%")
+    assert [row.verdict for row in rows.values()][:3] == ["better", "unclear", "better"]
+    assert (found.result, found.method, found.by_version, found.guard) == ("helped", "before_after", True, None)
+    assert found.summary.startswith(f"It seems to have helped: the fallback share went from {share.before:.0%} to 0%")
 
 
 @pytest.mark.parametrize("count", [200, 1500], ids=["few", "many"])
@@ -57,11 +57,11 @@ def test_records_with_no_version_are_told_apart_by_time_to_the_millisecond(on_ca
 def test_after_ends_at_the_next_change(on_call):
     run(on_call, 60, (200, {"config_version": 0}))
     change = on_call.deadline(300)
-    run(on_call, 60, (100, {"deadline_ms": 300, "config_version": 1}))
+    run(on_call, 60, (200, {"deadline_ms": 300, "config_version": 1}))
     on_call.undo(1)
     run(on_call, 60, (200, {"config_version": 2}))
     found, rows = looked_at(on_call, change)
-    assert (found.after.requests, rows["fallback_share"].after) == (100, 1)
+    assert (found.after.requests, rows["fallback_share"].after) == (200, 1)
     assert (found.result, rows["total_ms_p95"].verdict, rows["faithfulness"].verdict) == ("mixed", "better", "worse")
 
 

@@ -99,3 +99,18 @@ def test_a_config_that_it_kept_on_disk_is_read_by_this_sdk_with_the_server_down(
         assert rag.call("Hi").path == "fallback"
         clock.advance(3600)
         assert rag.call("Hi").path == "primary"
+
+
+def test_in_a_trial_it_keeps_the_old_value_is_in_neither_arm_and_is_named(wheel, server, service):
+    with released_app(wheel, service, server.url) as app:
+        app("rag.call('Hi').path")
+        [instance] = eventually(lambda: server.get(service, "instances"))
+        accepted = server.change(service, kind="breaker", breaker="primary", state="open", share=0.9)
+        eventually(lambda: app("rag.config_version") == 1)
+        assert app("list({rag.call('Hi').path for _ in range(30)})") == ["primary"]
+        eventually(lambda: server.get(service, "summary")["requests"] == 31)
+        outcome = server.get(service, "changes/1/outcome")
+        eventually(lambda: server.get(service, "changes/1/rollout")["instances"][0]["status"] == "received")
+    assert instance["instance"] in accepted["warnings"][0]
+    assert (outcome["before"]["requests"], outcome["after"]["requests"]) == (0, 0)
+    assert outcome["trial"]["left_out"] == [instance["instance"]]

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 
 import streamlit as st
-from markupsafe import Markup
 
 from dashboard.change_dialogs import group, outcome, rollout_status, trial, undo
 from dashboard.ui import markup
 from dashboard.ui.csv_text import csv_bytes
-from dashboard.ui.markup import Tone
 from dashboard.ui.show_more import ShowMore
 from dashboard.visit import REFRESH_S, Visit
 from model import formats
@@ -19,7 +17,7 @@ from model.access import Identity
 from model.changes.change import Change, GuardStatus
 from model.changes.descriptions import describe
 from queries.changes.groups import groups
-from queries.changes.impact import ChangeImpact, change_impact, guard_statuses
+from queries.changes.impact import change_impact, guard_statuses
 from queries.changes.overrides import states
 from queries.service import ServiceView
 

@@ -1,11 +1,33 @@
 import pytest
 from hypothesis import given
 
-from insights.impact.before_after import Measure, blend, measures, result
+from insights.impact import verdicts
+from insights.impact.before_after import BeforeAndAfter, ComparedPeriod, result
+from insights.impact.figures import ScoreFigure
+from insights.impact.verdicts import Measure
 from model.changes.forecasts import Estimate, Forecast
 from model.config.services import ServiceSettings
-from model.rollups.tally import Metric
+from model.rollups.tally import Metric, Tally
 from tests.insights.tallies import answered, any_traffic, calls, counter, failed, fell_back, quickly, scored, tally
+
+
+def measures(before, after, *rest):
+    return verdicts.measures(BeforeAndAfter(ComparedPeriod(before), ComparedPeriod(after)), *rest)
+
+
+def by_minute(before, after, count=1000):
+    """The result, from the fallback share of each minute."""
+    steps = [
+        [tally(answered(round(count * (1 - s)), 1100), fell_back(round(count * s))) for s in side]
+        for side in (before, after)
+    ]
+    sides = BeforeAndAfter(*(ComparedPeriod(Tally.joined(each), each) for each in steps))
+    return result(verdicts.measures(sides, None, "primary", ServiceSettings()))
+
+
+def blend(traffic):
+    found = ScoreFigure.of("faithfulness", [traffic], ServiceSettings()).read(traffic)
+    return found and (found.value, found.count, found.bounds(1)[1] - found.value)
 
 
 def compared(before, after, predicted=None, primary="primary", **settings):
@@ -18,7 +40,8 @@ def verdict(name, before, after, **settings):
 
 
 def measure(verdict="unclear", predicted=None):
-    return Measure("fallback_share", "Fallback share", "share", 0.4, predicted, 0.1, verdict)
+    figure = "fallback_share", "Fallback share", "share"
+    return Measure(*figure, 0.4, predicted, 0.1, verdict, is_negligible=verdict == "unclear")
 
 
 def test_each_figure_has_its_before_its_prediction_and_its_after():
@@ -31,6 +54,23 @@ def test_each_figure_has_its_before_its_prediction_and_its_after():
         "total_ms_p95": (pytest.approx(1100, rel=0.01), 900, pytest.approx(500, rel=0.01), "better"),
         "faithfulness": pytest.approx((0.82, 0.85, 0.9, "better")),
     }
+
+
+def test_an_incident_that_fades_is_not_the_doing_of_a_change_and_a_step_at_the_change_may_be():
+    assert by_minute([0.9], [0.6], count=100) == (
+        "too_few",
+        "Cannot tell: the fallback share went from 90% to 60%, "
+        "but traffic that was left alone could have done the same.",
+    )
+    assert by_minute([0.9, 0.9, 0.9, 0.9, 0.8, 0.7], [0.6, 0.5, 0.4, 0.4, 0.4, 0.4])[0] == "too_few"
+    assert by_minute([0.9] * 6, [0.9, 0.9, 0.1, 0.1, 0.1, 0.1])[0] == "too_few"
+    assert by_minute([0.9] * 6, [0.4] * 6)[0] == "helped"
+
+
+def test_an_incident_that_was_beginning_is_not_laid_to_a_change_and_one_that_it_ends_counts_for_it():
+    beginning = [0.02] * 14 + [0.3]
+    assert [by_minute(beginning, [after] * 3)[0] for after in (0.3, 0.5, 1)] == ["too_few", "too_few", "harmed"]
+    assert by_minute([0.4, 0.42, 0.45], [0.02] * 3)[0] == "helped"
 
 
 def test_refusing_requests_is_no_gain_in_the_fallback_share_or_the_wait():
@@ -71,10 +111,10 @@ def test_a_gap_that_chance_explains_is_unclear():
 
 def test_a_gap_too_small_to_matter_is_unclear_however_much_traffic_shows_it():
     sound = calls("primary", 1e6)
-    lossy = [calls("primary", 1e6 - n) + counter(Metric.FAILED, n, name="error") for n in (4000, 6000)]
+    lossy = [calls("primary", 1e6 - n) + counter(Metric.FAILED, n, name="error") for n in (9000, 16_000)]
     assert [verdict("failed_share", sound, after) for after in lossy] == ["unclear", "worse"]
-    assert [verdict("total_ms_p95", answered(500), answered(500, ms)) for ms in (103, 108)] == ["unclear", "worse"]
-    scores = [verdict("faithfulness", scored(500, 0.8), scored(500, mean)) for mean in (0.797, 0.795)]
+    assert [verdict("total_ms_p95", answered(500), answered(500, ms)) for ms in (115, 125)] == ["unclear", "worse"]
+    scores = [verdict("faithfulness", scored(500, 0.8), scored(500, mean)) for mean in (0.78, 0.77)]
     assert scores == ["unclear", "worse"]
 
 
@@ -84,15 +124,15 @@ def test_a_fall_is_better_for_a_score_where_lower_is():
 
 
 def test_a_blend_s_error_weighs_each_path_by_its_traffic():
-    # The standard errors of the two means are 0.02 and 0.08.
-    found = blend(tally(scored(26, 0.8, 0.1), answered(52), scored(26, 0.4, 0.4, path="fallback")), "faithfulness")
-    assert (found.mean, found.count, found.standard_error) == pytest.approx((0.7, 52, 0.025))
-    assert blend(tally(answered(5)), "faithfulness") is None
+    # The standard errors of the two means are 0.02 and 0.08, which give 0.025. The mix of paths varies by 0.017.
+    found = blend(tally(scored(26, 0.8, 0.1), answered(52), scored(26, 0.4, 0.4, path="fallback")))
+    assert found == pytest.approx((0.7, 52, 0.0302), abs=1e-4)
+    assert blend(tally(answered(5))) is None
 
 
 def test_a_few_scores_that_agree_do_not_make_a_blend_sure():
     traffic = tally(scored(2, 0.5), answered(998), scored(50, 0.5, 0.3, path="fallback"))
-    assert blend(traffic, "faithfulness").standard_error == pytest.approx(0.2, abs=0.01)
+    assert blend(traffic)[2] == pytest.approx(0.2, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -118,8 +158,8 @@ def test_a_prediction_is_shown_with_as_much_as_is_known_of_it():
 
 @quickly
 @given(any_traffic, any_traffic)
-def test_swapping_before_and_after_swaps_better_and_worse_and_like_traffic_shows_no_effect(one, other):
+def test_no_move_is_better_both_ways_and_like_traffic_shows_no_effect(one, other):
     for name in ("fallback_share", "failed_share"):
         both = {verdict(name, one, other), verdict(name, other, one)}
-        assert both in ({"better", "worse"}, {"unclear"}, {"too_few"})
-    assert result(list(compared(one, one).values()))[0] == ("no_effect" if len(one) >= 20 else "too_few")
+        assert both not in ({"better"}, {"worse"})
+    assert result(list(compared(one, one).values()))[0] == ("no_effect" if len(one) >= 100 else "too_few")

@@ -1,25 +1,45 @@
 from dataclasses import replace
 
+import pytest
 from hypothesis import given
 
+from insights.impact.before_after import BeforeAndAfter, ComparedPeriod
 from insights.impact.regression import blind_spots, find_regression
 from model.changes.change import GuardBounds
 from model.config.services import ServiceSettings
-from tests.insights.tallies import answered, any_traffic, failed, quickly, scored, tally
+from tests.insights.tallies import answered, any_traffic, failed, fell_back, quickly, scored, tally
 
 BOUNDS = GuardBounds(watch_s=300, failed_rise=0.02, wait_rise=0.5, score_drop=0.1)
 
 
-def regression(before, after, scores=None, **bounds):
-    settings = ServiceSettings(scores=scores or {})
-    return find_regression(tally(before), tally(after), replace(BOUNDS, **bounds), settings)
+def regression(before, after, scores=None, minutes=(), **bounds):
+    """`minutes` are the parts of `before`."""
+    sides = BeforeAndAfter(ComparedPeriod(tally(before), [*map(tally, minutes)]), ComparedPeriod(tally(after)))
+    return find_regression(sides, replace(BOUNDS, **bounds), "primary", ServiceSettings(scores=scores or {}))
+
+
+@pytest.mark.parametrize("per_minute", [100, 1000, 10_000])
+def test_failures_that_were_rising_before_the_change_are_not_its_doing_unless_it_makes_them_far_worse(per_minute):
+    def failing(percent, length=1):
+        return (answered(100 - percent) + failed(percent)) * (length * per_minute // 100)
+
+    minutes = [failing(percent) for percent in (2, 2, 2, 6, 12)]
+    before = [record for minute in minutes for record in minute]
+    assert [regression(before, failing(12, length), minutes=minutes) for length in (1, 5)] == [None, None]
+    assert regression(before, failing(60), minutes=minutes)
+
+
+def test_the_fallback_share_is_watched_only_where_it_has_a_bound():
+    before, after = answered(900, 1100) + fell_back(100), answered(750, 1100) + fell_back(250)
+    assert regression(before, after, fallback_rise=0.05) == "the fallback share rose from 10% to 25%"
+    assert regression(before, after) is regression(before, after, fallback_rise=0.15) is None
 
 
 def test_failures_must_have_surely_risen_past_the_bound():
     before = answered(990) + failed(10)
     assert regression(before, answered(960) + failed(40)) is None
-    assert "no answer rose from 1% to 6%" in regression(before, answered(940) + failed(60))
-    assert regression(before, answered(940) + failed(60), failed_rise=0.05) is None
+    assert "no answer rose from 1% to 7%" in regression(before, answered(930) + failed(70))
+    assert regression(before, answered(930) + failed(70), failed_rise=0.05) is None
 
 
 def test_five_failures_are_enough_even_with_nothing_before_them_and_four_are_not():
@@ -31,7 +51,7 @@ def test_the_wait_must_pass_its_bound_for_surely_more_than_one_answer_in_twenty(
     assert regression(answered(100, 50), answered(100, 73)) is None
     assert "wait for an answer rose from 50 ms to 78 ms" in regression(answered(100, 50), answered(100, 78))
     assert regression(answered(100), answered(90) + answered(10, 900)) is None
-    assert "wait" in regression(answered(100), answered(88) + answered(12, 900))
+    assert "wait" in regression(answered(100), answered(84) + answered(16, 900))
 
 
 def test_a_wait_of_a_few_milliseconds_may_grow_by_twenty():
