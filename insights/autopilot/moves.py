@@ -33,7 +33,10 @@ _LEAST_GAIN = 0.01
 _SAME_GAIN = 0.0025
 # For how long a deadline that came to nothing is not tried again, nor any within this part of it.
 _TRIAL_REMEMBERED, _NEAR = timedelta(hours=6), 0.05
-_PROMOTION_REMEMBERED, _LESS_LOAD = timedelta(days=3), 0.85
+# The same for a promotion that was undone. Once may be chance, so it grows with each such undo in a week.
+_PROMOTION_REMEMBERED = (timedelta(hours=3), timedelta(hours=12), timedelta(days=3))
+_LESS_LOAD = 0.85
+_WORTH_AN_UNDO = 0.02
 
 
 class TunedPath(Protocol):
@@ -157,6 +160,8 @@ def _in_vain(
     state: ConfigState, tuned: TunedPath, own: Sequence[Change], now: datetime
 ) -> Iterator[tuple[float, float]]:
     """The ranges of deadlines that are not to be tried again yet."""
+    reverts = sum(each.undoes is not None and each.is_for_all and now - each.time < timedelta(days=7) for each in own)
+    remembered = _PROMOTION_REMEMBERED[min(reverts, len(_PROMOTION_REMEMBERED)) - 1]
     for undo in own:
         undone = state.log[undo.undoes - 1] if undo.undoes else None
         if undone is None or not isinstance(ms := undone.value, float):
@@ -164,7 +169,7 @@ def _in_vain(
         if undone.is_trial and now - undo.time < _TRIAL_REMEMBERED:
             yield (1 - _NEAR) * ms, (1 + _NEAR) * ms
         # It helped a share and harmed the whole, as with a queue. So would any step that way, unless the load is less.
-        elif undone.promotes and now - undo.time < _PROMOTION_REMEMBERED:
+        elif undone.promotes and now - undo.time < remembered:
             then, lately = (tuned.requests(Range.last(LOOK_BACK, at)) for at in (undo.time, now))
             if lately >= _LESS_LOAD * then:
                 back_ms = undo.value if isinstance(undo.value, float) else tuned.code_ms or ms
@@ -210,7 +215,7 @@ def _turned_out_worse(state: ConfigState, tuned: TunedPath, promotion: Change, n
             return None
     figure = tuned.goal.figure
     gap = BeforeAndAfter(*tuned.periods(*ranges)).gap_for_guard(figure)
-    return f"{_compared(gap)} before the trial{load}." if gap.worse_by(figure) > 0 else None
+    return f"{_compared(gap)} before the trial{load}." if gap.worse_by(figure) > _WORTH_AN_UNDO else None
 
 
 def _compared(gap: Gap) -> str:

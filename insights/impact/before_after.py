@@ -7,12 +7,12 @@ wandering, beyond the trend of the last minutes before, and beyond what such fig
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean, variance
 
 from insights.impact import verdicts
-from insights.impact.figures import ENOUGH_REQUESTS, FigureReading, JudgedFigure, gap_between
+from insights.impact.figures import ENOUGH_REQUESTS, FigureReading, JudgedFigure, WaitFigure, gap_between
 from insights.impact.verdicts import Gap, Impact, Measure
 from insights.stats import sequential
 from model import formats
@@ -55,7 +55,8 @@ class BeforeAndAfter:
         if figure.unit == "share":
             common = max(common, _SHARES_WANDER * max(was.value, now.value))
         is_negligible = abs(now.value - was.value) <= common and min(was.count, now.count) >= _ENOUGH_FOR_NO_EFFECT
-        return Gap(was.value, now.value, (low - common, high + common), is_negligible)
+        gap = Gap(was.value, now.value, (low - common, high + common), is_negligible)
+        return _unless_it_jumped(gap, figure, lambda share: self.gap(share, risk))
 
     def gap_for_guard(self, figure: JudgedFigure) -> Gap:
         """Harm may grow, as a queue does, so how the figure moves after the change is no excuse."""
@@ -68,7 +69,8 @@ class BeforeAndAfter:
         if was is None or now is None or min(was.count, now.count) < fewest:
             return Gap.unbounded(was, now)
         wander = _WANDER_IN_A_GUARD * self._wander(figure, self.before)
-        return Gap(was.value, now.value, self._bounds(figure, was, now, verdicts.RISK, wander))
+        gap = Gap(was.value, now.value, self._bounds(figure, was, now, verdicts.RISK, wander))
+        return _unless_it_jumped(gap, figure, self.gap_for_guard)
 
     def _bounds(
         self, figure: JudgedFigure, was: FigureReading, now: FigureReading, risk: float, wander: float
@@ -87,6 +89,16 @@ class BeforeAndAfter:
         widest = len(period.steps) // _PARTS
         widths = {widest, min(widest, max(1, len(self.after.steps)))} - {0}
         return math.sqrt(2 * max((_excess_variance(figure, period.steps, width) for width in widths), default=0))
+
+
+def _unless_it_jumped(gap: Gap, figure: JudgedFigure, gap_of: Callable[[JudgedFigure], Gap]) -> Gap:
+    """The p95 jumps when the share of slow requests wanders past a twentieth. So that share must have clearly moved."""
+    if not isinstance(figure, WaitFigure) or gap.bounds is None or gap.verdict(figure) == "unclear":
+        return gap
+    slow = figure.share_over(((gap.before or 0) + (gap.after or 0)) / 2)
+    if gap_of(slow).verdict(slow) == gap.verdict(figure):
+        return gap
+    return replace(gap, bounds=(min(0, gap.bounds[0]), max(0, gap.bounds[1])))
 
 
 def _excess_variance(figure: JudgedFigure, steps: Sequence[Tally], width: int) -> float:

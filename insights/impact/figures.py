@@ -113,6 +113,9 @@ class WaitFigure(JudgedFigure):
     def blocks(self, tallies: Sequence[Tally], near: float) -> sequential.Blocks:
         return _of_counts([(w.count, w.count - w.histogram.count_up_to(near)) for w in map(self._waits, tallies)])
 
+    def share_over(self, limit_ms: float) -> ShareFigure:
+        return ShareFigure(name=self.name, label=self.label, counted=lambda tally: self.blocks([tally], limit_ms)[0, 1])
+
     def _waits(self, tally: Tally) -> Stat:
         return Stat.of(cell for metric in self.of for cell in tally.cells(metric))
 

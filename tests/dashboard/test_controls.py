@@ -123,7 +123,7 @@ def test_each_other_button_makes_the_change_that_it_names(server, service, contr
     button(breaker_row(controls, "primary"), "Force closed").click()
     controls.get_by_role("dialog").get_by_text("Guard it").click()
     confirm(controls, "it trips for nothing")
-    guard = {"watch_s": 900, "failed_rise": 0.02, "wait_rise": 0.25, "score_drop": 0.05}
+    guard = {"watch_s": 900, "failed_rise": 0.02, "wait_rise": 0.25, "score_drop": 0.05, "fallback_rise": None}
     assert newest("target", "value", "guard") == ("primary", "closed", guard)
 
     button(controls.locator(".st-key-banner"), "End").click()

@@ -146,6 +146,7 @@ def test_a_promotion_that_turns_out_worse_is_undone_at_once_or_when_the_load_has
     assert [move(*promoted(500), **worse, load=load).action == "undo" for load in (1, 1.3)] == [False, True]
 
 
-def test_after_that_it_goes_only_halfway_unless_the_load_is_less():
-    entries = *promoted(600), undo(590, 3)
+def test_after_that_it_goes_only_halfway_for_a_while_unless_the_load_is_less():
+    entries = *promoted(100), undo(90, 3)
     assert move(*entries).deadline_ms < 1000 < move(*entries, load=0.8).deadline_ms
+    assert move(*promoted(200), undo(190, 3)).deadline_ms > 1000

@@ -67,6 +67,11 @@ def test_an_incident_that_fades_is_not_the_doing_of_a_change_and_a_step_at_the_c
     assert by_minute([0.9] * 6, [0.4] * 6)[0] == "helped"
 
 
+def test_a_p95_that_jumps_as_the_slow_share_wanders_past_a_twentieth_is_no_verdict():
+    assert verdict("total_ms_p95", answered(9570) + fell_back(430), answered(9380) + fell_back(620)) == "unclear"
+    assert verdict("total_ms_p95", answered(9570) + fell_back(430), answered(8500) + fell_back(1500)) == "worse"
+
+
 def test_an_incident_that_was_beginning_is_not_laid_to_a_change_and_one_that_it_ends_counts_for_it():
     beginning = [0.02] * 14 + [0.3]
     assert [by_minute(beginning, [after] * 3)[0] for after in (0.3, 0.5, 1)] == ["too_few", "too_few", "harmed"]
