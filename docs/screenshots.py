@@ -15,6 +15,7 @@ from PIL import Image
 
 from dashboard.app import PAGES
 from dashboard.streamlit_compat.automation import MAIN
+from server.demo.simulation import SERVICE
 from tests.support import fake_instances
 from tests.support.browser import DESKTOP, PHONE, chromium, wait_until_drawn, watched_page
 from tests.support.servers import Server
@@ -46,6 +47,9 @@ def pictures(browser, folder):
             page.goto(server.url + url)
             wait_until_drawn(page)
             save(page, IMAGES / f"{name}.png")
+        server.change(SERVICE, kind="deadline", path="primary", deadline_ms=1000, share=0.1, reason="is it enough?")
+        eventually(lambda: server.get(SERVICE, "changes/1/outcome")["after"]["requests"] > 150, 600, interval_s=5)
+        save(page.locator(".st-key-trial"), IMAGES / "trial.png")
 
 
 def survey(browser, folder, into, only):

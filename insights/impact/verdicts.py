@@ -105,7 +105,7 @@ class Measure:
         low, high = (None if each is None else f"{scale * each:+{digits}}" for each in ends)
         if low and high:
             return f"{low} to {high}{unit}"
-        return f"at least {low}{unit}" if low else f"at most {high}{unit}" if high else "not yet known"
+        return f"{low}{unit} or above" if low else f"{high}{unit} or below" if high else "not yet known"
 
     @property
     def subject(self) -> str:
@@ -155,7 +155,8 @@ def moved(found: Sequence[Measure]) -> list[Measure]:
 
 
 def named(found: Sequence[Measure]) -> str:
-    return formats.some([measure.subject for measure in found], 5)
+    names = [measure.subject for measure in found]
+    return formats.listed(names) if 0 < len(names) <= 5 else formats.some(names, 5)
 
 
 def _measure(figure: JudgedFigure, gap: Gap, predicted: Estimate | None) -> Measure:

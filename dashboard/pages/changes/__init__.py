@@ -120,7 +120,11 @@ def _entry(
     if not change.has_outcome:
         return
     helped = st.expander(
-        "Did it help?", is_newest, key=f"helped-{change.fingerprint}", type="compact", on_change="rerun"
+        "Did it help?",
+        is_newest or (change.is_trial and status == "active"),
+        key=f"helped-{change.fingerprint}",
+        type="compact",
+        on_change="rerun",
     )
     if helped.open:
         with helped:
