@@ -75,3 +75,21 @@ def test_a_change_made_on_one_server_reaches_an_instance_on_another(start_server
 
         eventually(lambda: rag.deadline_ms("primary") == 1000)
         eventually(lambda: one.get("rag", "changes/1/rollout")["applied"] == 1)
+
+
+def test_a_trial_its_promotion_and_autopilot_from_the_command_line(server, service):
+    def run(command, *words):
+        return server.cli(command, service, *words, "--reason", "why not")
+
+    paths = [bb.Path("primary", str.upper, deadline_ms=800)]
+    with bb.Service(service, paths, url=server.url, startup_wait_ms=60_000) as rag:
+        rag.call("Hi")
+        eventually(lambda: server.get(service, "instances"))
+        assert "such as 10%, not '0.1'" in run("deadline", "primary", "1000", "--share", "0.1").stderr
+        tried = run("deadline", "primary", "1000", "--share", "10%", "--ramp", "--bound", "fallback=5%", "--wait", "1m")
+        assert (tried.returncode, f"breakerboard promote {service} 1 " in tried.stdout) == (0, True)
+        trial = server.get(service, "config")["trial"]
+        assert (trial["share"], trial["ramp"], trial["guard"]["fallback_rise"]) == (0.1, True, 0.05)
+        assert (run("promote", "1", "--wait", "1m").returncode, rag.deadline_ms("primary")) == (0, 1000)
+    assert run("autopilot", "primary", "--between", "600", "1500", "--mode", "apply").returncode == 0
+    assert server.get(service, "changes")[0]["autopilot"] == {"mode": "apply", "min_ms": 600, "max_ms": 1500}
