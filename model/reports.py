@@ -17,6 +17,7 @@ ReporterKind = Literal["instance", "target", "source"]
 Counting = Literal["current", "behind", "unmatched"]
 
 MISSED_BEATS = 3
+_WIDEST_WINDOW = 100_000
 UNREACHABLE_FOR = timedelta(minutes=10)
 
 
@@ -68,6 +69,13 @@ class ReceivedReport:
     @property
     def poll(self) -> Poll:
         return self.report.poll if isinstance(self.report, PolledReport) else Poll()
+
+    def breaker_window(self, name: str) -> tuple[int, int] | None:
+        """The breaker's window and its minimum of calls. None if it does not say, or says what no breaker can have."""
+        for each in self.report.breakers:
+            if each.name == name and each.window and each.min_calls and each.min_calls <= each.window <= _WIDEST_WINDOW:
+                return int(each.window), int(each.min_calls)
+        return None
 
     def is_live(self, now: datetime) -> bool:
         if self.kind == "target" and self.poll.error:  # the report is fresh, but says that there was no answer

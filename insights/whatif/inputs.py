@@ -11,9 +11,12 @@ from insights.traffic.correlated_errors import shared_errors
 from insights.whatif import attempt_samples
 from insights.whatif.attempt_samples import AttemptSample, Ending
 from insights.whatif.breaker_model import BreakerModel
+from insights.whatif.queueing import QueueSign
 from insights.whatif.simulation import PathModel, Simulation
+from insights.whatif.undone import UndoneDeadline
 from model.config.prices import Price
 from model.rollups.tally import Metric, Tally
+from model.rollups.timeline import Step
 
 # Stands for whatever the app falls back to, when no record has named it. No real path has an empty name.
 UNNAMED = ""
@@ -30,9 +33,14 @@ class PathConfig:
     has_stage_deadlines: bool = False
     # None if its breaker is unknown, or forced closed.
     breaker: BreakerModel | None = None
+    # The windows of its instances' breakers, where they differ from `breaker`'s.
+    other_breakers: tuple[BreakerModel, ...] = ()
+    # False if some instance does not report its breaker's window, as older SDKs do not.
+    knows_window: bool = True
     forced_open: bool = False
     # Whether it has the setting `finish_rate`.
     can_finish: bool = False
+    undone: tuple[UndoneDeadline, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +56,11 @@ class Evidence:
     # How long `tally` took to gather, leaving out any time before the service's first request.
     length: timedelta = timedelta(0)
     prices: Mapping[str, Price] = field(default_factory=dict)
+    # `tally` in steps of time, and the steps that led up to it. With none, requests are taken to be independent.
+    steps: Sequence[Step] = ()
+    steps_before: Sequence[Step] = ()
+    # For the path whose deadline is in question, what shows that its calls queue.
+    queue: QueueSign | None = None
 
     def of(self, path: str) -> PathConfig:
         return self.config.get(path) or PathConfig()

@@ -102,8 +102,12 @@ class Simulation:
         hopeful: bool,
         open_shares: Mapping[str, float] | None = None,
         blocked: Collection[str] = (),
+        stretch: float = 1,
     ) -> SimulationResult:
-        """`hopeful` takes every unknown duration to be as short as it can be, and otherwise as long."""
+        """`hopeful` takes every unknown duration to be as short as it can be, and otherwise as long.
+
+        The calls of the paths in `deadlines_ms` take `stretch` times as long as they did.
+        """
         waited = np.full(REQUESTS, self._overhead_ms, np.float64)
         waiting = np.ones(REQUESTS, np.bool_)
         answered, called, missed = {}, {}, {}
@@ -114,7 +118,7 @@ class Simulation:
             if model.attempts is None:
                 ms = np.where(np.isnan(ms), 0 if hopeful else limit_ms, ms)
             elif model.path in deadlines_ms:
-                ms, end = _with_unknowns_settled(ms, end, limit_ms, hopeful)
+                ms, end = _with_unknowns_settled(ms * stretch, end, limit_ms, hopeful)
             answers = here & (end == Ending.ANSWER.value) & (ms <= limit_ms)
             made = here & (end <= Ending.UNTOLD.value)
             spent = np.where(here, np.minimum(ms, limit_ms), 0)

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from datetime import datetime, timedelta
 
 from breakerboard._protocol.records import RecordKind
 from insights.diagnosis.episodes import episodes
-from insights.whatif.breaker_model import BreakerModel
+from insights.whatif.breaker_model import DEFAULT_WINDOW, BreakerModel
 from insights.whatif.deadline_preview import DeadlinePreview
 from insights.whatif.inputs import ENOUGH_CALLS, Evidence, PathConfig
 from insights.whatif.predictor import Predictor
+from insights.whatif.undone import undone_deadlines
 from model.errors import Refused
 from model.records import Origin, RequestFilter
 from model.rollups.tally import Metric, Tally
-from model.rollups.timeline import Totals
-from model.times import Range
+from model.rollups.timeline import Step, Timeline, Totals
+from model.times import Range, to_ms
 from queries.changes.rollout import rollout
 from queries.service import ServiceView
+from queries.whatif.queues import queue_sign
 from store.requests import search
 
 # Each window, with the points to cut it into. The first that holds enough traffic is used.
 _LOOK_BACK = ((timedelta(minutes=15), 90), (timedelta(hours=2), 120), (timedelta(hours=24), 144))
 _ENOUGH_REQUESTS = 300
 EARLIER = timedelta(hours=24)
+# How much of the time before the evidence is read, to see how the service's figures move.
+_LEAD = timedelta(minutes=45)
 # A histogram bucket is 1.5% wide. Where it holds more of the answers than this, raw rows say where in it they lie.
 _CROWDED = 0.06
 _RAW_ROWS = 5000
@@ -45,6 +50,7 @@ def gather(view: ServiceView, totals: Totals, subject: str | None = None) -> Evi
     tally, range_ = totals.tally, Range(totals.range.start, min(totals.range.end, view.now))
     is_idle = any(tally.count(Metric.ANSWERED, path) < 4 * ENOUGH_CALLS for path in view.chain.paths)
     length = view.time_serving(range_, totals.origin)
+    steps, before = _steps(view, totals)
     return Evidence(
         tally=tally,
         chain=view.chain,
@@ -54,7 +60,23 @@ def gather(view: ServiceView, totals: Totals, subject: str | None = None) -> Evi
         exact_ms={(metric, subject): _exact_ms(view, totals, metric, subject) for metric in _KINDS} if subject else {},
         length=length,
         prices=view.settings.prices,
+        steps=steps,
+        steps_before=before,
+        queue=queue_sign(view, totals, subject, steps, before) if subject else None,
     )
+
+
+def _steps(view: ServiceView, totals: Totals) -> tuple[list[Step], list[Step]]:
+    """Those of the range itself, and those before it."""
+
+    def of(timeline: Timeline) -> list[Step]:
+        pairs = zip(timeline.spans, timeline.tallies, strict=True) if timeline.origin is totals.origin else ()
+        return [Step(to_ms(span.start), to_ms(span.end), tally) for span, tally in pairs]
+
+    start = totals.range.start
+    # On a whole minute, so that the finest rollups are read only for its end.
+    lead = Range((start - _LEAD).replace(second=0), start)
+    return of(view.timeline(totals.range, points=90, detail=True)), of(view.timeline(lead, points=50))
 
 
 def _config(view: ServiceView, path: str, range_: Range, tally: Tally) -> PathConfig:
@@ -63,19 +85,33 @@ def _config(view: ServiceView, path: str, range_: Range, tally: Tally) -> PathCo
     rate, cooldown_s, probes = (
         view.number(name, path) for name in ("failure_rate", "recovery_timeout_s", "half_open_max_calls")
     )
-    breaker = None
+    breakers, windows = [], _windows(view, path)
     if rate and cooldown_s and probes and forced.get(path) != "closed":
         instances = max(1, sum(each.kind == "instance" and each.is_live(view.now) for each in view.instances))
         calls = tally.count(Metric.ANSWERED, path) + tally.count(Metric.MISS, path)
-        breaker = BreakerModel(rate, cooldown_s, probes, calls / max(1, range_.length.total_seconds()) / instances)
+        per_s = calls / max(1, range_.length.total_seconds()) / instances
+        breakers = [BreakerModel(rate, cooldown_s, probes, per_s, *(window or DEFAULT_WINDOW)) for window in windows]
+    setting = view.config.get(("deadline_ms", path))
+    code_ms = setting.code_value if setting and not isinstance(setting.code_value, str) else None
     return PathConfig(
         deadline_ms=view.number("deadline_ms", path),
         deadlines_ms=_deadlines_in(view, path, range_),
         has_stage_deadlines=any(view.number("stage_deadline_ms", stage) for stage in view.chain.stages[path]),
-        breaker=breaker,
+        breaker=breakers[0] if breakers else None,
+        other_breakers=tuple(breakers[1:]),
+        knows_window=None not in windows,
         forced_open="open" in forced.values(),
         can_finish=view.offers("finish_rate", path),
+        undone=undone_deadlines(view.state, path, code_ms, view.now),
     )
+
+
+def _windows(view: ServiceView, path: str) -> list[tuple[int, int] | None]:
+    """Each window with its minimum of calls, the commonest first. None stands for instances that do not say."""
+    instances = [each for each in view.reporters if each.kind == "instance"]
+    running = [each for each in instances if each.is_live(view.now)] or instances
+    found = Counter(each.breaker_window(path) for each in running)
+    return [window for window, _ in found.most_common()] or [None]
 
 
 def _deadlines_in(view: ServiceView, path: str, range_: Range) -> tuple[float, ...]:

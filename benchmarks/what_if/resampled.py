@@ -1,18 +1,12 @@
-"""How well the deadline what-if predicts what then happens.
-
-    BREAKERBOARD_TEST_DATA=... python -m benchmarks.what_if [--quick]
+"""How near the estimates come where requests are independent.
 
 Latencies are resampled from the llmperf runs with over 100 successes; the chain around them is simulated. Each trial
 stores 5,000 requests made under one deadline, asks the what-if about others, and then makes 5,000 fresh requests
-under each of those. It is seeded and times nothing, so every machine gives the same figures.
+under each of those.
 """
 
 from __future__ import annotations
 
-import argparse
-import json
-import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -22,17 +16,17 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.support import report
+from benchmarks.support import recorded, report
+from benchmarks.what_if.in_worlds import holds
 from breakerboard import BreakerSettings
 from breakerboard._policies.breaker import TUNED, Breaker
 from breakerboard._protocol.records import Attempt, Record
-from breakerboard._protocol.reports import DeclaredPath, DeclaredSetting, Report
+from breakerboard._protocol.reports import BreakerReport, DeclaredPath, DeclaredSetting, Report
 from breakerboard._settings import LiveSettings
 from breakerboard.testing import FakeClock
 from controlplane.plane import ControlPlane
 from insights.whatif.deadline_preview import WhatIf
 from model.access import LOCAL
-from model.changes.forecasts import Estimate
 from model.reports import ReceivedReport
 from model.times import Range
 from queries.whatif.predictions import deadline_preview
@@ -94,22 +88,10 @@ class Trial:
     @property
     def held(self) -> dict[str, bool]:
         return {
-            "share": _holds(self.predicted.fallback_share, self.fallback_share),
-            "p95": _holds(self.predicted.total_ms_p95, self.p95_ms),
-            "score": _holds(self.predicted.scores["faithfulness"], self.score),
+            "share": holds(self.predicted.fallback_share, self.fallback_share),
+            "p95": holds(self.predicted.total_ms_p95, self.p95_ms),
+            "score": holds(self.predicted.scores["faithfulness"], self.score),
         }
-
-
-def _holds(bounds: Estimate, value: float) -> bool:
-    return bounds.low <= value and (bounds.high is None or value <= bounds.high)
-
-
-def latencies(folder: Path) -> dict[str, np.ndarray]:
-    runs = {
-        file.stem: [1000 * row["end_to_end_latency_s"] for row in json.loads(file.read_text()) if not row["error_code"]]
-        for file in sorted((folder / "individual").glob("*.json"))
-    }
-    return {name: np.array(values) for name, values in runs.items() if len(values) > 100}
 
 
 def serve(chain: Chain, deadline_ms: float, rng: np.random.Generator) -> Traffic:
@@ -159,7 +141,9 @@ def _declaration(chain: Chain, deadline_ms: float) -> Report:
         DeclaredSetting("budget_ms", "", chain.budget_ms),
     ]
     settings += [DeclaredSetting(name, "primary", getattr(chain.breaker, name)) for name in TUNED if chain.breaker]
-    return Report(paths=(DeclaredPath("primary"), DeclaredPath("fallback")), settings=tuple(settings))
+    breakers = [BreakerReport("primary", "closed", None, None, b.window, b.min_calls) for b in (chain.breaker,) if b]
+    paths = DeclaredPath("primary"), DeclaredPath("fallback")
+    return Report(paths=paths, settings=tuple(settings), breakers=tuple(breakers))
 
 
 def _trials(
@@ -184,8 +168,8 @@ def _trials(
         )
 
 
-def run(folder: Path, rounds: int, seed: int = 0) -> list[Trial]:
-    rng, runs, trials = np.random.default_rng(seed), latencies(folder), []
+def run(data: Path, rounds: int, seed: int = 0) -> list[Trial]:
+    rng, runs, trials = np.random.default_rng(seed), recorded.llmperf_ms(data), []
     fastest = min(runs.values(), key=np.median)
     for primary_ms in runs.values():
         # The fallback has the fastest run's shape, at a third of the primary's median.
@@ -216,14 +200,7 @@ def run(folder: Path, rounds: int, seed: int = 0) -> list[Trial]:
     return trials
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="How well the deadline what-if predicts what then happens.")
-    parser.add_argument("--quick", action="store_true", help="two rounds for each run, not forty")
-    rounds = 2 if parser.parse_args().quick else 40
-    data = os.environ.get("BREAKERBOARD_TEST_DATA") or sys.exit(
-        "set BREAKERBOARD_TEST_DATA to the folder that holds llmperf"
-    )
-    trials = run(Path(data, "llmperf"), rounds)
+def print_errors(trials: list[Trial]) -> None:
     for kind, title in (
         ("tighter", "tighter deadline"),
         ("looser", f"looser deadline, {FINISH_RATE:.0%} of cut-off calls finished"),
@@ -234,15 +211,14 @@ def main() -> None:
         chosen = [trial for trial in trials if trial.kind == kind]
         estimated = [trial for trial in chosen if trial.predicted.fallback_share.estimate is not None]
         print(f"\n{title}: {len(chosen):,} trials, {len(estimated):,} with an estimate")
-        _print_errors(estimated, is_target=kind in ("tighter", "looser"))
+        _print_kind(estimated, is_target=kind in ("tighter", "looser"))
         for name in ("share", "p95", "score") if chosen else ():
             report.target(
                 f"  {name} bounds held, % of trials", 100 * np.mean([t.held[name] for t in chosen]), at_least=90
             )
-    report.finish()
 
 
-def _print_errors(trials: list[Trial], *, is_target: bool) -> None:
+def _print_kind(trials: list[Trial], *, is_target: bool) -> None:
     steady = [trial for trial in trials if not trial.jumps and trial.predicted.total_ms_p95.estimate is not None]
     for name, errors, most in (
         ("share error, points", [trial.share_error for trial in trials], 3),
@@ -254,7 +230,3 @@ def _print_errors(trials: list[Trial], *, is_target: bool) -> None:
             print(f"  {name}: median {median:.2g}, worst {max(errors):.3g}, at most {most} in {within:.1%} of trials")
             if is_target:
                 report.target("    95th percentile", usual, at_most=most)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,187 @@
+"""Signs that a path's calls wait for each other, so that a replay under another deadline would mislead.
+
+A backend that drops a call when it is cut off has less to do under a shorter deadline, and more under a longer one.
+If calls queue for it, their latency then follows the deadline.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from breakerboard._protocol.records import Record
+from insights.stats import proportions
+from insights.whatif.attempt_samples import ENOUGH_FINISHED, Floats
+from insights.whatif.drift import answered_within, calls_to, probit
+from model import formats
+from model.rollups.tally import Metric, Tally
+from model.rollups.timeline import Step
+
+_FEWEST_CALLS, _BLOCKS = 80, 16
+# In standard errors between blocks of time, and as a correlation of ranks.
+_SURE, _LEAST_CORRELATION = 4.0, 0.08
+# What counts as more load, and as slower, in probits.
+_BUSIER, _SLOWER = 1.25, 0.75
+_FEWEST_ON_A_SIDE = 30
+
+
+@dataclass(frozen=True, slots=True)
+class QueueSign:
+    """What the path's latency was seen to move with, and a sentence that says how it showed."""
+
+    moves_with: Literal["load", "deadline"]
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class DeadlineMove:
+    """The traffic just before and just after the path's deadline changed, as each deadline with its steps."""
+
+    shorter_ms: float
+    under_shorter: Sequence[Tally]
+    longer_ms: float
+    under_longer: Sequence[Tally]
+
+
+def follows_deadline(path: str, move: DeadlineMove) -> QueueSign | None:
+    """With no queue, the share of calls that need more than a given time is the same under either deadline."""
+    for ms in (move.shorter_ms, move.longer_ms):
+        low = _slower_than(ms, path, move.under_shorter, move.shorter_ms)
+        high = _slower_than(ms, path, move.under_longer, move.longer_ms)
+        if low and high and _is_slower(high, low):
+            return QueueSign(
+                "deadline",
+                f"The latency of {path} moves with its deadline: {formats.percent(low[0])} of its calls needed over "
+                f"{formats.millis(ms)} under a deadline of {formats.millis(move.shorter_ms)}, and "
+                f"{formats.percent(high[0])} under {formats.millis(move.longer_ms)}.",
+            )
+    return None
+
+
+def follows_bursts(path: str, requests: Sequence[Record], late: Sequence[Record]) -> QueueSign | None:
+    """Whether a call is slower when more calls began just before it. `requests` are all those of some span.
+
+    It counts calls that began, and not calls in flight, of which any slow spell leaves more.
+    """
+    start_ms, took_ms = _calls(path, requests)
+    if len(start_ms) < _FEWEST_CALLS:
+        return None
+    began, finite = np.sort(start_ms), took_ms[np.isfinite(took_ms)]
+    cut_ms = [a.latency_ms for r in requests for a in r.attempts if (a.path, a.cause) == (path, "deadline")]
+    slow_ms = float(np.quantile([*finite, *cut_ms], 0.9))
+    for at_ms, latency_ms in ((start_ms, took_ms), _calls(path, late)):
+        for window_ms in (slow_ms, 4 * slow_ms):
+            # Near the ends, some of a call's neighbours are missing.
+            inside = (at_ms > began[0] + window_ms + slow_ms) & (at_ms < began[-1] - 2 * slow_ms)
+            at, took = at_ms[inside], latency_ms[inside]
+            # A record's time is in whole milliseconds, so a call may seem to have begun just before itself.
+            before = began.searchsorted(at - 2) - began.searchsorted(at - window_ms)
+            around = began.searchsorted(at + window_ms) - began.searchsorted(at - window_ms)
+            correlation, errors = _correlation(at, before, took)
+            # If a sender's times are not when its calls ended, the calls after make up for those before.
+            if correlation >= _LEAST_CORRELATION and errors >= _SURE and _correlation(at, around, took)[1] >= 2:
+                return QueueSign(
+                    "load",
+                    f"The latency of {path} moves with its load: a call takes longer when more calls began in the "
+                    f"{formats.latency(float(f'{window_ms:.2g}'))} before it.",
+                )
+    return None
+
+
+def follows_rate(path: str, steps: Sequence[Step], before: Sequence[Step]) -> QueueSign | None:
+    """Whether calls became slow as more of them came. This also shows where all are cut off, or they are very many."""
+    now = Tally.joined(step.tally for step in steps)
+    cut_ms = now.stat(Metric.MISS, path, "deadline").mean
+    busy = [step for step in (*before, *steps) if step.tally.requests]
+    if cut_ms is None or len(busy) < 6:
+        return None
+    # By requests, since a breaker that opens on slow calls leaves fewer calls. The last step may still be filling.
+    minutes = _by_minute(busy[:-1])
+    rates = np.array([tally.requests / seconds for tally, seconds in minutes])
+    rate = now.requests / max(1, (steps[-1].end_ms - steps[0].start_ms) / 1000)
+    quiet = [tally for (tally, _), each in zip(minutes, rates, strict=True) if each * _BUSIER <= rate]
+    if len(quiet) < 3:
+        return None
+    shortest_ms = min(tally.stat(Metric.MISS, path, "deadline").mean or math.inf for tally in (now, *quiet))
+    low, high = (_slower_than(shortest_ms, path, side, math.inf) for side in (quiet, [s.tally for s in steps]))
+    usual = float(np.median(rates[: max(3, len(rates) // 3)]))
+    if not (low and high and _is_slower(high, low) and usual * _BUSIER <= rate):
+        return None
+    return QueueSign(
+        "load",
+        f"The latency of {path} moves with its load: {formats.percent(high[0])} of its calls need over "
+        f"{formats.millis(shortest_ms)} at {formats.rate(rate)}, and {formats.percent(low[0])} did at "
+        f"{formats.rate(usual)}.",
+    )
+
+
+def _by_minute(steps: Sequence[Step]) -> list[tuple[Tally, float]]:
+    minutes: dict[int, list[Step]] = {}
+    for step in steps:
+        minutes.setdefault(step.start_ms // 60_000, []).append(step)
+    return [
+        (Tally.joined(step.tally for step in each), sum(step.end_ms - step.start_ms for step in each) / 1000)
+        for each in minutes.values()
+    ]
+
+
+def _slower_than(ms: float, path: str, steps: Sequence[Tally], deadline_ms: float) -> tuple[float, float] | None:
+    """The share of calls that gave no answer by then, and how many independent calls that is worth."""
+    calls = np.array([calls_to(tally, path) - tally.count(Metric.MISS, path, "error") for tally in steps])
+    if calls.sum() < _FEWEST_ON_A_SIDE:
+        return None
+    slow = calls - np.array([answered_within(tally, path, ms) for tally in steps])
+    share = float(slow.sum() / calls.sum())
+    between = float(((slow - share * calls) ** 2).sum()) / calls.sum() ** 2
+    worth = min(float(calls.sum()), share * (1 - share) / between if between > 1e-12 else math.inf)
+    if ms <= deadline_ms:
+        return share, worth
+    whole = Tally.joined(steps)
+    if (finished := whole.count(Metric.LATE, path)) < ENOUGH_FINISHED:
+        return None
+    return share * (1 - answered_within(whole, path, ms, Metric.LATE) / finished), min(
+        worth, finished / max(share, 0.01)
+    )
+
+
+def _is_slower(one: tuple[float, float], other: tuple[float, float]) -> bool:
+    is_sure = proportions.difference(*one, *other, z=3)[0] > 0
+    return is_sure and one[0] - other[0] >= 0.1 and probit(one[0]) - probit(other[0]) >= _SLOWER
+
+
+def _calls(path: str, records: Sequence[Record]) -> tuple[Floats, Floats]:
+    """When each call that answered or was cut off began, and what it took. One that was cut off is slower than all."""
+    found = []
+    for record in records:
+        assert record.time is not None
+        at_ms = 1000 * record.time.timestamp()
+        for attempt in reversed(record.attempts):
+            at_ms -= attempt.latency_ms
+            if attempt.path == path and attempt.cause in (None, "deadline"):
+                found.append((at_ms, math.inf if attempt.cause else attempt.latency_ms))
+    start_ms, took_ms = np.array(found, np.float64).reshape(-1, 2).T
+    return start_ms, took_ms
+
+
+def _correlation(at_ms: Floats, one: Floats, other: Floats) -> tuple[float, float]:
+    """Of their ranks within blocks of time, so that no slow drift makes it. Also that in standard errors."""
+    if len(at_ms) < _FEWEST_CALLS:
+        return 0, 0
+    blocks = np.array_split(at_ms.argsort(), _BLOCKS)
+    x, y = ([ranks[block] - ranks[block].mean() for block in blocks] for ranks in (_ranks(one), _ranks(other)))
+    products = np.array([a @ b for a, b in zip(x, y, strict=True)])
+    scale = math.sqrt(sum(a @ a for a in x) * sum(b @ b for b in y))
+    if not scale:
+        return 0, 0
+    # Blocks that happen to agree are no surer than independent calls would be.
+    error = max(float(products.std(ddof=1)) * math.sqrt(_BLOCKS), scale / math.sqrt(len(at_ms)))
+    return float(products.sum()) / scale, float(products.sum()) / error
+
+
+def _ranks(values: Floats) -> Floats:
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values) + ordered.searchsorted(values, side="right")) / 2
