@@ -25,6 +25,8 @@ class Setup:
     drops_cancelled: bool | None = None
     breaker: BreakerSettings | None = None
     reports_window: bool = True
+    # The share of requests that had twice the deadline: all for two minutes until it was undone, or some in a trial.
+    doubled: float = 0
 
     @property
     def name(self) -> str:
@@ -38,6 +40,10 @@ SETUPS = (
     Setup(World("saturated queue", slots=3, drift=0.03), drops_cancelled=True),
     Setup(World("twice the capacity", per_s=5.5, slots=2), drops_cancelled=True),
     Setup(World("saturated, with a breaker", slots=3, drift=0.03), drops_cancelled=True, breaker=BreakerSettings()),
+    Setup(World("saturated, after an undo", slots=3, drift=0.03), drops_cancelled=True, doubled=1),
+    Setup(World("steady, after an undo"), doubled=1),
+    Setup(World("queue, in a 10% trial", slots=4, drift=0.05), drops_cancelled=True, doubled=0.1),
+    Setup(World("steady, in a 10% trial"), doubled=0.1),
     Setup(World("queue, no work dropped", slots=5, drift=0.03), drops_cancelled=False),
     Setup(World("saturated, no work dropped", slots=3), drops_cancelled=False),
     Setup(World("runs, with a breaker", runs=0.15), breaker=BreakerSettings()),

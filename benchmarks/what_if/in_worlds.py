@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,11 @@ from insights.whatif.breaker_model import DEFAULT_WINDOW
 from insights.whatif.inputs import Evidence
 from insights.whatif.predictor import Predictor
 from model.access import LOCAL
+from model.changes.change import Change
 from model.changes.forecasts import Estimate, Forecast
 from model.reports import ReceivedReport
 from queries.whatif import predictions
+from store.changes import changelog
 from store.engine.database import Store
 from store.fleet import latest_reports
 from store.requests import ingest
@@ -39,6 +42,7 @@ FINISH_RATE, SCORE_RATE = 0.1, 0.2
 # The deadlines that are asked about, as multiples of the live one.
 ASKED = (0.8, 1, 1.25, 1.6, 2.5)
 FIGURES = ("fallback", "no answer", "p95", "score")
+_TRIED_S = 1440, 1560
 _SERVICE, _SCORE = "simulated", "faithfulness"
 _NOW = datetime(2026, 3, 10, 12, tzinfo=UTC)
 
@@ -65,15 +69,18 @@ def run(setup: Setup, seed: int, data: Path | None = None) -> WorldRun:
     rng = np.random.default_rng([seed, zlib.crc32(setup.name.encode())])
     requests, live_ms = worlds.draw(setup.world, PAST_S + NEXT_S, rng, data), float(rng.integers(80, 121) * 10)
     is_past, finishes = requests.at_s < PAST_S, rng.random(len(requests)) < FINISH_RATE
+    is_tried = (requests.at_s >= _TRIED_S[0]) & (requests.at_s < (_TRIED_S[1] if setup.doubled == 1 else PAST_S))
+    had_ms = np.where(is_tried & (rng.random(len(requests)) < setup.doubled), 2 * live_ms, live_ms)
     came = {}
     for deadline_ms in (live_ms * each for each in ASKED):
-        served = serve(setup, requests, np.where(is_past, live_ms, deadline_ms), finishes)
+        served = serve(setup, requests, np.where(is_past, had_ms, deadline_ms), finishes)
         shares = served.fell_back[~is_past].mean(), served.failed[~is_past].mean()
         p95_ms, score = np.quantile(served.waits_ms[~is_past], 0.95), served.scores[~is_past & ~served.failed].mean()
         came[deadline_ms] = (*shares, p95_ms, score)
-    past = serve(setup, requests, np.full(len(requests), live_ms), finishes)
-    records = _records(requests, past, live_ms, finishes, rng.random(len(requests)) < SCORE_RATE)
-    return WorldRun(_gathered([each for each in records if each.time < _NOW], _report(setup, live_ms)), came)
+    past = serve(setup, requests, had_ms, finishes)
+    records = _records(requests, past, had_ms, finishes, rng.random(len(requests)) < SCORE_RATE)
+    changes = _set_and_undone(2 * live_ms) if setup.doubled == 1 else []
+    return WorldRun(_gathered([each for each in records if each.time < _NOW], _report(setup, live_ms), changes), came)
 
 
 def coverage(runs: list[WorldRun], *, is_plain: bool = False) -> Coverage:
@@ -120,11 +127,22 @@ def _plain(evidence: Evidence) -> Evidence:
     return replace(evidence, config=usual, steps=(), steps_before=(), queue=None)
 
 
-def _gathered(records: list[Record], declared: Report) -> Evidence:
+def _set_and_undone(deadline_ms: float) -> list[Change]:
+    change = partial(Change, service=_SERVICE, name="deadline_ms", target="primary", actor="", reason="")
+    set_at, undone_at = (_NOW - timedelta(seconds=PAST_S - at_s) for at_s in _TRIED_S)
+    return [
+        change(version=1, fingerprint="a", kind="deadline", value=deadline_ms, time=set_at),
+        change(version=2, fingerprint="b", kind="undo", undoes=1, time=undone_at, idempotency_key="guard-a"),
+    ]
+
+
+def _gathered(records: list[Record], declared: Report, changes: list[Change]) -> Evidence:
     with tempfile.TemporaryDirectory() as scratch, closing(Store(f"{scratch}/store.db")) as store:
         with store.write() as session:
             ingest.add_records(session, records, _NOW, store.retention)
             latest_reports.save(session, [ReceivedReport(_SERVICE, "instance", "one", declared, _NOW)], _NOW)
+            for change in changes:
+                changelog.append(session, change)
         with ControlPlane(store, clock=lambda: _NOW).view(LOCAL, _SERVICE) as view:
             return predictions.gather(view, view.totals(predictions.current_range(view), detail=True), "primary")
 
@@ -140,13 +158,14 @@ def _report(setup: Setup, deadline_ms: float) -> Report:
 
 
 def _records(
-    requests: Requests, served: Served, deadline_ms: float, finishes: np.ndarray, is_scored: np.ndarray
+    requests: Requests, served: Served, deadlines_ms: np.ndarray, finishes: np.ndarray, is_scored: np.ndarray
 ) -> Iterator[Record]:
     def record(began_s: float, took_ms: float, **fields: object) -> Record:
         return Record(service=_SERVICE, time=_NOW + timedelta(seconds=began_s - PAST_S + took_ms / 1000), **fields)
 
     for i, at_s in enumerate(requests.between(0, PAST_S).at_s.tolist()):
         ms, wait_ms, fails = float(served.primary_ms[i]), float(served.waits_ms[i]), served.failed[i]
+        deadline_ms = float(deadlines_ms[i])
         scores = {_SCORE: float(served.scores[i])} if is_scored[i] and not fails else {}
         if served.by_primary[i]:
             yield record(at_s, ms, path="primary", latency_ms=ms, scores=scores)

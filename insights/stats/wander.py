@@ -48,7 +48,15 @@ class Leeway:
     down: float = 0
     up: float = 0
 
+    def __add__(self, other: Leeway) -> Leeway:
+        """For two independent causes."""
+        return Leeway(math.hypot(self.down, other.down), math.hypot(self.up, other.up))
+
+    def __mul__(self, factor: float) -> Leeway:
+        return Leeway(self.down * factor, self.up * factor)
+
     def __or__(self, other: Leeway) -> Leeway:
+        """For two measures of one cause."""
         return Leeway(max(self.down, other.down), max(self.up, other.up))
 
 

@@ -36,6 +36,13 @@ def shifted(share: float, probits: float) -> float:
     return _NORMAL.cdf(probit(share) + probits) if probits else share
 
 
+def in_shares(moves: Leeway, low: float, high: float, noise: float = 0) -> Leeway:
+    """A leeway in probits, as what it takes from the lowest share and adds to the highest."""
+    # A share that was seen to be none or all may only be near that, and then it can move.
+    low, high = (min(max(share, noise / 2), 1 - noise / 2) for share in (low, high))
+    return Leeway(max(0, low - shifted(low, -moves.down)), max(0, shifted(high, moves.up) - high))
+
+
 def calls_to(tally: Tally, path: str) -> float:
     return tally.count(Metric.ANSWERED, path) + sum(tally.count(Metric.MISS, path, cause) for cause in _FAULTS)
 
@@ -105,10 +112,9 @@ class Drift:
             sums = self._each(
                 lambda t: sum(c.total - c.count * means[c.path] for c in t.cells(Metric.SCORE, name=name))
             )
-            start_s, end_s, is_recent, sums, counts = self._blocks(sums, counts, _FEWEST_IN_A_BLOCK)
-            series = BlockSeries(start_s, end_s, sums / counts / deviation, 1 / counts, int(is_recent.sum()))
-            found = leeway(series, self._horizon_s)
-            return Leeway(found.down * deviation, found.up * deviation)
+            start_s, end_s, sums, counts, recent = self._blocks(sums, counts, _FEWEST_IN_A_BLOCK)
+            series = BlockSeries(start_s, end_s, sums / counts / deviation, 1 / counts, recent)
+            return leeway(series, self._horizon_s) * deviation
 
         return self._once(("score", name), find)
 
@@ -156,16 +162,16 @@ class Drift:
         if rare < 4 * _FEWEST_RARE_IN_A_BLOCK or not counts[self._is_recent].any():
             return Leeway()
         least = max(_FEWEST_IN_A_BLOCK, _FEWEST_RARE_IN_A_BLOCK * counts.sum() / rare)
-        start_s, end_s, is_recent, hits, counts = self._blocks(hits, counts, least)
+        start_s, end_s, hits, counts, recent = self._blocks(hits, counts, least)
         values = np.array([probit(share) for share in (hits + 0.375) / (counts + 0.75)])
         variance = np.empty(len(counts))
-        for side in (is_recent, ~is_recent):
+        for side in (slice(-recent), slice(-recent, None)):
             share = (hits[side].sum() + 1) / (counts[side].sum() + 2)
             variance[side] = share * (1 - share) / _NORMAL.pdf(probit(share)) ** 2 / counts[side]
-        return leeway(BlockSeries(start_s, end_s, values, variance, int(is_recent.sum())), self._horizon_s)
+        return leeway(BlockSeries(start_s, end_s, values, variance, recent), self._horizon_s)
 
-    def _blocks(self, sums: Floats, counts: Floats, least: float) -> tuple[Floats, ...]:
-        """Steps joined into blocks of like size: their starts and ends, whether they are recent, sums and counts."""
+    def _blocks(self, sums: Floats, counts: Floats, least: float) -> tuple[Floats, Floats, Floats, Floats, int]:
+        """Steps joined into blocks of like size: their starts, ends, sums and counts, and how many are recent."""
         size, rows = max(least, counts.sum() / _BLOCKS), []
         for is_recent in (False, True):
             used = np.flatnonzero((self._is_recent == is_recent) & (counts > 0))
@@ -177,7 +183,7 @@ class Drift:
                 span_s = self._steps[part[0]].start_ms / 1000, self._steps[part[-1]].end_ms / 1000
                 rows.append((*span_s, is_recent, sums[part].sum(), counts[part].sum()))
         start_s, end_s, recent, sums, counts = np.array(rows).T
-        return start_s, end_s, recent.astype(bool), sums, counts
+        return start_s, end_s, sums, counts, int(recent.sum())
 
     def _each(self, figure: Callable[[Tally], float]) -> Floats:
         return np.array([figure(step.tally) for step in self._steps], np.float64)

@@ -7,23 +7,23 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from insights.stats import means, proportions
+from insights.stats import proportions
 from insights.stats.wander import Leeway
 from insights.traffic.outcomes import Outcomes, classify
 from insights.whatif import inputs
 from insights.whatif.breaker_forecast import BreakerForecast, BreakerForecasts
-from insights.whatif.drift import Drift, shifted
+from insights.whatif.drift import Drift, in_shares
 from insights.whatif.inputs import Evidence
 from insights.whatif.queueing import QueueSign
+from insights.whatif.score_forecast import ScoreForecast
 from insights.whatif.simulation import PathModel, SimulationResult
 from model.cached import cached_property
 from model.changes.forecasts import Estimate, Forecast
 from model.rollups.histogram import GROWTH
-from model.rollups.tally import Metric, Stat
+from model.rollups.tally import Metric
 
 # With more of the traffic than this unaccounted for, there are bounds and no estimate.
 _MOST_UNKNOWN = 0.005
-_MOST_UNSCORED = 0.02
 # The same for the share whose fate a queue decides.
 _MOST_IN_QUEUE = 0.02
 _NEARLY_ALL = 0.9
@@ -32,7 +32,7 @@ NOTHING_KNOWN = Forecast(Estimate(), Estimate(), Estimate(), {})
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """The bounds are meant to hold 95 times in 100, over as many requests again, if the paths go on moving as they have."""
+    """The bounds are meant to hold 95 times in 100, over as many requests again, if traffic moves as it has."""
 
     forecast: Forecast
     # The shares below are of all requests, with every unknown taken at its worst.
@@ -40,13 +40,19 @@ class Prediction:
     breaker_open_share: float = 0
     # Cut off at an earlier deadline, with nothing to say whether they would meet this one.
     unknown_share: float = 0
+    # The replay, in which each call takes as long as it did.
     run: SimulationResult | None = None
     # That one, between the best and the worst case, and then those in which a queue follows the deadline.
     runs: tuple[SimulationResult, ...] = ()
     # Whether a queue leaves only bounds.
     is_queued: bool = False
-    # Whether it matters that the breaker's window is not known.
+    # Whether the bounds are wider because the breaker's window is not known.
     assumes_window: bool = False
+
+    @property
+    def lacks_calls(self) -> bool:
+        """Whether there are only bounds for want of calls that were left to finish."""
+        return self.unknown_share > _MOST_UNKNOWN
 
 
 class Predictor:
@@ -57,6 +63,7 @@ class Predictor:
         self.evidence = evidence
         self.subject = subject
         self._drift = Drift(evidence.steps, evidence.steps_before)
+        self._scores = ScoreForecast(evidence, self._drift)
         has_latencies = any(cell.histogram for m in (Metric.WAIT, Metric.FAILED) for cell in evidence.tally.cells(m))
         self.simulation = inputs.build_simulation(evidence, subject) if has_latencies and evidence.paths else None
         self._forced_open = {path for path, config in evidence.config.items() if config.forced_open} - {subject}
@@ -75,11 +82,11 @@ class Predictor:
         """An override on the subject's own breaker is left out, since with it no deadline matters."""
         if not self.calls or self.subject is None:
             return Prediction(NOTHING_KNOWN)
-        return self._predict({self.subject: deadline_ms}, self._forced_open, self.queue)
+        return self._predict({self.subject: deadline_ms}, self._forced_open)
 
     def without(self, paths: Collection[str]) -> Prediction:
         """With these paths forced open, beside those that already are."""
-        return self._predict({}, {*paths, *self._forced_open}, None) if self.simulation else Prediction(NOTHING_KNOWN)
+        return self._predict({}, {*paths, *self._forced_open}) if self.simulation else Prediction(NOTHING_KNOWN)
 
     def outcomes(self, run: SimulationResult) -> Outcomes:
         return run.outcomes(self.evidence.chain.primary, self._seen)
@@ -89,31 +96,28 @@ class Predictor:
         return classify(self.evidence.tally, self.evidence.chain.primary)
 
     @cached_property
-    def present_ms(self) -> float | None:
-        """The deadline that the subject's calls ran under. With none known, the latency of its slowest answer."""
-        tally, path = self.evidence.tally, self.subject or ""
-        slowest = tally.stat(Metric.ANSWERED, path).histogram.quantiles(1) or [None]
-        config, cut_ms = self.evidence.of(path), tally.stat(Metric.MISS, path, "deadline").mean
-        return config.deadline_ms or cut_ms or slowest[0]
-
-    @cached_property
     def queue(self) -> QueueSign | None:
-        """The sign of a queue, unless it is one that no deadline lengthens, since cut-off calls run on anyway."""
+        """What shows that the subject's calls queue. None too if cut-off calls run on, so that no deadline matters."""
         sign, cut_off = self.evidence.queue, self._subject.cut_off
         runs_on = cut_off and self.evidence.tally.count(Metric.LATE, self.subject) >= _NEARLY_ALL * cut_off
         return None if sign and sign.moves_with == "load" and runs_on else sign
 
-    def replayed(self, deadline_ms: float) -> Prediction:
-        """As `at_deadline`, but as if no call waited for another. With a queue it is the best that can be hoped for."""
-        return (
-            self._predict({self.subject: deadline_ms}, self._forced_open, None)
-            if self.subject and self.calls
-            else Prediction(NOTHING_KNOWN)
-        )
+    @cached_property
+    def _ran_under_ms(self) -> set[float]:
+        """The shortest and the longest deadline of the subject's calls. With none, its slowest answer's latency."""
+        tally, path = self.evidence.tally, self.subject or ""
+        config, cut_ms = self.evidence.of(path), tally.stat(Metric.MISS, path, "deadline").mean
+        known = config.deadlines_ms or [ms for ms in (cut_ms or config.deadline_ms,) if ms]
+        known = known or tally.stat(Metric.ANSWERED, path).histogram.quantiles(1) or ()
+        return {min(known), max(known)} - {0} if known else set()
 
-    def _predict(
-        self, deadlines_ms: Mapping[str, float], blocked: Collection[str], queue: QueueSign | None
-    ) -> Prediction:
+    def _stretches(self, deadline_ms: float) -> list[float]:
+        """The other extreme from a replay: a queue takes up the whole change, and as many calls are cut off as now."""
+        # A longer deadline adds to a queue only the calls that it no longer cuts off.
+        is_cutting = self._subject.cut_off > _MOST_UNKNOWN * self.calls
+        return [deadline_ms / ms for ms in self._ran_under_ms if self.queue and (is_cutting or deadline_ms < ms)]
+
+    def _predict(self, deadlines_ms: Mapping[str, float], blocked: Collection[str]) -> Prediction:
         assert self.simulation is not None
         run = partial(self.simulation.run, deadlines_ms, blocked=blocked)
         subject = self.subject if deadlines_ms else None
@@ -121,43 +125,29 @@ class Predictor:
         runs, noise = [hoped, likely, likely], self._noise(likely, subject)
         moves, slack, unknown, in_queue, breaker = Leeway(), Leeway(), 0.0, 0.0, BreakerForecast()
         if subject is not None:
-            called = max(likely.called[subject], 0.001)
-            unknown = likely.called[subject] * (likely.missed[subject] - hoped.missed[subject])
-            ways = [partial(run, hopeful=True), partial(run, hopeful=False)]
-            if queue and self.present_ms:
-                # The other extreme: the queue takes up all of the difference, and the same calls are cut off as now.
-                ways.append(partial(run, hopeful=False, stretch=deadlines_ms[subject] / self.present_ms))
-                runs.append(ways[-1]())
-                in_queue = called * abs(runs[-1].missed[subject] - likely.missed[subject])
-            moves = self._moves(subject, deadlines_ms[subject])
+            called, stretches = max(likely.called[subject], 0.001), self._stretches(deadlines_ms[subject])
+            runs += [run(hopeful=False, stretch=stretch) for stretch in stretches]
             missed = [each.missed[subject] for each in runs]
-            slack = _in_shares(min(missed), max(missed), noise / called, moves)
-            failing = (
-                max(0, min(missed) - math.hypot(slack.down, noise / called)),
-                min(1, max(missed) + math.hypot(slack.up, noise / called)),
-            )
-            breaker = self._breakers.forecast(likely.missed[subject], failing)
-            slack = Leeway(slack.down * called, slack.up * called)
+            unknown = likely.called[subject] * (missed[1] - missed[0])
+            in_queue = called * max(abs(share - missed[1]) for share in missed[1:])
+            moves = self._moves(subject, deadlines_ms[subject])
+            slack = in_shares(moves, min(missed), max(missed), noise / called)
+            breaker = self._breakers.forecast(missed[1], _widened(min(missed), max(missed), noise / called, slack))
+            slack = slack * called
             if breaker.most >= 0.001:
                 least, usual, most = ({subject: share} for share in (breaker.least, breaker.share, breaker.most))
-                hoped, likely = ways[0](open_shares=usual), ways[1](open_shares=usual)
-                runs = [ways[0](open_shares=least), likely, ways[1](open_shares=most)]
-                runs += [way(open_shares=shares) for way in ways[2:] for shares in (least, most)]
+                hoped, likely = run(hopeful=True, open_shares=usual), run(hopeful=False, open_shares=usual)
+                runs = [run(hopeful=True, open_shares=least), likely, run(hopeful=False, open_shares=most)]
+                runs += [run(hopeful=False, stretch=s, open_shares=each) for s in stretches for each in (least, most)]
         is_queued = in_queue > _MOST_IN_QUEUE
         is_known = unknown <= _MOST_UNKNOWN and not is_queued
-        outcomes, failed_noise = [self.outcomes(each) for each in runs], self._failed_noise(likely)
-        failed = [each.failed for each in outcomes]
-        failing_more = _in_shares(min(failed), max(failed), failed_noise, self._drift.of_failures())
-        fallback = self._share([each.fell_back for each in outcomes], noise, _joined(slack, failing_more), is_known)
+        fallback, failed = self._shares(runs, subject, noise, slack, is_known)
         p95 = self._p95(hoped, runs, moves)
-        shift = math.hypot(math.sqrt(2) * noise, max(slack.down, slack.up))
         forecast = Forecast(
             fallback_share=Estimate() if self.evidence.chain.primary is None else fallback,
-            failed_share=self._share(
-                failed, failed_noise, _joined(failing_more, self._passed_on(likely, subject, slack)), is_known
-            ),
+            failed_share=failed,
             total_ms_p95=replace(p95, estimate=None) if is_queued else p95,
-            scores={name: self._blend(name, runs, shift, is_known) for name in self._scores},
+            scores=self._scores.of(runs, math.hypot(math.sqrt(2) * noise, max(slack.down, slack.up)), is_known),
         )
         return Prediction(forecast, breaker.share, unknown, likely, tuple(runs), is_queued, breaker.is_assumed)
 
@@ -167,14 +157,32 @@ class Predictor:
 
     def _moves(self, subject: str, deadline_ms: float) -> Leeway:
         moves = self._drift.of_misses(subject, deadline_ms)
-        is_longer = self.present_ms is not None and deadline_ms > self.present_ms
+        is_longer = deadline_ms > min(self._ran_under_ms, default=math.inf)
         return moves | self._drift.of_late_calls(subject) if is_longer else moves
 
-    def _passed_on(self, run: SimulationResult, subject: str | None, slack: Leeway) -> Leeway:
-        """What more or fewer of the subject's misses do to the share with no answer."""
-        missed = run.called[subject] * run.missed[subject] if subject else 0
-        lost = min(1, run.failed / missed) if missed >= 0.05 else 0
-        return Leeway(slack.down * lost, slack.up * lost)
+    def _shares(
+        self, runs: Sequence[SimulationResult], subject: str | None, noise: float, slack: Leeway, is_known: bool
+    ) -> tuple[Estimate, Estimate]:
+        """Those that fall back and that get no answer. `slack` is how far the subject's misses may move."""
+        likely, outcomes = runs[1], [self.outcomes(run) for run in runs]
+        failed, failed_noise = [each.failed for each in outcomes], self._failed_noise(likely)
+        if subject is not None and self._faulted_with_request is not None:
+            failed.append(max(0, failed[1] - likely.faulted + self._faulted_with_request))
+        failing = in_shares(self._drift.of_failures(), min(failed), max(failed), failed_noise)
+        missed = likely.called[subject] * likely.missed[subject] if subject else 0
+        passed_on = slack * (min(1, likely.failed / missed) if missed >= 0.05 else 0)
+        return (
+            self._share([each.fell_back for each in outcomes], noise, slack + failing, is_known),
+            self._share(failed, failed_noise, failing + passed_on, is_known),
+        )
+
+    @cached_property
+    def _faulted_with_request(self) -> float | None:
+        """Where paths share errors, those that end requests may all come with the request, whatever the deadline."""
+        assert self.simulation is not None
+        tally = self.evidence.tally
+        faulted = sum(tally.count(Metric.FAILED, name=cause) for cause in ("error", "empty"))
+        return faulted / tally.requests if any(each.inherits for each in self.simulation.paths.values()) else None
 
     def _noise(self, run: SimulationResult, subject: str | None) -> float:
         """How far the evidence may be off, as a share of all requests."""
@@ -192,7 +200,8 @@ class Predictor:
         assert self.simulation is not None
         for path, model in reversed(self.simulation.paths.items()):
             if run.called[path] and model.calls:
-                return run.called[path] * proportions.margin(run.missed[path], model.calls)
+                own = run.called[path] * proportions.margin(run.missed[path], model.calls)
+                return max(own, proportions.margin(run.faulted, self.evidence.tally.requests) if model.inherits else 0)
         return 0
 
     def _share(self, values: list[float], noise: float, slack: Leeway, is_known: bool) -> Estimate:
@@ -214,71 +223,13 @@ class Predictor:
         doubt = math.hypot(*doubts)
         for path in (path for path, share in likely.answered.items() if share >= 0.05):
             moves |= self._drift.of_pace(path)
-        slack = _in_shares(0.95, 0.95, 0, moves)
+        slack = in_shares(moves, 0.95, 0.95)
         low = min(run.wait_ms(0.95 - math.hypot(doubt, slack.down)) for run in runs) / GROWTH**0.5
         high = max(run.wait_ms(0.95 + math.hypot(doubt, slack.up)) for run in runs) * GROWTH**0.5
         estimate = likely.wait_ms(0.95)
         is_known = estimate <= 1.05 * hoped.wait_ms(0.95)
-        return Estimate(_rounded(estimate) if is_known else None, _rounded(low), _rounded(high))
-
-    @cached_property
-    def _scores(self) -> dict[str, dict[str, Stat]]:
-        """By name and path. Shadow calls, and then earlier traffic, stand in for a path with few scores."""
-        evidence = self.evidence
-        sources = [
-            (tally, m) for tally in (evidence.tally, evidence.earlier) for m in (Metric.SCORE, Metric.SHADOW_SCORE)
-        ]
-        scores: dict[str, dict[str, Stat]] = {}
-        for name in sorted({cell.name for tally, metric in sources[:2] for cell in tally.cells(metric)}):
-            scores[name] = {}
-            for path in evidence.paths:
-                own, shadow, earlier, earlier_shadow = (tally.cells(metric, path, name) for tally, metric in sources)
-                choices = [Stat.of(cells) for cells in (own, own + shadow, earlier + earlier_shadow)]
-                enough = (stat for stat in choices if stat.count >= inputs.ENOUGH_CALLS)
-                if (stat := next(enough, max(choices, key=lambda stat: stat.count))).count > 0:
-                    scores[name][path] = stat
-        return scores
-
-    def _blend(self, name: str, runs: Sequence[SimulationResult], shift: float, is_known: bool) -> Estimate:
-        """Like the summary's blend it leaves out paths with no score, so it is unknown if those gain traffic."""
-        stats, tally = self._scores[name], self.evidence.tally
-        unscored_now = 1 - sum(tally.count(Metric.ANSWERED, path) for path in stats) / max(
-            1, tally.count(Metric.ANSWERED)
-        )
-        means = {path: stat.total / stat.count for path, stat in stats.items()}
-        blends, margins = [], []
-        for run in runs:
-            scored = sum(run.answered[path] for path in stats)
-            if not scored or 1 - scored / (1 - run.failed) > unscored_now + _MOST_UNSCORED:
-                return Estimate()
-            weights = {path: run.answered[path] / scored for path in stats if run.answered[path]}
-            blends.append(sum(weight * means[path] for path, weight in weights.items()))
-            # The scores to come are as uncertain as those seen.
-            margins.append(math.sqrt(2) * math.hypot(*(w * _score_margin(stats[p], stats) for p, w in weights.items())))
-        margin = math.hypot(max(margins), shift * (max(means.values()) - min(means.values())))
-        moves = self._drift.of_score(name)
-        low, high = min(blends) - math.hypot(margin, moves.down), max(blends) + math.hypot(margin, moves.up)
-        return Estimate(_rounded(blends[1]) if is_known else None, _rounded(low), _rounded(high))
+        return Estimate.rounded(estimate if is_known else None, low, high)
 
 
-def _in_shares(low: float, high: float, noise: float, moves: Leeway) -> Leeway:
-    """A leeway in probits, as what it takes from the lowest share and adds to the highest."""
-    # A share that was seen to be none or all may only be near that, and then it can move.
-    low, high = (min(max(share, noise / 2), 1 - noise / 2) for share in (low, high))
-    return Leeway(max(0, low - shifted(low, -moves.down)), max(0, shifted(high, moves.up) - high))
-
-
-def _joined(one: Leeway, other: Leeway) -> Leeway:
-    return Leeway(math.hypot(one.down, other.down), math.hypot(one.up, other.up))
-
-
-def _score_margin(stat: Stat, stats: Mapping[str, Stat]) -> float:
-    if ends := means.interval(stat):
-        return (ends[1] - ends[0]) / 2
-    # A single score could lie anywhere among those of the other paths.
-    seen = [end for each in stats.values() for end in (each.low, each.high) if end is not None]
-    return max(seen, default=0) - min(seen, default=0)
-
-
-def _rounded(value: float) -> float | None:
-    return float(f"{value:.5g}") if math.isfinite(value) else None
+def _widened(low: float, high: float, noise: float, slack: Leeway) -> tuple[float, float]:
+    return max(0, low - math.hypot(noise, slack.down)), min(1, high + math.hypot(noise, slack.up))

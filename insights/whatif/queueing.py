@@ -80,10 +80,12 @@ def follows_bursts(path: str, requests: Sequence[Record], late: Sequence[Record]
             at, took = at_ms[inside], latency_ms[inside]
             # A record's time is in whole milliseconds, so a call may seem to have begun just before itself.
             before = began.searchsorted(at - 2) - began.searchsorted(at - window_ms)
-            around = began.searchsorted(at + window_ms) - began.searchsorted(at - window_ms)
+            after = began.searchsorted(at + window_ms) - began.searchsorted(at + 2)
             correlation, errors = _correlation(at, before, took)
-            # If a sender's times are not when its calls ended, the calls after make up for those before.
-            if correlation >= _LEAST_CORRELATION and errors >= _SURE and _correlation(at, around, took)[1] >= 2:
+            # If a sender's times are not when its calls ended, a slow call seems to have begun early or late. Then it
+            # has as many fewer neighbours on one side as it has more on the other, which no queue brings about.
+            is_shifted = _correlation(at, after, took)[0] < -correlation / 2
+            if correlation >= _LEAST_CORRELATION and errors >= _SURE and not is_shifted:
                 return QueueSign(
                     "load",
                     f"The latency of {path} moves with its load: a call takes longer when more calls began in the "

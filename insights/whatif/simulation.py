@@ -61,6 +61,8 @@ class SimulationResult:
     missed: dict[str, float]
     # In rising order. Infinite where nothing bounds it.
     waits_ms: Floats
+    # The share of all requests that get no answer because their last attempt gave an error or an empty answer.
+    faulted: float = 0
 
     @property
     def failed(self) -> float:
@@ -75,6 +77,10 @@ class SimulationResult:
         return replace(
             whole, routed=routed, fell_back=whole.fell_back - routed, refused=refused, failed=whole.failed - refused
         )
+
+    def ended_within(self, wait_ms: float) -> float:
+        """The share of all requests that wait no longer, with an answer or without."""
+        return float((self.waits_ms <= wait_ms).mean())
 
     def wait_ms(self, quantile: float) -> float:
         return float(self.waits_ms[min(REQUESTS - 1, max(0, int(quantile * REQUESTS)))])
@@ -92,7 +98,8 @@ class Simulation:
             ms, end = model.attempts.draw(_uniform(4 * i)) if model.attempts else unknown
             recurs = faults & (_uniform(4 * i + 3) < model.inherits)
             ms[recurs], end[recurs] = model.inherited_ms, Ending.FAULT
-            faults = end == Ending.FAULT.value
+            # A fault after the deadline went unseen, so it is already among the next path's own.
+            faults = (end == Ending.FAULT.value) & (ms <= (model.deadline_ms or np.inf))
             self._drawn.append((ms, end))
 
     def run(
@@ -109,7 +116,7 @@ class Simulation:
         The calls of the paths in `deadlines_ms` take `stretch` times as long as they did.
         """
         waited = np.full(REQUESTS, self._overhead_ms, np.float64)
-        waiting = np.ones(REQUESTS, np.bool_)
+        waiting, faulted = np.ones(REQUESTS, np.bool_), np.zeros(REQUESTS, np.bool_)
         answered, called, missed = {}, {}, {}
         for i, (model, (ms, end)) in enumerate(zip(self.paths.values(), self._drawn, strict=True)):
             open_share = 1 if model.path in blocked else (open_shares or {}).get(model.path, 0)
@@ -126,11 +133,13 @@ class Simulation:
             answers &= waited + spent <= self._budget_ms if model.attempts else waited < self._budget_ms
             answered[model.path], called[model.path] = float(answers.sum() / REQUESTS), float(made.sum() / REQUESTS)
             waited += spent
+            faulted = np.where(here, (end == Ending.FAULT.value) & (ms <= limit_ms), faulted)
             ends = answers | (here & (end == Ending.REFUSED.value))
             if model.gives_up:
                 ends |= here & (end == Ending.FAULT.value) & (_uniform(4 * i + 2) < model.gives_up)
             waiting &= ~ends
-        return SimulationResult(answered, called, missed, np.sort(np.minimum(waited, self._budget_ms)))
+        waits_ms = np.sort(np.minimum(waited, self._budget_ms))
+        return SimulationResult(answered, called, missed, waits_ms, float(faulted.mean()))
 
 
 def _with_unknowns_settled(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 
@@ -12,6 +13,12 @@ class Estimate:
     estimate: float | None = None
     low: float | None = None
     high: float | None = None
+
+    @classmethod
+    def rounded(cls, estimate: float | None, low: float, high: float) -> Estimate:
+        """To five digits. What is infinite is not known."""
+        values = estimate, low, high
+        return cls(*(float(f"{each:.5g}") if each is not None and math.isfinite(each) else None for each in values))
 
 
 @dataclass(frozen=True, slots=True)
