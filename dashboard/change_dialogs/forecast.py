@@ -49,6 +49,11 @@ def tiles(title: str, then: Forecast, now: Forecast | None = None) -> Markup:
     )
 
 
+def with_bounds(value: Estimate, write: Callable[[float | None], str]) -> str:
+    figure = _Figure("", value, write)
+    return figure.text if value.estimate is None else f"{figure.text} ({figure.bounds})"
+
+
 def bill_line(bill: Bill) -> Markup:
     told = markup.quiet(bill.summary) if bill.usd_per_request.low is None else bill.summary
     return markup.tag("div", "bb-bill", told)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,11 @@ _POINTS = 40
 _AS_GOOD = 0.01
 _WORTH_A_CHANGE = 0.02
 _MORE_FAILURES = 0.005
+# As a part of the deadline.
+_SAME_DEADLINE = 0.05
 _LATE_RECORDS = ' This path has no finish_rate, so let a sample of them finish, and report those with the kind "late".'
+_SHED = "shed load or add capacity"
+_UNDERSTATES = "A small trial understates what the whole would do to the queue, so raise its share in steps."
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,9 @@ class Recommendation:
     # False if no deadline keeps the objectives, and this one only comes closest.
     meets_objectives: bool
     why: str
+    # Whether a queue keeps it from judging other deadlines, and then the one that is worth a trial, if any is.
+    is_queued: bool = False
+    trial_ms: float | None = None
 
 
 def deadlines_to_weigh(predictor: Predictor) -> list[float]:
@@ -57,11 +64,59 @@ def recommend(
 ) -> Recommendation | None:
     """Of the deadlines that keep the wait in bounds, the shortest whose share is within a point of the best one.
 
-    Only deadlines with an estimate are considered.
+    Only deadlines with an estimate are considered, and none that a guard has lately undone.
     """
+    if predictor.subject is None or not curve or predictor.calls < 20:
+        return None
+    config = predictor.evidence.of(predictor.subject)
+    open_to = {ms: each for ms, each in curve.items() if not config.ruling_out(ms)}
+    if curve[max(curve)].is_queued:
+        return _at_a_queue(predictor, open_to, objectives)
+    known = {ms: each.run for ms, each in open_to.items() if each.run and not (each.lacks_calls or each.is_queued)}
+    best = _best(predictor, known, objectives)
+    if best and config.undone:
+        return replace(best, why=f"{best.why} {config.undone[0].told}")
+    if best and curve[max(curve)].lacks_calls and best.deadline_ms == max(known):
+        return replace(best, why=f"{best.why} There is no data on longer deadlines.")
+    return best
+
+
+def _at_a_queue(
+    predictor: Predictor, curve: Mapping[float, Prediction], objectives: ObjectiveSettings
+) -> Recommendation | None:
+    """The deadline stays. The replay is only the best that can be hoped for, so what it favours is put to a trial."""
     path = predictor.subject
-    runs = {ms: each.run for ms, each in curve.items() if each.run and each.forecast.failed_share.estimate is not None}
-    if path is None or not runs or predictor.calls < 20:
+    assert path is not None
+    config, cut_ms = predictor.evidence.of(path), predictor.evidence.tally.stat(Metric.MISS, path, "deadline").mean
+    present_ms = config.deadline_ms or round(cut_ms or 0)
+    if not (present_ms and (present := predictor.at_deadline(present_ms).run)):
+        return None
+    stay = _best(predictor, {present_ms: present}, objectives)
+    hoped = _best(predictor, {ms: p.run for ms, p in curve.items() if p.run and not p.lacks_calls}, objectives)
+    trial_ms = None
+    if _is_overloaded(predictor):
+        told = "".join(f"{each.told} " for each in config.undone[:1])
+        why = f"{told}A longer deadline may only lengthen the queue of {path}, so {_SHED}."
+    elif hoped and abs(hoped.deadline_ms / present_ms - 1) > _SAME_DEADLINE:
+        trial_ms = hoped.deadline_ms
+        why = f"Calls to {path} queue, so try {formats.millis(trial_ms)} on 10% of requests, or {_SHED}. {_UNDERSTATES}"
+    else:
+        why = f"Calls to {path} queue, so {_SHED}, or try another deadline on 10% of requests. {_UNDERSTATES}"
+    return Recommendation(present_ms, bool(stay and stay.meets_objectives), why, is_queued=True, trial_ms=trial_ms)
+
+
+def _is_overloaded(predictor: Predictor) -> bool:
+    """Whether a longer deadline has been had at this queue, and made the calls slower or was undone."""
+    undone = predictor.evidence.of(predictor.subject or "").undone
+    follows = predictor.queue is not None and predictor.queue.moves_with == "deadline"
+    return follows or any(each.tried_ms > each.restored_ms for each in undone)
+
+
+def _best(
+    predictor: Predictor, runs: Mapping[float, SimulationResult], objectives: ObjectiveSettings
+) -> Recommendation | None:
+    path = predictor.subject
+    if path is None or not runs:
         return None
     live_ms = predictor.evidence.of(path).deadline_ms
     runs = {ms: run for ms, run in runs.items() if not _starved(predictor, ms)} or runs
@@ -69,7 +124,7 @@ def recommend(
     wait_ms = stated_ms or _tolerated_ms(predictor, path)
     fewest_failed = min(run.failed for run in runs.values())
     runs = {ms: run for ms, run in runs.items() if run.failed <= fewest_failed + _MORE_FAILURES}
-    late = {ms: float((run.waits_ms > wait_ms).mean()) for ms, run in runs.items()}
+    late = {ms: 1 - run.ended_within(wait_ms) for ms, run in runs.items()}
     allowed = max(1 - objectives.in_time, min(late.values())) + 1e-9
     kept = {ms: run.answered[path] for ms, run in runs.items() if late[ms] <= allowed}
     most = max(kept.values())
@@ -82,9 +137,7 @@ def recommend(
     if stated_ms:
         why += f", and {formats.percent(1 - late[chosen])} end within the objective's {formats.millis(stated_ms)}"
     why += "."
-    if curve[max(curve)].forecast.failed_share.estimate is None and chosen == max(runs):
-        why += " There is no data on longer deadlines."
-    elif not stated_ms and max(run.answered[path] for run in runs.values()) > most + _WORTH_A_CHANGE:
+    if not stated_ms and max(run.answered[path] for run in runs.values()) > most + _WORTH_A_CHANGE:
         why += " With a longer one, users would wait over 25% longer than they now do for a fallback."
     return Recommendation(chosen, in_time and not off_primary, why)
 
@@ -101,6 +154,8 @@ def warnings(predictor: Predictor, deadline_ms: float, prediction: Prediction) -
     evidence, path = predictor.evidence, predictor.subject
     assert path is not None
     found = [warning] if (warning := _starved(predictor, deadline_ms)) else []
+    if undone := evidence.of(path).ruling_out(deadline_ms):
+        found.append(undone.told)
     if evidence.of(path).forced_open:
         found.append(f"{path} is forced open, so no deadline matters until it is back in Auto.")
     if prediction.run is None:
@@ -109,7 +164,12 @@ def warnings(predictor: Predictor, deadline_ms: float, prediction: Prediction) -
         return [*found, f"{path} has had no calls in this range, so there is nothing to predict from."]
     if evidence.chain.primary is None:
         found.append("No path is known to be the primary; name it with primary_path in the config file.")
-    if prediction.forecast.failed_share.estimate is None:
+    if prediction.is_queued and predictor.queue:
+        found.append(
+            f"{predictor.queue.why} Another deadline would change its queue, so there are only bounds. "
+            + (f"To cut off fewer, {_SHED}." if _is_overloaded(predictor) else f"Try it on 10% first, or {_SHED}.")
+        )
+    elif prediction.lacks_calls:
         found.append(
             f"It is not known whether the {formats.percent(prediction.unknown_share)} of requests that were cut off "
             f"would finish within {formats.millis(deadline_ms)}, so there are only bounds."
@@ -119,6 +179,11 @@ def warnings(predictor: Predictor, deadline_ms: float, prediction: Prediction) -
         found.append(
             f"So many calls would time out that the breaker of {path} would trip, "
             f"and about {formats.percent(prediction.breaker_open_share)} of requests would skip that path."
+        )
+    if prediction.assumes_window:
+        found.append(
+            f"Not every instance reports the window of the breaker of {path}, so the bounds allow for several. "
+            "Upgrade the SDK to narrow them."
         )
     return found + _unproven(predictor, prediction.run)
 

@@ -29,6 +29,8 @@ class WhatIf(Forecast):
     # Whole sentences in plain text: no time left for the fallback, the breaker would trip, why there is no estimate.
     warnings: list[str]
     bill: Bill
+    # Whether there are only bounds because the path's calls queue.
+    is_queued: bool = False
 
 
 class DeadlinePreview:
@@ -43,6 +45,9 @@ class DeadlinePreview:
         self.requests = round(tally.requests)
         self.cut_off = round(tally.count(Metric.MISS, path, "deadline"))
         self.finished = round(tally.count(Metric.LATE, path))
+        # What shows that the path's calls queue, and the deadlines that a guard has lately undone, newest first.
+        self.queue = predictor.queue
+        self.undone = predictor.evidence.of(path).undone
         self._predictor = predictor
         self._objectives = objectives
         self._costs = CostForecast(predictor.evidence)
@@ -77,7 +82,8 @@ class DeadlinePreview:
         for ms in (ms for ms in deadlines[:-1] if ms >= shortest_ms):
             curve[ms] = self._predictor.at_deadline(ms)
             share = curve[ms].forecast.fallback_share.estimate
-            if (share is None or (least is not None and share <= least)) and ms >= (self.live_ms or 0):
+            is_last = curve[ms].lacks_calls if share is None else least is not None and share <= least
+            if is_last and ms >= (self.live_ms or 0):
                 break
         return deadline_advice.recommend(self._predictor, curve, self._objectives), least is not None
 
@@ -97,4 +103,5 @@ class DeadlinePreview:
             paths={path: share for path, share in shares.items() if path != UNNAMED},
             warnings=deadline_advice.warnings(self._predictor, deadline_ms, prediction),
             bill=self._costs.of(prediction),
+            is_queued=prediction.is_queued,
         )

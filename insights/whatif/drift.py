@@ -17,6 +17,7 @@ import numpy as np
 from insights.stats.wander import BlockSeries, Leeway, leeway
 from insights.traffic.outcomes import classify
 from insights.whatif.attempt_samples import Floats
+from model.causes import FAULTS
 from model.rollups.tally import Metric, Tally
 from model.rollups.timeline import Step
 
@@ -25,7 +26,8 @@ HORIZON_S = 900
 _NORMAL = NormalDist()
 _BLOCKS, _FEWEST_IN_A_BLOCK, _FEWEST_RARE_IN_A_BLOCK = 40, 15, 3
 _MARKS = (0.15, 0.5, 0.85, 0.97)
-_FAULTS = ("deadline", "error", "empty")
+# In standard deviations of one score.
+_SLIGHT = 0.2
 
 
 def probit(share: float) -> float:
@@ -44,7 +46,7 @@ def in_shares(moves: Leeway, low: float, high: float, noise: float = 0) -> Leewa
 
 
 def calls_to(tally: Tally, path: str) -> float:
-    return tally.count(Metric.ANSWERED, path) + sum(tally.count(Metric.MISS, path, cause) for cause in _FAULTS)
+    return tally.count(Metric.ANSWERED, path) + sum(tally.count(Metric.MISS, path, cause) for cause in FAULTS)
 
 
 def answered_within(tally: Tally, path: str, ms: float, metric: Metric = Metric.ANSWERED) -> float:
@@ -114,7 +116,10 @@ class Drift:
             )
             start_s, end_s, sums, counts, recent = self._blocks(sums, counts, _FEWEST_IN_A_BLOCK)
             series = BlockSeries(start_s, end_s, sums / counts / deviation, 1 / counts, recent)
-            return leeway(series, self._horizon_s) * deviation
+            # Scores are too few to show a slight drift, so they are taken to share a little of the latency's.
+            pace = self.of_pace(max(whole, key=lambda path: whole[path].count))
+            least = min(_SLIGHT, max(pace.down, pace.up))
+            return (leeway(series, self._horizon_s) | Leeway(least, least)) * deviation
 
         return self._once(("score", name), find)
 

@@ -42,6 +42,9 @@ class PathConfig:
     can_finish: bool = False
     undone: tuple[UndoneDeadline, ...] = ()
 
+    def ruling_out(self, deadline_ms: float) -> UndoneDeadline | None:
+        return next((each for each in self.undone if each.rules_out(deadline_ms)), None)
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:

@@ -27,6 +27,7 @@ _MOST_UNKNOWN = 0.005
 # The same for the share whose fate a queue decides.
 _MOST_IN_QUEUE = 0.02
 _NEARLY_ALL = 0.9
+_ENDLESS = 1e9
 NOTHING_KNOWN = Forecast(Estimate(), Estimate(), Estimate(), {})
 
 
@@ -129,7 +130,7 @@ class Predictor:
             runs += [run(hopeful=False, stretch=stretch) for stretch in stretches]
             missed = [each.missed[subject] for each in runs]
             unknown = likely.called[subject] * (missed[1] - missed[0])
-            in_queue = called * max(abs(share - missed[1]) for share in missed[1:])
+            in_queue = called * (max(missed) - min(missed)) if stretches else 0
             moves = self._moves(subject, deadlines_ms[subject])
             slack = in_shares(moves, min(missed), max(missed), noise / called)
             breaker = self._breakers.forecast(missed[1], _widened(min(missed), max(missed), noise / called, slack))
@@ -142,7 +143,7 @@ class Predictor:
         is_queued = in_queue > _MOST_IN_QUEUE
         is_known = unknown <= _MOST_UNKNOWN and not is_queued
         fallback, failed = self._shares(runs, subject, noise, slack, is_known)
-        p95 = self._p95(hoped, runs, moves)
+        p95 = self._p95(hoped, runs, moves, self._drifted_p95_ms(likely, deadlines_ms, slack.up))
         forecast = Forecast(
             fallback_share=Estimate() if self.evidence.chain.primary is None else fallback,
             failed_share=failed,
@@ -211,7 +212,17 @@ class Predictor:
         high += math.hypot(noise, slack.up, proportions.margin(high, requests))
         return Estimate(round(values[1], 5) if is_known else None, round(max(0, low), 5), round(min(1, high), 5))
 
-    def _p95(self, hoped: SimulationResult, runs: Sequence[SimulationResult], moves: Leeway) -> Estimate:
+    def _drifted_p95_ms(self, likely: SimulationResult, deadlines_ms: Mapping[str, float], more_cut: float) -> float:
+        """Drift may bring slower calls than any that were seen, and enough of them that the p95 is a cut-off's wait."""
+        assert self.simulation is not None
+        if not more_cut or (cut := more_cut + 1 - likely.ended_within(min(deadlines_ms.values()))) <= 0.05:
+            return 0
+        all_cut = self.simulation.run(deadlines_ms, hopeful=False, blocked=self._forced_open, stretch=_ENDLESS)
+        return all_cut.wait_ms(1 - 0.05 / cut)
+
+    def _p95(
+        self, hoped: SimulationResult, runs: Sequence[SimulationResult], moves: Leeway, least_high_ms: float
+    ) -> Estimate:
         """Doubt about how many requests are slow is doubt about which quantile will be the 95th."""
         assert self.simulation is not None
         likely, requests = runs[1], self.evidence.tally.requests
@@ -228,7 +239,7 @@ class Predictor:
         high = max(run.wait_ms(0.95 + math.hypot(doubt, slack.up)) for run in runs) * GROWTH**0.5
         estimate = likely.wait_ms(0.95)
         is_known = estimate <= 1.05 * hoped.wait_ms(0.95)
-        return Estimate.rounded(estimate if is_known else None, low, high)
+        return Estimate.rounded(estimate if is_known else None, low, max(high, least_high_ms))
 
 
 def _widened(low: float, high: float, noise: float, slack: Leeway) -> tuple[float, float]:

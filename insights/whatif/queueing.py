@@ -39,25 +39,34 @@ class QueueSign:
 
 @dataclass(frozen=True, slots=True)
 class DeadlineMove:
-    """The traffic just before and just after the path's deadline changed, as each deadline with its steps."""
+    """A change of the path's deadline, with the steps of traffic just before it and just after it, in time order."""
 
-    shorter_ms: float
-    under_shorter: Sequence[Tally]
-    longer_ms: float
-    under_longer: Sequence[Tally]
+    before_ms: float
+    before: Sequence[Tally]
+    after_ms: float
+    after: Sequence[Tally]
 
 
 def follows_deadline(path: str, move: DeadlineMove) -> QueueSign | None:
     """With no queue, the share of calls that need more than a given time is the same under either deadline."""
-    for ms in (move.shorter_ms, move.longer_ms):
-        low = _slower_than(ms, path, move.under_shorter, move.shorter_ms)
-        high = _slower_than(ms, path, move.under_longer, move.longer_ms)
-        if low and high and _is_slower(high, low):
+    is_raised = move.after_ms > move.before_ms
+    shorter_ms, longer_ms = sorted((move.before_ms, move.after_ms))
+    for ms in (shorter_ms, longer_ms):
+        before, just_before = (
+            _slower_than(ms, path, steps, move.before_ms) for steps in (move.before, _last_calls(path, move.before))
+        )
+        after = _slower_than(ms, path, move.after, move.after_ms)
+        if not (before and just_before and after):
+            continue
+        low, high = (before, after) if is_raised else (after, before)
+        # Deadlines are changed as trouble comes and goes. A move that was under way already is not the change's doing.
+        under_way = (probit(just_before[0]) - probit(before[0])) * (1 if is_raised else -1)
+        if _is_slower(high, low) and under_way < _SLOWER / 2:
             return QueueSign(
                 "deadline",
                 f"The latency of {path} moves with its deadline: {formats.percent(low[0])} of its calls needed over "
-                f"{formats.millis(ms)} under a deadline of {formats.millis(move.shorter_ms)}, and "
-                f"{formats.percent(high[0])} under {formats.millis(move.longer_ms)}.",
+                f"{formats.millis(ms)} under a deadline of {formats.millis(shorter_ms)}, and "
+                f"{formats.percent(high[0])} under {formats.millis(longer_ms)}.",
             )
     return None
 
@@ -119,6 +128,11 @@ def follows_rate(path: str, steps: Sequence[Step], before: Sequence[Step]) -> Qu
         f"{formats.millis(shortest_ms)} at {formats.rate(rate)}, and {formats.percent(low[0])} did at "
         f"{formats.rate(usual)}.",
     )
+
+
+def _last_calls(path: str, steps: Sequence[Tally]) -> Sequence[Tally]:
+    calls = np.cumsum([calls_to(tally, path) for tally in reversed(steps)])
+    return steps[-1 - int(calls.searchsorted(3 * _FEWEST_ON_A_SIDE)) :]
 
 
 def _by_minute(steps: Sequence[Step]) -> list[tuple[Tally, float]]:

@@ -21,7 +21,7 @@ from model.rollups.tally import Metric, Stat, Tally
 from model.times import Range
 from queries.changes.safety_checks import review
 from queries.service import ServiceView, usable_paths
-from queries.whatif.predictions import deadline_preview
+from queries.whatif.predictions import deadline_preview, undone_by_guard
 from queries.whatif.readiness import readiness
 from store import catalog
 
@@ -155,7 +155,11 @@ def _with_undo(view: ServiceView, finding: Finding, change: Change) -> Finding:
     if view.state.status_of(change, view.now) != "active":
         return finding
     restored = view.state.restored_by_undo(change.version, view.now)
-    effect = change.name, change.target, restored.value if restored else None
+    value = restored.value if restored else None
+    is_deadline = change.name == "deadline_ms"
+    if is_deadline and not isinstance(value, str) and (undone := undone_by_guard(view, change.target, value)):
+        return replace(finding, advice=f"{undone.told} Undoing version {change.version} would bring that harm back.")
+    effect = change.name, change.target, value
     body, words = {"kind": "undo", "version": change.version}, ["undo", view.name, str(change.version)]
     return _with(finding, _remedy(view, f"Undo version {change.version}", effect, body, words, finding.headline))
 
@@ -166,11 +170,15 @@ def _with_deadline(view: ServiceView, finding: Finding, range_: Range) -> Findin
     if view.where or not (weighed := (preview := deadline_preview(view, path, range_)).from_here_up()):
         return finding
     best, is_known = weighed
+    if best and best.is_queued and preview.queue:
+        return replace(finding, advice=f"{preview.queue.why} {best.why}")
     then = None if best is None else preview.at(best.deadline_ms)
     share = then.fallback_share.estimate if then else None
     # The trouble may span several deadlines, so its share need not be the one that the live deadline gives.
     live_share = preview.at(preview.live_ms).fallback_share.estimate if preview.live_ms else None
     if best is None or then is None or share is None or share >= 0.75 * max(finding.share or 0, live_share or 0):
+        if preview.undone:
+            return replace(finding, advice=f"{finding.advice} {preview.undone[0].told}")
         if is_known:
             return finding if best is None else rules.with_no_better_deadline(finding, is_known=True)
         body = {"kind": "setting", "name": "finish_rate", "target": path, "value": _FINISH_RATE, "ttl_s": 3600}

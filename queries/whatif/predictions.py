@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from datetime import datetime, timedelta
 
@@ -11,7 +12,7 @@ from insights.whatif.breaker_model import DEFAULT_WINDOW, BreakerModel
 from insights.whatif.deadline_preview import DeadlinePreview
 from insights.whatif.inputs import ENOUGH_CALLS, Evidence, PathConfig
 from insights.whatif.predictor import Predictor
-from insights.whatif.undone import undone_deadlines
+from insights.whatif.undone import UndoneDeadline, undone_deadlines
 from model.errors import Refused
 from model.records import Origin, RequestFilter
 from model.rollups.tally import Metric, Tally
@@ -91,8 +92,6 @@ def _config(view: ServiceView, path: str, range_: Range, tally: Tally) -> PathCo
         calls = tally.count(Metric.ANSWERED, path) + tally.count(Metric.MISS, path)
         per_s = calls / max(1, range_.length.total_seconds()) / instances
         breakers = [BreakerModel(rate, cooldown_s, probes, per_s, *(window or DEFAULT_WINDOW)) for window in windows]
-    setting = view.config.get(("deadline_ms", path))
-    code_ms = setting.code_value if setting and not isinstance(setting.code_value, str) else None
     return PathConfig(
         deadline_ms=view.number("deadline_ms", path),
         deadlines_ms=_deadlines_in(view, path, range_),
@@ -102,8 +101,22 @@ def _config(view: ServiceView, path: str, range_: Range, tally: Tally) -> PathCo
         knows_window=None not in windows,
         forced_open="open" in forced.values(),
         can_finish=view.offers("finish_rate", path),
-        undone=undone_deadlines(view.state, path, code_ms, view.now),
+        undone=_undone(view, path),
     )
+
+
+def undone_by_guard(view: ServiceView, path: str, deadline_ms: float | None) -> UndoneDeadline | None:
+    """What a guard has lately undone that speaks against this deadline. None stands for the one in the app's code."""
+    return PathConfig(undone=_undone(view, path)).ruling_out(deadline_ms or _code_ms(view, path) or math.inf)
+
+
+def _undone(view: ServiceView, path: str) -> tuple[UndoneDeadline, ...]:
+    return undone_deadlines(view.state, path, _code_ms(view, path), view.now)
+
+
+def _code_ms(view: ServiceView, path: str) -> float | None:
+    setting = view.config.get(("deadline_ms", path))
+    return setting.code_value if setting and not isinstance(setting.code_value, str) else None
 
 
 def _windows(view: ServiceView, path: str) -> list[tuple[int, int] | None]:

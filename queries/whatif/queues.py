@@ -64,8 +64,7 @@ def _moves(view: ServiceView, path: str, end: datetime) -> Iterator[DeadlineMove
             if isinstance(ms, int | float) and range_[0] < range_[1]:
                 sides.append((ms, _whole_steps(view, Range(*range_))))
         if len(sides) == 2 and sides[0][0] != sides[1][0]:
-            shorter, longer = sorted(sides, key=lambda side: side[0])
-            yield DeadlineMove(*shorter, *longer)
+            yield DeadlineMove(*sides[0], *sides[1])
 
 
 def _whole_steps(view: ServiceView, range_: Range) -> list[Tally]:

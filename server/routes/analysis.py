@@ -1,6 +1,6 @@
 """What to know before a change, and after it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Annotated
 
@@ -9,11 +9,14 @@ from fastapi import APIRouter, Query, Response
 from insights.diagnosis.findings import Finding
 from insights.whatif.deadline_advice import Recommendation
 from insights.whatif.deadline_preview import WhatIf
+from insights.whatif.queueing import QueueSign
+from insights.whatif.track_record import TrackRecord
 from model.errors import Refused
 from queries.changes.impact import ChangeImpact, change_impact
 from queries.diagnosis.headline import diagnosis
 from queries.whatif.predictions import deadline_preview
 from queries.whatif.readiness import Readiness, readiness
+from queries.whatif.track_record import track_record
 from server.http.dependencies import SERVICE, CurrentRuntime, MayRead, QueryRange, reply
 from server.http.label_parameters import QueryWhere, with_overflow_noted
 
@@ -33,6 +36,15 @@ class Curve:
     live_ms: float | None
     recommended: Recommendation | None
     curve: list[WhatIf]
+    queue: QueueSign | None
+    track_record: TrackRecord
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WhatIfReply(WhatIf):
+    # What shows that the path's calls queue, if anything does.
+    queue: QueueSign | None
+    track_record: TrackRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +55,7 @@ class Diagnosed:
     others: tuple[Finding, ...]
 
 
-@router.get("/what-if", response_model=WhatIf)
+@router.get("/what-if", response_model=WhatIfReply)
 def what_if(
     service: str,
     runtime: CurrentRuntime,
@@ -54,7 +66,10 @@ def what_if(
 ) -> Response:
     """What the range's traffic would have come to at this deadline. `estimate` is null where there are only bounds."""
     with runtime.plane.view(who, service) as view:
-        return reply(deadline_preview(view, _named(path, view.chain.primary), range_).at(deadline_ms))
+        seen = deadline_preview(view, _named(path, view.chain.primary), range_)
+        then, record = seen.at(deadline_ms), track_record(view, seen.path)
+    predicted = {field.name: getattr(then, field.name) for field in fields(then)}
+    return reply(WhatIfReply(**predicted, queue=seen.queue, track_record=record))
 
 
 @router.get("/what-if/curve", response_model=Curve)
@@ -64,10 +79,9 @@ def what_if_curve(
     """The what-if over a spread of deadlines, and the one that suits the service's objectives."""
     with runtime.plane.view(who, service) as view:
         seen = deadline_preview(view, _named(path, view.chain.primary), range_)
-    counts = seen.requests, seen.cut_off, seen.finished
-    return reply(
-        Curve(seen.path, seen.range.start, seen.range.end, *counts, seen.live_ms, seen.recommended, seen.curve)
-    )
+        record = track_record(view, seen.path)
+    rests_on = seen.range.start, seen.range.end, seen.requests, seen.cut_off, seen.finished
+    return reply(Curve(seen.path, *rests_on, seen.live_ms, seen.recommended, seen.curve, seen.queue, record))
 
 
 @router.get("/diagnosis", response_model=Diagnosed)

@@ -1,51 +1,97 @@
-"""What the deadline on the slider would do: the figures, the curve over all deadlines, and the recommendation."""
+"""What the deadline on the slider would do: the figures, their curves, the recommendation, and the track record."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import streamlit as st
 
 from dashboard.change_dialogs import forecast
 from dashboard.ui import chart, colors, markup
 from insights.whatif.deadline_preview import DeadlinePreview
+from insights.whatif.track_record import CheckedFigure
 from model import formats
 from model.changes.forecasts import Estimate
 from queries.service import ServiceView
 from queries.whatif.predictions import deadline_preview
+from queries.whatif.track_record import track_record
 
 # Gathering the evidence is the slow part, so one gathering serves many moves of the slider.
 _KEPT = timedelta(seconds=15)
+_T = TypeVar("_T")
 
 
 def preview(view: ServiceView, path: str) -> DeadlinePreview:
-    key = f"preview-{view.name}/{path}"
-    kept: tuple[datetime, int, DeadlinePreview] | None = st.session_state.get(key)
+    return _kept(view, f"preview-{view.name}/{path}", lambda: deadline_preview(view, path))
+
+
+def _kept(view: ServiceView, key: str, load: Callable[[], _T]) -> _T:
+    kept: tuple[datetime, int, _T] | None = st.session_state.get(key)
     if kept is None or view.now - kept[0] > _KEPT or kept[1] != view.state.version:
-        kept = st.session_state[key] = view.now, view.state.version, deadline_preview(view, path)
+        kept = st.session_state[key] = view.now, view.state.version, load()
     return kept[2]
 
 
 def draw(view: ServiceView, path: str, deadline_ms: float, move: Callable[[float], None]) -> None:
     known = preview(view, path)
     figures(known, deadline_ms)
-    if not known.curve:
-        return
-    _curves(known, deadline_ms)
+    if known.curve:
+        _curves(known, deadline_ms)
+        _recommendation(known, deadline_ms, move)
+    _track_record(view, path)
+
+
+def _recommendation(known: DeadlinePreview, deadline_ms: float, move: Callable[[float], None]) -> None:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False):
-        best = known.recommended
-        advice = (
-            markup.line(markup.strong(f"Recommended: {formats.latency(best.deadline_ms)}. "), best.why) if best else ""
-        )
+        best, advice = known.recommended, ""
+        if best:
+            # Where the figures have only bounds, their warning has said this.
+            sign = (
+                f"{known.queue.why} " if best.is_queued and known.queue and not known.at(deadline_ms).is_queued else ""
+            )
+            title = f"Recommended: {'keep ' * best.is_queued}{formats.latency(best.deadline_ms)}. "
+            advice = markup.line(markup.strong(title), sign, best.why)
         rests_on = (
             f"From {formats.counted(known.requests, 'request')} in {formats.duration(known.range.length)}. "
             f"{known.cut_off:,} were cut off, and {known.finished:,} of those were left to finish."
         )
         markup.show(advice, markup.aside(rests_on))
-        if best and round(best.deadline_ms) != deadline_ms:
-            st.button("Try it", key=f"recommended-{path}", size="small", on_click=move, args=(best.deadline_ms,))
+        if best and round(to_ms := best.trial_ms or best.deadline_ms) != deadline_ms:
+            label = f"Show {formats.latency(to_ms)}" if best.is_queued else "Try it"
+            st.button(label, key=f"recommended-{known.path}", size="small", on_click=move, args=(to_ms,))
+
+
+def _track_record(view: ServiceView, path: str) -> None:
+    record = _kept(view, f"track-record-{view.name}/{path}", lambda: track_record(view, path))
+    if not record.changes:
+        return
+
+    def cell(figure: CheckedFigure, write: Callable[[float | None], str]) -> str:
+        actual = (
+            markup.badge("warn", f"{write(figure.actual)}, missed") if figure.held is False else write(figure.actual)
+        )
+        return markup.join((actual, markup.aside(f"predicted {forecast.with_bounds(figure.predicted, write)}")))
+
+    rows = [
+        (
+            markup.join(
+                (
+                    formats.latency(each.deadline_ms) if each.deadline_ms else "The code's value",
+                    markup.aside(f"v{each.version}, {formats.ago(each.time, view.now)}"),
+                )
+            ),
+            f"{each.requests:,}",
+            cell(each.fallback_share, formats.percent),
+            cell(each.failed_share, formats.percent),
+            cell(each.total_ms_p95, formats.latency),
+        )
+        for each in record.changes
+    ]
+    markup.show(markup.line(markup.strong("Track record. "), record.summary))
+    with st.expander("Predicted against actual", key=f"track-record-{path}"):
+        markup.show(markup.table(("Deadline", "Requests", "Fell back", "No answer", "p95 wait"), rows))
 
 
 def figures(known: DeadlinePreview, deadline_ms: float) -> None:
