@@ -27,6 +27,10 @@ class Setup:
     reports_window: bool = True
     # The share of requests that had twice the deadline: all for two minutes until it was undone, or some in a trial.
     doubled: float = 0
+    # Requests come at even intervals, as from a load generator.
+    is_paced: bool = False
+    # Where nothing in the traffic can show the queue. Such a world is measured, and not held to the target.
+    is_blind_spot: bool = False
 
     @property
     def name(self) -> str:
@@ -37,9 +41,17 @@ _SHORT = BreakerSettings(window=10, min_calls=5, failure_rate=0.6)
 SETUPS = (
     *map(Setup, worlds.WORLDS),
     Setup(World("steady, a request in 2 s", per_s=0.5)),
+    Setup(World("steady, at an even pace"), is_paced=True),
     Setup(World("saturated queue", slots=3, drift=0.03), drops_cancelled=True),
     Setup(World("twice the capacity", per_s=5.5, slots=2), drops_cancelled=True),
     Setup(World("saturated, with a breaker", slots=3, drift=0.03), drops_cancelled=True, breaker=BreakerSettings()),
+    Setup(World("saturated, at an even pace", slots=3), drops_cancelled=True, is_paced=True),
+    Setup(
+        World("twice the capacity, at an even pace", per_s=5.5, slots=2),
+        drops_cancelled=True,
+        is_paced=True,
+        is_blind_spot=True,
+    ),
     Setup(World("saturated, after an undo", slots=3, drift=0.03), drops_cancelled=True, doubled=1),
     Setup(World("steady, after an undo"), doubled=1),
     Setup(World("queue, in a 10% trial", slots=4, drift=0.05), drops_cancelled=True, doubled=0.1),

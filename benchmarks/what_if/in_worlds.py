@@ -6,6 +6,7 @@ A run stores half an hour under one deadline, and asks the what-if as the Contro
 
 from __future__ import annotations
 
+import math
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -58,9 +59,11 @@ class WorldRun:
 class Coverage:
     # By figure, the share of predictions whose bounds held.
     held: dict[str, float]
-    # Of the fallback share: the mean width of its bounds, and the share of predictions with an estimate.
+    # Of the fallback share: the mean width of its bounds, the share of predictions with an estimate, and how often the
+    # bounds of those held.
     width: float
     estimated: float
+    held_if_estimated: float
     # The share of runs in which a queue was found.
     queues: float
 
@@ -68,6 +71,8 @@ class Coverage:
 def run(setup: Setup, seed: int, data: Path | None = None) -> WorldRun:
     rng = np.random.default_rng([seed, zlib.crc32(setup.name.encode())])
     requests, live_ms = worlds.draw(setup.world, PAST_S + NEXT_S, rng, data), float(rng.integers(80, 121) * 10)
+    if setup.is_paced:
+        requests = replace(requests, at_s=np.linspace(0, PAST_S + NEXT_S, len(requests), endpoint=False))
     is_past, finishes = requests.at_s < PAST_S, rng.random(len(requests)) < FINISH_RATE
     is_tried = (requests.at_s >= _TRIED_S[0]) & (requests.at_s < (_TRIED_S[1] if setup.doubled == 1 else PAST_S))
     had_ms = np.where(is_tried & (rng.random(len(requests)) < setup.doubled), 2 * live_ms, live_ms)
@@ -92,10 +97,12 @@ def coverage(runs: list[WorldRun], *, is_plain: bool = False) -> Coverage:
             forecast = predictor.at_deadline(deadline_ms).forecast
             held.append([holds(*pair) for pair in zip(_figures(forecast), came, strict=True)])
             shares.append(forecast.fallback_share)
+    has_estimate = np.array([share.estimate is not None for share in shares])
     return Coverage(
         dict(zip(FIGURES, np.mean(held, axis=0).tolist(), strict=True)),
         float(np.mean([1 if share.low is None else share.high - share.low for share in shares])),
-        float(np.mean([share.estimate is not None for share in shares])),
+        float(has_estimate.mean()),
+        float(np.array(held)[has_estimate, 0].mean()) if has_estimate.any() else math.nan,
         0 if is_plain else float(np.mean([each.evidence.queue is not None for each in runs])),
     )
 
@@ -110,9 +117,14 @@ def print_coverage(setup: Setup, runs: list[WorldRun]) -> None:
     plain, found = coverage(runs, is_plain=True), coverage(runs)
     for title, each in (("plain replay", plain), ("what-if", found)):
         held = ", ".join(f"{name} {share:.1%}" for name, share in each.held.items())
-        print(f"  {title}: held {held}; width {100 * each.width:.1f} points; an estimate in {each.estimated:.0%}")
+        estimates = f"an estimate in {each.estimated:.0%}, of which {each.held_if_estimated:.0%} held"
+        print(f"  {title}: held {held}; width {100 * each.width:.1f} points; {estimates}")
     report.figure("  a queue was found in", 100 * found.queues, "% of runs")
-    report.target(f"  {setup.name}: least often that a bound held, %", 100 * min(found.held.values()), at_least=90)
+    name, least = f"  {setup.name}: least often that a bound held, %", 100 * min(found.held.values())
+    if setup.is_blind_spot:
+        report.figure(name, least, "(a known blind spot, with no target)")
+    else:
+        report.target(name, least, at_least=90)
 
 
 def _figures(forecast: Forecast) -> tuple[Estimate, ...]:

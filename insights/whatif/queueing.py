@@ -9,9 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from breakerboard._protocol.records import Record
 from insights.stats import proportions
@@ -24,6 +26,8 @@ from model.rollups.timeline import Step
 _FEWEST_CALLS, _BLOCKS = 80, 16
 # In standard errors between blocks of time, and as a correlation of ranks.
 _SURE, _LEAST_CORRELATION = 4.0, 0.08
+# That needs fewer where it is a single test with a control group.
+_SURE_IF_RANDOM = 3.2
 # What counts as more load, and as slower, in probits.
 _BUSIER, _SLOWER = 1.25, 0.75
 _FEWEST_ON_A_SIDE = 30
@@ -76,31 +80,55 @@ def follows_bursts(path: str, requests: Sequence[Record], late: Sequence[Record]
 
     It counts calls that began, and not calls in flight, of which any slow spell leaves more.
     """
-    start_ms, took_ms = _calls(path, requests)
-    if len(start_ms) < _FEWEST_CALLS:
+    calls = _Calls.of(path, requests)
+    if len(calls.start_ms) < _FEWEST_CALLS:
         return None
-    began, finite = np.sort(start_ms), took_ms[np.isfinite(took_ms)]
-    cut_ms = [a.latency_ms for r in requests for a in r.attempts if (a.path, a.cause) == (path, "deadline")]
-    slow_ms = float(np.quantile([*finite, *cut_ms], 0.9))
-    for at_ms, latency_ms in ((start_ms, took_ms), _calls(path, late)):
-        for window_ms in (slow_ms, 4 * slow_ms):
-            # Near the ends, some of a call's neighbours are missing.
-            inside = (at_ms > began[0] + window_ms + slow_ms) & (at_ms < began[-1] - 2 * slow_ms)
-            at, took = at_ms[inside], latency_ms[inside]
-            # A record's time is in whole milliseconds, so a call may seem to have begun just before itself.
-            before = began.searchsorted(at - 2) - began.searchsorted(at - window_ms)
-            after = began.searchsorted(at + window_ms) - began.searchsorted(at + 2)
-            correlation, errors = _correlation(at, before, took)
-            # If a sender's times are not when its calls ended, a slow call seems to have begun early or late. Then it
-            # has as many fewer neighbours on one side as it has more on the other, which no queue brings about.
-            is_shifted = _correlation(at, after, took)[0] < -correlation / 2
-            if correlation >= _LEAST_CORRELATION and errors >= _SURE and not is_shifted:
-                return QueueSign(
-                    "load",
-                    f"The latency of {path} moves with its load: a call takes longer when more calls began in the "
-                    f"{formats.latency(float(f'{window_ms:.2g}'))} before it.",
-                )
+    began, slow_ms = calls.start_ms, float(np.quantile(calls.ran_ms, 0.9))
+    for each, window_ms in product((calls, _Calls.of(path, late)), (slow_ms, 4 * slow_ms)):
+        # Near the ends, some of a call's neighbours are missing.
+        inside = (each.start_ms > began[0] + window_ms + slow_ms) & (each.start_ms < began[-1] - window_ms - slow_ms)
+        at, needs = each.start_ms[inside], each.needs_ms[inside]
+        # A record's time is in whole milliseconds, so a call may seem to have begun just beside itself.
+        before = began.searchsorted(at - 2) - began.searchsorted(at - window_ms)
+        after = began.searchsorted(at + window_ms) - began.searchsorted(at + 2)
+        # Calls that come at an even pace have no bursts, only the rounding of the count.
+        if len(at) < _FEWEST_CALLS or before.var() < before.mean() / 4:
+            continue
+        correlation, errors = _correlation(at, before, needs)
+        # If a sender's times are not when its calls ended, a slow call seems to have begun early or late. Then it has
+        # as many fewer neighbours on one side as it has more on the other, which no queue brings about.
+        is_shifted = _correlation(at, after, needs)[0] < -correlation / 2
+        if correlation >= _LEAST_CORRELATION and errors >= _SURE and not is_shifted:
+            return QueueSign(
+                "load",
+                f"The latency of {path} moves with its load: a call takes longer when more calls began in the "
+                f"{formats.latency(float(f'{window_ms:.2g}'))} before it.",
+            )
     return None
+
+
+def follows_late_calls(path: str, requests: Sequence[Record], late: Sequence[Record]) -> QueueSign | None:
+    """Whether a cut-off call that is left to finish holds up the next ones. This shows also at an even pace.
+
+    The calls that finish are drawn at random, so those that are dropped are a control group.
+    """
+    calls, finished_ms = _Calls.of(path, requests), _Calls.of(path, late).start_ms
+    if len(finished_ms) < ENOUGH_FINISHED:
+        return None
+    chosen = calls.is_cut & (calls.start_ms > finished_ms[0]) & (calls.start_ms < finished_ms[-1])
+    at, cut_ms = calls.start_ms[chosen], calls.ran_ms[chosen]
+    was_finished = np.isin(np.arange(len(at)), ((at[1:] + at[:-1]) / 2).searchsorted(finished_ms[1:-1]))
+    # The calls that would have had its slot began at about the time that it was cut off.
+    first, last = (calls.start_ms.searchsorted(at + part * cut_ms) for part in (0.5, 1.25))
+    sums, has_next = np.append(0, _ranks(calls.needs_ms).cumsum()), last > first
+    slowness = (sums[last] - sums[first])[has_next] / (last - first)[has_next]
+    if _correlation(at[has_next], was_finished[has_next].astype(float), slowness)[1] < _SURE_IF_RANDOM:
+        return None
+    return QueueSign(
+        "load",
+        f"The latency of {path} moves with its load: calls take longer after a cut-off call is left to finish than "
+        "after one is dropped.",
+    )
 
 
 def follows_rate(path: str, steps: Sequence[Step], before: Sequence[Step]) -> QueueSign | None:
@@ -169,18 +197,30 @@ def _is_slower(one: tuple[float, float], other: tuple[float, float]) -> bool:
     return is_sure and one[0] - other[0] >= 0.1 and probit(one[0]) - probit(other[0]) >= _SLOWER
 
 
-def _calls(path: str, records: Sequence[Record]) -> tuple[Floats, Floats]:
-    """When each call that answered or was cut off began, and what it took. One that was cut off is slower than all."""
-    found = []
-    for record in records:
-        assert record.time is not None
-        at_ms = 1000 * record.time.timestamp()
-        for attempt in reversed(record.attempts):
-            at_ms -= attempt.latency_ms
-            if attempt.path == path and attempt.cause in (None, "deadline"):
-                found.append((at_ms, math.inf if attempt.cause else attempt.latency_ms))
-    start_ms, took_ms = np.array(found, np.float64).reshape(-1, 2).T
-    return start_ms, took_ms
+@dataclass(frozen=True, slots=True)
+class _Calls:
+    """Those that answered or were cut off, in the order in which they began."""
+
+    start_ms: Floats
+    ran_ms: Floats
+    is_cut: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, path: str, records: Sequence[Record]) -> _Calls:
+        found = []
+        for record in records:
+            assert record.time is not None
+            at_ms = 1000 * record.time.timestamp()
+            for attempt in reversed(record.attempts):
+                at_ms -= attempt.latency_ms
+                if attempt.path == path and attempt.cause in (None, "deadline"):
+                    found.append((at_ms, attempt.latency_ms, attempt.cause is not None))
+        start_ms, ran_ms, is_cut = np.array(sorted(found), np.float64).reshape(-1, 3).T
+        return cls(start_ms, ran_ms, is_cut.astype(bool))
+
+    @property
+    def needs_ms(self) -> Floats:
+        return np.where(self.is_cut, math.inf, self.ran_ms)
 
 
 def _correlation(at_ms: Floats, one: Floats, other: Floats) -> tuple[float, float]:

@@ -29,11 +29,10 @@ def queue_sign(
         return None
     end = min(totals.range.end, view.now)
     moved = (queueing.follows_deadline(path, move) for move in _moves(view, path, end))
-    return (
-        next(filter(None, moved), None)
-        or queueing.follows_rate(path, steps, before)
-        or queueing.follows_bursts(path, *_newest(view, totals))
-    )
+    if sign := next(filter(None, moved), None) or queueing.follows_rate(path, steps, before):
+        return sign
+    requests, late = _newest(view, totals)
+    return queueing.follows_bursts(path, requests, late) or queueing.follows_late_calls(path, requests, late)
 
 
 def _newest(view: ServiceView, totals: Totals) -> tuple[list[Record], list[Record]]:

@@ -24,7 +24,7 @@ def looked_at(on_call, change):
 
 @pytest.mark.parametrize("count", [500, 3000], ids=["from raw rows", "from rollups"])
 def test_a_change_shows_before_predicted_and_after(on_call, count):
-    run(on_call, 300, (300, {"needs_ms": (200, 400), "config_version": 0}))
+    run(on_call, 300, (2 * count, {"needs_ms": (200, 400), "config_version": 0}))
     run(on_call, 125, (count, {"finish_rate": 0.3, "config_version": 0}))
     change = on_call.deadline(1000)
     run(on_call, 120, (count, {"deadline_ms": 1000, "config_version": 1}))
