@@ -34,8 +34,9 @@ class Recommendation:
     # False if no deadline keeps the objectives, and this one only comes closest.
     meets_objectives: bool
     why: str
-    # Whether a queue keeps it from judging other deadlines, and then the one that is worth a trial, if any is.
+    # Whether a queue keeps it from judging other deadlines.
     is_queued: bool = False
+    # A deadline that promises more, but should go to a share of the requests first. The present one stays meanwhile.
     trial_ms: float | None = None
 
 
@@ -75,34 +76,47 @@ def recommend(
     known = {ms: each.run for ms, each in open_to.items() if each.run and not (each.lacks_calls or each.is_queued)}
     best = _best(predictor, known, objectives)
     if best and config.undone:
-        return replace(best, why=f"{best.why} {config.undone[0].told}")
+        return _after_an_undo(predictor, best, objectives)
     if best and curve[max(curve)].lacks_calls and best.deadline_ms == max(known):
         return replace(best, why=f"{best.why} There is no data on longer deadlines.")
     return best
 
 
+def _after_an_undo(predictor: Predictor, best: Recommendation, objectives: ObjectiveSettings) -> Recommendation:
+    """The replay has been wrong about a change that way, so a smaller one is only worth a trial."""
+    config = predictor.evidence.of(predictor.subject or "")
+    warned = next((each for each in config.undone if each.goes_its_way(best.deadline_ms)), None)
+    if warned and best.deadline_ms != config.deadline_ms and (stay := _staying(predictor, objectives)):
+        why = f"{warned.told} Try {formats.millis(best.deadline_ms)} on 10% of requests before applying it."
+        return replace(stay, why=why, trial_ms=best.deadline_ms)
+    return replace(best, why=f"{best.why} {config.undone[0].told}")
+
+
 def _at_a_queue(
     predictor: Predictor, curve: Mapping[float, Prediction], objectives: ObjectiveSettings
 ) -> Recommendation | None:
-    """The deadline stays. The replay is only the best that can be hoped for, so what it favours is put to a trial."""
-    path = predictor.subject
-    assert path is not None
-    config, cut_ms = predictor.evidence.of(path), predictor.evidence.tally.stat(Metric.MISS, path, "deadline").mean
-    present_ms = config.deadline_ms or round(cut_ms or 0)
-    if not (present_ms and (present := predictor.at_deadline(present_ms).run)):
+    """The deadline stays. The replay cannot be trusted, so what it favours is put to a trial."""
+    if (stay := _staying(predictor, objectives)) is None:
         return None
-    stay = _best(predictor, {present_ms: present}, objectives)
+    path, trial_ms = predictor.subject or "", None
     hoped = _best(predictor, {ms: p.run for ms, p in curve.items() if p.run and not p.lacks_calls}, objectives)
-    trial_ms = None
     if _is_overloaded(predictor):
-        told = "".join(f"{each.told} " for each in config.undone[:1])
-        why = f"{told}A longer deadline may only lengthen the queue of {path}, so {_SHED}."
-    elif hoped and abs(hoped.deadline_ms / present_ms - 1) > _SAME_DEADLINE:
+        why = f"A longer deadline may only lengthen the queue, so {_SHED}."
+    elif hoped and abs(hoped.deadline_ms / stay.deadline_ms - 1) > _SAME_DEADLINE:
         trial_ms = hoped.deadline_ms
         why = f"Calls to {path} queue, so try {formats.millis(trial_ms)} on 10% of requests, or {_SHED}. {_UNDERSTATES}"
     else:
         why = f"Calls to {path} queue, so {_SHED}, or try another deadline on 10% of requests. {_UNDERSTATES}"
-    return Recommendation(present_ms, bool(stay and stay.meets_objectives), why, is_queued=True, trial_ms=trial_ms)
+    told = "".join(f"{each.told} " for each in predictor.evidence.of(path).undone[:1])
+    return replace(stay, why=told + why, is_queued=True, trial_ms=trial_ms)
+
+
+def _staying(predictor: Predictor, objectives: ObjectiveSettings) -> Recommendation | None:
+    """For the live deadline or, with none known, the one that calls are cut off at."""
+    evidence, path = predictor.evidence, predictor.subject or ""
+    present_ms = evidence.of(path).deadline_ms or round(evidence.tally.stat(Metric.MISS, path, "deadline").mean or 0)
+    run = predictor.at_deadline(present_ms).run if present_ms else None
+    return _best(predictor, {present_ms: run}, objectives) if run else None
 
 
 def _is_overloaded(predictor: Predictor) -> bool:

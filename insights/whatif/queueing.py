@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import dropwhile, product
 from typing import Literal
 
 import numpy as np
@@ -30,7 +30,7 @@ _SURE, _LEAST_CORRELATION = 4.0, 0.08
 _SURE_IF_RANDOM = 3.2
 # What counts as more load, and as slower, in probits.
 _BUSIER, _SLOWER = 1.25, 0.75
-_FEWEST_ON_A_SIDE = 30
+_FEWEST_ON_A_SIDE, _FEWEST_STEPS = 30, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,15 +56,13 @@ def follows_deadline(path: str, move: DeadlineMove) -> QueueSign | None:
     is_raised = move.after_ms > move.before_ms
     shorter_ms, longer_ms = sorted((move.before_ms, move.after_ms))
     for ms in (shorter_ms, longer_ms):
-        before, just_before = (
-            _slower_than(ms, path, steps, move.before_ms) for steps in (move.before, _last_calls(path, move.before))
-        )
+        before = _slower_than(ms, path, move.before, move.before_ms)
         after = _slower_than(ms, path, move.after, move.after_ms)
-        if not (before and just_before and after):
+        if not (before and after):
             continue
         low, high = (before, after) if is_raised else (after, before)
         # Deadlines are changed as trouble comes and goes. A move that was under way already is not the change's doing.
-        under_way = (probit(just_before[0]) - probit(before[0])) * (1 if is_raised else -1)
+        under_way = _trend(min(ms, move.before_ms), path, move.before) * (1 if is_raised else -1)
         if _is_slower(high, low) and under_way < _SLOWER / 2:
             return QueueSign(
                 "deadline",
@@ -133,22 +131,22 @@ def follows_late_calls(path: str, requests: Sequence[Record], late: Sequence[Rec
 
 def follows_rate(path: str, steps: Sequence[Step], before: Sequence[Step]) -> QueueSign | None:
     """Whether calls became slow as more of them came. This also shows where all are cut off, or they are very many."""
-    now = Tally.joined(step.tally for step in steps)
-    cut_ms = now.stat(Metric.MISS, path, "deadline").mean
-    busy = [step for step in (*before, *steps) if step.tally.requests]
-    if cut_ms is None or len(busy) < 6:
+    # The last step may still be filling.
+    served = list(dropwhile(lambda step: not step.tally.requests, (*before, *steps)))[:-1]
+    if len(served) < 3 * _FEWEST_STEPS or not any(step.tally.count(Metric.MISS, path, "deadline") for step in steps):
         return None
-    # By requests, since a breaker that opens on slow calls leaves fewer calls. The last step may still be filling.
-    minutes = _by_minute(busy[:-1])
-    rates = np.array([tally.requests / seconds for tally, seconds in minutes])
-    rate = now.requests / max(1, (steps[-1].end_ms - steps[0].start_ms) / 1000)
-    quiet = [tally for (tally, _), each in zip(minutes, rates, strict=True) if each * _BUSIER <= rate]
-    if len(quiet) < 3:
+    until_ms = served[0].start_ms + (served[-1].end_ms - served[0].start_ms) / 3
+    early = [step for step in served if step.start_ms < until_ms]
+    lately = [step for step in served if step.start_ms >= max(until_ms, steps[0].start_ms)]
+    if min(len(early), len(lately)) < _FEWEST_STEPS:
         return None
-    shortest_ms = min(tally.stat(Metric.MISS, path, "deadline").mean or math.inf for tally in (now, *quiet))
-    low, high = (_slower_than(shortest_ms, path, side, math.inf) for side in (quiet, [s.tally for s in steps]))
-    usual = float(np.median(rates[: max(3, len(rates) // 3)]))
-    if not (low and high and _is_slower(high, low) and usual * _BUSIER <= rate):
+    (usual, usual_error), (rate, error) = _rate(early), _rate(lately)
+    if rate < _BUSIER * usual or rate - usual < _SURE * math.hypot(error, usual_error):
+        return None
+    sides = [[step.tally for step in side] for side in (early, lately)]
+    shortest_ms = min(Tally.joined(side).stat(Metric.MISS, path, "deadline").mean or math.inf for side in sides)
+    low, high = (_slower_than(shortest_ms, path, side, math.inf) for side in sides)
+    if not (low and high and _is_slower(high, low)):
         return None
     return QueueSign(
         "load",
@@ -158,19 +156,20 @@ def follows_rate(path: str, steps: Sequence[Step], before: Sequence[Step]) -> Qu
     )
 
 
-def _last_calls(path: str, steps: Sequence[Tally]) -> Sequence[Tally]:
+def _trend(ms: float, path: str, steps: Sequence[Tally]) -> float:
+    """How much more of the last calls than of all needed over that long, in probits."""
     calls = np.cumsum([calls_to(tally, path) for tally in reversed(steps)])
-    return steps[-1 - int(calls.searchsorted(3 * _FEWEST_ON_A_SIDE)) :]
+    last = steps[-1 - int(calls.searchsorted(3 * _FEWEST_ON_A_SIDE)) :]
+    whole, end = (_slower_than(ms, path, each, math.inf) for each in (steps, last))
+    return probit(end[0]) - probit(whole[0]) if whole and end else 0
 
 
-def _by_minute(steps: Sequence[Step]) -> list[tuple[Tally, float]]:
-    minutes: dict[int, list[Step]] = {}
-    for step in steps:
-        minutes.setdefault(step.start_ms // 60_000, []).append(step)
-    return [
-        (Tally.joined(step.tally for step in each), sum(step.end_ms - step.start_ms for step in each) / 1000)
-        for each in minutes.values()
-    ]
+def _rate(steps: Sequence[Step]) -> tuple[float, float]:
+    """Per second, with its standard error. It counts requests, since a breaker that opens leaves fewer calls."""
+    counts = np.array([step.tally.requests for step in steps])
+    seconds = np.array([step.end_ms - step.start_ms for step in steps]) / 1000
+    rate = float(counts.sum() / seconds.sum())
+    return rate, math.sqrt(max(counts.sum(), ((counts - rate * seconds) ** 2).sum())) / float(seconds.sum())
 
 
 def _slower_than(ms: float, path: str, steps: Sequence[Tally], deadline_ms: float) -> tuple[float, float] | None:

@@ -11,6 +11,7 @@ from model.changes.change import Change
 from model.changes.config_state import ConfigState
 
 REMEMBERED = timedelta(hours=24)
+_NEAR = 1.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +23,15 @@ class UndoneDeadline:
 
     def rules_out(self, deadline_ms: float) -> bool:
         """Itself, any that goes further the same way, and any that is so near as to be the same change."""
-        shorter, longer = sorted((self.tried_ms, self.restored_ms))
+        if not self.goes_its_way(deadline_ms):
+            return False
+        halfway_ms = (self.tried_ms + self.restored_ms) / 2
         if self.tried_ms > self.restored_ms:
-            return deadline_ms > (shorter + longer) / 2 or deadline_ms >= longer
-        return deadline_ms < min((shorter + longer) / 2, 2 * shorter)
+            return deadline_ms >= self.tried_ms / _NEAR or deadline_ms > halfway_ms
+        return deadline_ms <= self.tried_ms * _NEAR or deadline_ms < min(halfway_ms, 2 * self.tried_ms)
+
+    def goes_its_way(self, deadline_ms: float) -> bool:
+        return deadline_ms > self.restored_ms if self.tried_ms > self.restored_ms else deadline_ms < self.restored_ms
 
     @property
     def told(self) -> str:

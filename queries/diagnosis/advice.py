@@ -172,6 +172,8 @@ def _with_deadline(view: ServiceView, finding: Finding, range_: Range) -> Findin
     best, is_known = weighed
     if best and best.is_queued and preview.queue:
         return replace(finding, advice=f"{preview.queue.why} {best.why}")
+    if best and best.trial_ms:
+        return replace(finding, advice=f"{finding.advice} {best.why}")
     then = None if best is None else preview.at(best.deadline_ms)
     share = then.fallback_share.estimate if then else None
     # The trouble may span several deadlines, so its share need not be the one that the live deadline gives.

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from model.changes.forecasts import Estimate
@@ -6,7 +8,9 @@ from model.errors import Refused
 from model.records import Origin
 from model.rollups.tally import Cell, Metric
 from model.times import Range, to_ms
+from queries.diagnosis.headline import diagnosis
 from queries.whatif.predictions import deadline_preview
+from queries.whatif.track_record import track_record
 from store import catalog
 from store.engine import key_values
 from store.rollups.delta import RollupDelta
@@ -24,14 +28,14 @@ def preview(store, path="primary", range_=LATELY, **objectives):
         return deadline_preview(view, path, range_)
 
 
-def declare(store, *settings):
+def declare(store, *settings, **fields):
     extra = [{"name": name, "target": target, "value": value} for name, target, value in settings]
-    report(store, "pod", paths=DECLARED["paths"], settings=[*extra, *DECLARED["settings"]])
+    report(store, "pod", paths=DECLARED["paths"], settings=[*extra, *DECLARED["settings"]], **fields)
 
 
-def declare_breaker(store):
+def declare_breaker(store, **fields):
     breaker = {"failure_rate": 0.75, "recovery_timeout_s": 30, "half_open_max_calls": 3}
-    declare(store, *((name, "primary", value) for name, value in breaker.items()))
+    declare(store, *((name, "primary", value) for name, value in breaker.items()), **fields)
 
 
 def about(estimate, value, within):
@@ -157,3 +161,72 @@ def test_an_unknown_path_and_an_impossible_deadline_are_refused(store):
         preview(store, "prim")
     with pytest.raises(Refused, match="from 1 to"):
         preview(store).at(0)
+
+
+def test_the_breaker_trips_by_the_window_that_its_instances_report(store):
+    add(store, served(3000, 300, needs_ms=(400, 800)))
+    shares = []
+    for window in ({"window": 50, "min_calls": 20}, {"window": 4, "min_calls": 4}, {}, {"window": 1, "min_calls": 9}):
+        declare_breaker(store, breakers=[{"name": "primary", "state": "closed", **window}])
+        then = preview(store, range_=Range(ago(minutes=5), NOW)).at(660)
+        shares.append((then.fallback_share.estimate > 0.9, any("Upgrade the SDK" in each for each in then.warnings)))
+    assert shares == [(False, False), (True, False), (False, True), (False, True)]
+
+
+def run(on_call, **options):
+    on_call.wait(120)
+    on_call.report("pod")
+    add(on_call.plane.store, served(400, 120, on_call.now, **{"needs_ms": (620, 920), **options}), on_call.now)
+
+
+def advice(on_call):
+    with on_call.view() as view:
+        found = diagnosis(view, Range.last(timedelta(minutes=15), view.now)).main
+        return deadline_preview(view, "primary"), found
+
+
+def test_after_a_longer_deadline_only_lengthened_the_queue_the_advice_is_to_shed_load(on_call):
+    run(on_call, finish_rate=0.3)
+    assert advice(on_call)[1].deadline_ms == 920
+    change = on_call.deadline(1200)
+    run(on_call, needs_ms=(1020, 1320), deadline_ms=1200, finish_rate=0.3)
+    on_call.undo(change.version)
+    run(on_call, finish_rate=0.3)
+    seen, finding = advice(on_call)
+    assert (seen.queue.moves_with, seen.at(1200).is_queued, seen.recommended.deadline_ms) == ("deadline", True, 800)
+    assert (finding.deadline_ms, finding.remedies) == (None, ())
+    assert finding.advice == f"{seen.queue.why} {seen.recommended.why}"
+
+
+def test_neither_the_what_if_nor_the_diagnosis_offers_the_deadline_that_a_guard_undid(on_call):
+    run(on_call, finish_rate=0.3)
+    on_call.undo(on_call.deadline(820).version, idempotency_key="guard-a")
+    seen, finding = advice(on_call)
+    assert (seen.recommended.deadline_ms, finding.deadline_ms, finding.remedies) == (800, None, ())
+    assert finding.advice.endswith("A guard undid a deadline of 820 ms (version 1) because it did harm.")
+
+
+def test_the_diagnosis_offers_no_undo_that_would_bring_back_what_a_guard_undid(on_call):
+    run(on_call, needs_ms=(400, 700))
+    on_call.deadline(500)
+    run(on_call, needs_ms=(400, 700), deadline_ms=500)
+    assert [remedy.label for remedy in advice(on_call)[1].remedies] == ["Undo version 1"]
+    on_call.undo(on_call.deadline(800).version, idempotency_key="guard-a")
+    finding = advice(on_call)[1]
+    assert (finding.remedies, "would bring that harm back" in finding.advice) == ((), True)
+
+
+def test_the_track_record_holds_each_change_against_its_own_requests_and_leaves_trials_out(on_call):
+    run(on_call, finish_rate=0.3, config_version=0)
+    on_call.deadline(1000)
+    run(on_call, deadline_ms=1000, config_version=1)
+    on_call.deadline(1200)
+    run(on_call, needs_ms=(1020, 1320), deadline_ms=1200, config_version=2)
+    on_call.deadline(1300)
+    run(on_call, config_version=3, labels={"bb_trial": "v3 control"})
+    with on_call.view() as view:
+        found = track_record(view, "primary")
+    assert [(each.deadline_ms, each.requests, each.fallback_share.actual, each.held) for each in found.changes] == [
+        (1200, 400, 0.4, False),
+        (1000, 400, 0, True),
+    ]

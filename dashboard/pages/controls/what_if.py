@@ -51,7 +51,8 @@ def _recommendation(known: DeadlinePreview, deadline_ms: float, move: Callable[[
             sign = (
                 f"{known.queue.why} " if best.is_queued and known.queue and not known.at(deadline_ms).is_queued else ""
             )
-            title = f"Recommended: {'keep ' * best.is_queued}{formats.latency(best.deadline_ms)}. "
+            keep = "keep " if best.is_queued or best.trial_ms else ""
+            title = f"Recommended: {keep}{formats.latency(best.deadline_ms)}. "
             advice = markup.line(markup.strong(title), sign, best.why)
         rests_on = (
             f"From {formats.counted(known.requests, 'request')} in {formats.duration(known.range.length)}. "
@@ -59,7 +60,7 @@ def _recommendation(known: DeadlinePreview, deadline_ms: float, move: Callable[[
         )
         markup.show(advice, markup.aside(rests_on))
         if best and round(to_ms := best.trial_ms or best.deadline_ms) != deadline_ms:
-            label = f"Show {formats.latency(to_ms)}" if best.is_queued else "Try it"
+            label = f"Show {formats.latency(to_ms)}" if best.is_queued or best.trial_ms else "Try it"
             st.button(label, key=f"recommended-{known.path}", size="small", on_click=move, args=(to_ms,))
 
 

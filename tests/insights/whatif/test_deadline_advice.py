@@ -1,16 +1,23 @@
 from dataclasses import replace
 
+import pytest
+
 from insights.fleet.chain import PathChain
 from insights.whatif import deadline_advice
 from insights.whatif.breaker_model import BreakerModel
 from insights.whatif.inputs import Evidence, PathConfig
 from insights.whatif.predictor import Predictor
+from insights.whatif.queueing import QueueSign
+from insights.whatif.undone import UndoneDeadline
 from model.config.services import ObjectiveSettings
 from tests.insights.tallies import CHAIN, answered, calls, fell_back, late, served, tally
 
+SLOW = served(400, (600, 950), finish_every=3)
 
-def predictor(*traffic, chain=CHAIN, budget_ms=None, **config):
-    return Predictor(Evidence(tally(*traffic), chain, {"primary": PathConfig(800, **config)}, budget_ms), "primary")
+
+def predictor(*traffic, chain=CHAIN, budget_ms=None, queue=None, **config):
+    evidence = Evidence(tally(*traffic), chain, {"primary": PathConfig(800, **config)}, budget_ms, queue=queue)
+    return Predictor(evidence, "primary")
 
 
 def recommended(seen, **objectives):
@@ -34,7 +41,7 @@ def test_only_deadlines_that_could_be_set_are_weighed():
 
 
 def test_the_recommendation_is_the_shortest_deadline_that_saves_the_slow_calls():
-    found = recommended(predictor(served(400, (600, 950), finish_every=3), budget_ms=2000))
+    found = recommended(predictor(SLOW, budget_ms=2000))
     assert (found.deadline_ms, found.meets_objectives) == (1000, True)
     assert all(words in found.why for words in ("1,000 ms", "about 100%", "2,000 ms"))
 
@@ -93,3 +100,35 @@ def test_a_fallback_with_no_evidence_is_warned_of_once_it_would_take_traffic():
     assert "fallback has had no calls lately" in warnings(predictor(answered(50, 500)), 400)
     lone = PathChain.of([], ["primary"], None)
     assert "No record names a fallback" in warnings(predictor(answered(50, 500), chain=lone), 400)
+
+
+def test_at_a_queue_the_deadline_stays_and_the_one_that_the_replay_favours_is_put_to_a_trial():
+    seen = predictor(SLOW, budget_ms=2000, queue=QueueSign("load", "It queues."))
+    found = recommended(seen)
+    assert (found.deadline_ms, found.is_queued, found.trial_ms) == (800, True, 1000)
+    assert all(words in found.why for words in ("try 1,000 ms on 10%", "shed load", "understates"))
+    assert warnings(seen, 800) == ""
+    assert warnings(seen, 1000).startswith("It queues. Another deadline would change its queue")
+
+
+def test_at_a_queue_it_does_not_ask_for_more_calls_to_finish():
+    seen = predictor(served(400), queue=QueueSign("load", "It queues."))
+    assert (recommended(seen).trial_ms, "finish_rate" in warnings(seen, 1000)) == (None, False)
+
+
+@pytest.mark.parametrize(("moves_with", "undone"), [("deadline", ()), ("load", (UndoneDeadline(1, 3000, 800),))])
+def test_once_a_longer_deadline_has_failed_at_a_queue_the_advice_is_to_shed_load(moves_with, undone):
+    found = recommended(predictor(SLOW, queue=QueueSign(moves_with, ""), undone=undone))
+    assert (found.deadline_ms, found.trial_ms, found.why.endswith("so shed load or add capacity.")) == (800, None, True)
+
+
+def test_a_deadline_that_a_guard_undid_is_warned_of_and_not_recommended():
+    seen = predictor(SLOW, budget_ms=2000, undone=(UndoneDeadline(7, 950, 800),))
+    told = "A guard undid a deadline of 950 ms (version 7) because it did harm."
+    assert (recommended(seen).deadline_ms, recommended(seen).why.endswith(told)) == (800, True)
+    assert [warnings(seen, ms) for ms in (850, 1000)] == ["", told]
+
+
+def test_a_smaller_step_the_same_way_is_only_put_to_a_trial():
+    found = recommended(predictor(SLOW, budget_ms=2000, undone=(UndoneDeadline(7, 1500, 800),)))
+    assert (found.deadline_ms, found.trial_ms, "Try 1,000 ms on 10%" in found.why) == (800, 1000, True)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,10 +8,12 @@ from insights.fleet.chain import PathChain
 from insights.whatif.breaker_model import BreakerModel
 from insights.whatif.inputs import Evidence, PathConfig
 from insights.whatif.predictor import NOTHING_KNOWN, Predictor
+from insights.whatif.queueing import QueueSign
 from model.changes.forecasts import Estimate
 from tests.insights import tallies
 from tests.insights.tallies import CHAIN, answered, failed, fell_back, late, miss, served, shadow, tally
 
+QUEUE = QueueSign("load", "")
 WITH_BREAKER = {"primary": PathConfig(800, (800,), breaker=BreakerModel(0.75, 30, 3, 10))}
 
 
@@ -145,3 +149,48 @@ def test_the_bounds_hold_the_estimate(records, deadline_ms, config, finished):
     for each in (then.fallback_share, then.failed_share, then.total_ms_p95):
         assert 0 <= each.low <= (each.low if each.estimate is None else each.estimate) <= each.high
     assert max(then.fallback_share.high, then.failed_share.high) <= 1
+
+
+def test_at_a_queue_another_deadline_gets_bounds_from_the_replay_to_the_present_share():
+    seen = predictor(served(2000, finish_every=3), queue=QUEUE)
+    about(seen.at_deadline(800).forecast.fallback_share, 0.5, 0.01)
+    longer, shorter = (seen.at_deadline(ms) for ms in (1500, 600))
+    for then, ends in ((longer, (0, 0.5)), (shorter, (0.5, 0.75))):
+        share = then.forecast.fallback_share
+        assert (then.is_queued, share.estimate, then.forecast.total_ms_p95.estimate) == (True, None, None)
+        assert (share.low, share.high) == pytest.approx(ends, abs=0.04)
+    assert longer.forecast.total_ms_p95.high >= 1800
+
+
+def test_just_after_a_change_at_a_queue_the_new_deadline_has_no_estimate_either():
+    config = {"primary": PathConfig(1500, (800, 1500))}
+    assert predictor(served(2000, finish_every=3), queue=QUEUE, config=config).at_deadline(1500).is_queued
+
+
+@pytest.mark.parametrize(
+    "traffic", [served(500, (200, 700)), served(500, finish_every=1)], ids=["none is cut off", "all run on anyway"]
+)
+def test_a_longer_deadline_that_adds_no_work_to_a_queue_keeps_its_estimate(traffic):
+    assert at(1500, traffic, queue=QUEUE) == at(1500, traffic)
+
+
+def test_errors_that_come_with_the_request_are_counted_once_whatever_the_deadline():
+    down = {"path": "fallback", "error": "Down"}
+    seen = answered(4900, 500) + failed(100, after=[miss("error", 500, error="Down")], **down)
+    cut_off = fell_back(4900) + failed(100, after=[miss("deadline", 800)], **down)
+    finished = late(490, 900) + late(10, 900, cause="error")
+    shares = [
+        at(ms, seen, cut_off, finished, config={"primary": PathConfig(800)}).failed_share for ms in (300, 800, 999)
+    ]
+    about(shares[1], 0.02)
+    assert all(share.low <= 0.02 <= share.high for share in shares)
+
+
+def test_a_breaker_whose_window_is_not_known_gets_bounds_for_the_windows_that_it_may_have():
+    known, unknown = (
+        predictor(served(3000, (400, 800)), config={"primary": replace(WITH_BREAKER["primary"], knows_window=knows)})
+        for knows in (True, False)
+    )
+    sure, unsure = known.at_deadline(660), unknown.at_deadline(660)
+    assert (sure.assumes_window, unsure.assumes_window) == (False, True)
+    assert sure.forecast.fallback_share.high < 0.45 < 0.8 < unsure.forecast.fallback_share.high
