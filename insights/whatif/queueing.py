@@ -28,6 +28,8 @@ _FEWEST_CALLS, _BLOCKS = 80, 16
 _SURE, _LEAST_CORRELATION = 4.0, 0.08
 # That needs fewer where it is a single test with a control group.
 _SURE_IF_RANDOM = 3.2
+# The least that matters, as a part of the latency or as a share of the calls that are cut off.
+_FELT = 0.02
 # What counts as more load, and as slower, in probits.
 _BUSIER, _SLOWER = 1.25, 0.75
 _FEWEST_ON_A_SIDE, _FEWEST_STEPS = 30, 2
@@ -90,13 +92,14 @@ def follows_bursts(path: str, requests: Sequence[Record], late: Sequence[Record]
         before = began.searchsorted(at - 2) - began.searchsorted(at - window_ms)
         after = began.searchsorted(at + window_ms) - began.searchsorted(at + 2)
         # Calls that come at an even pace have no bursts, only the rounding of the count.
-        if len(at) < _FEWEST_CALLS or before.var() < before.mean() / 4:
+        if len(at) < _FEWEST_CALLS or before.var() <= before.mean() / 4:
             continue
         correlation, errors = _correlation(at, before, needs)
         # If a sender's times are not when its calls ended, a slow call seems to have begun early or late. Then it has
         # as many fewer neighbours on one side as it has more on the other, which no queue brings about.
         is_shifted = _correlation(at, after, needs)[0] < -correlation / 2
-        if correlation >= _LEAST_CORRELATION and errors >= _SURE and not is_shifted:
+        is_felt = each.is_slower_in(inside, before > before.mean())
+        if correlation >= _LEAST_CORRELATION and errors >= _SURE and is_felt and not is_shifted:
             return QueueSign(
                 "load",
                 f"The latency of {path} moves with its load: a call takes longer when more calls began in the "
@@ -220,6 +223,12 @@ class _Calls:
     @property
     def needs_ms(self) -> Floats:
         return np.where(self.is_cut, math.inf, self.ran_ms)
+
+    def is_slower_in(self, among: NDArray[np.bool_], part: NDArray[np.bool_]) -> bool:
+        """By enough to matter. Where calls take much the same time, ranks also show a delay of a millisecond."""
+        ran, cut = self.ran_ms[among], self.is_cut[among]
+        more_cut = cut[part].mean() - cut[~part].mean()
+        return bool(ran[part].mean() >= (1 + _FELT) * ran[~part].mean() or more_cut >= _FELT)
 
 
 def _correlation(at_ms: Floats, one: Floats, other: Floats) -> tuple[float, float]:

@@ -96,6 +96,22 @@ def test_the_slider_is_set_by_a_link_by_the_recommendation_and_by_the_live_deadl
     expect_shown(900)
 
 
+def test_a_past_prediction_is_held_against_what_happened_on_the_page_and_in_the_api(
+    server, service, live_instance, page
+):
+    server.send(list(fake_instances.records(service)))
+    server.change(service, kind="deadline", path="primary", deadline_ms=700)
+    server.send([{"service": service, "path": "fallback", "latency_ms": 300, "config_version": 1}] * 200)
+    record = server.get(service, "what-if", deadline_ms=900)["track_record"]
+    assert [(each["version"], each["fallback_share"]["actual"]) for each in record["changes"]] == [(1, 1)]
+
+    page.goto(f"{server.url}/controls?service={service}")
+    card = deadline_card(page, "primary")
+    expect(card).to_contain_text("The bounds held for 0 of 1 recent change and missed for 1.")
+    card.get_by_text("Predicted against actual").click()
+    expect(card.get_by_text("100%, missed")).to_be_visible()
+
+
 def test_on_a_phone_the_last_path_is_forced_open_only_with_a_second_yes_and_a_limit_is_set(server, service, controls):
     server.change(service, kind="breaker", breaker="primary", state="open")
     controls.set_viewport_size(PHONE)

@@ -91,7 +91,7 @@ def _track_record(view: ServiceView, path: str) -> None:
         for each in record.changes
     ]
     markup.show(markup.line(markup.strong("Track record. "), record.summary))
-    with st.expander("Predicted against actual", key=f"track-record-{path}"):
+    with st.expander("Predicted against actual", key=f"track-record-{path}", type="compact"):
         markup.show(markup.table(("Deadline", "Requests", "Fell back", "No answer", "p95 wait"), rows))
 
 

@@ -56,6 +56,14 @@ def test_slow_spells_are_no_queue(world, options):
     assert queueing.follows_late_calls("primary", *records) is None
 
 
+def test_a_burst_that_delays_calls_by_a_millisecond_is_no_queue():
+    at_s = np.random.default_rng(0).exponential(0.2, 2000).cumsum()
+    took_ms = 700 + np.arange(len(at_s)) - at_s.searchsorted(at_s - 0.7)
+    calls = zip(at_s.tolist(), took_ms.tolist(), strict=True)
+    records = [Record("primary", ms, service="rag", time=NOON + timedelta(seconds=s + ms / 1000)) for s, ms in calls]
+    assert queueing.follows_bursts("primary", records, []) is None
+
+
 def test_few_calls_or_none_show_no_queue():
     requests, finished = recorded(QUEUE)
     for rule in (queueing.follows_bursts, queueing.follows_late_calls):
