@@ -156,7 +156,7 @@ def _gathered(records: list[Record], declared: Report, changes: list[Change]) ->
             for change in changes:
                 changelog.append(session, change)
         with ControlPlane(store, clock=lambda: _NOW).view(LOCAL, _SERVICE) as view:
-            return predictions.gather(view, view.totals(predictions.current_range(view), detail=True), "primary")
+            return predictions.current_evidence(view, "primary")[1]
 
 
 def _report(setup: Setup, deadline_ms: float) -> Report:

@@ -57,6 +57,6 @@ def _expected(view: ServiceView, name: str, target: str, value: float | str | No
     setting = view.config.get((name, target))
     deadline_ms = setting.code_value if setting and value is None else value
     if name == "deadline_ms" and isinstance(deadline_ms, int | float):
-        model = Predictor(predictions.gather(view, view.totals(current, detail=True), target), target)
+        model = Predictor(predictions.current_evidence(view, target, current)[1], target)
         return ChangePrediction(predicted=model.at_deadline(deadline_ms).forecast)
     return ChangePrediction()

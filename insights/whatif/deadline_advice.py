@@ -104,9 +104,10 @@ def _at_a_queue(
         why = f"A longer deadline may only lengthen the queue, so {_SHED}."
     elif hoped and abs(hoped.deadline_ms / stay.deadline_ms - 1) > _SAME_DEADLINE:
         trial_ms = hoped.deadline_ms
-        why = f"Calls to {path} queue, so try {formats.millis(trial_ms)} on 10% of requests, or {_SHED}. {_UNDERSTATES}"
+        why = f"Calls to {path} queue, so try {formats.millis(trial_ms)} on 10% of requests. {_UNDERSTATES}"
+        why += f" Otherwise, {_SHED}."
     else:
-        why = f"Calls to {path} queue, so {_SHED}, or try another deadline on 10% of requests. {_UNDERSTATES}"
+        why = f"Calls to {path} queue, so {_SHED}. Or try another deadline on 10% of requests. {_UNDERSTATES}"
     told = "".join(f"{each.told} " for each in predictor.evidence.of(path).undone[:1])
     return replace(stay, why=told + why, is_queued=True, trial_ms=trial_ms)
 
@@ -181,7 +182,7 @@ def warnings(predictor: Predictor, deadline_ms: float, prediction: Prediction) -
     if prediction.is_queued and predictor.queue:
         found.append(
             f"{predictor.queue.why} Another deadline would change its queue, so there are only bounds. "
-            + (f"To cut off fewer, {_SHED}." if _is_overloaded(predictor) else f"Try it on 10% first, or {_SHED}.")
+            + (f"To cut off fewer, {_SHED}." if _is_overloaded(predictor) else "Try it on 10% of requests first.")
         )
     elif prediction.lacks_calls:
         found.append(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from breakerboard._protocol.records import RecordKind
@@ -20,12 +21,12 @@ from model.rollups.timeline import Step, Timeline, Totals
 from model.times import Range, to_ms
 from queries.changes.rollout import rollout
 from queries.service import ServiceView
-from queries.whatif.queues import queue_sign
+from queries.whatif.queues import SETTLING, queue_sign
 from store.requests import search
 
 # Each window, with the points to cut it into. The first that holds enough traffic is used.
 _LOOK_BACK = ((timedelta(minutes=15), 90), (timedelta(hours=2), 120), (timedelta(hours=24), 144))
-_ENOUGH_REQUESTS = 300
+_ENOUGH_REQUESTS, _ENOUGH_SINCE = 300, 100
 EARLIER = timedelta(hours=24)
 # How much of the time before the evidence is read, to see how the service's figures move.
 _LEAD = timedelta(minutes=45)
@@ -65,6 +66,21 @@ def gather(view: ServiceView, totals: Totals, subject: str | None = None) -> Evi
         steps_before=before,
         queue=queue_sign(view, totals, subject, steps, before) if subject else None,
     )
+
+
+def current_evidence(view: ServiceView, path: str, current: Range | None = None) -> tuple[Range, Evidence]:
+    """From the `current_range`. At a queue, calls under an earlier deadline are left out once enough follow."""
+    totals = view.totals(current or current_range(view), detail=True, latencies=True)
+    evidence = gather(view, totals, path)
+    if evidence.queue and len(evidence.of(path).deadlines_ms) > 1:
+        own = [each for each in view.state.log if (each.name, each.target) == ("deadline_ms", path)]
+        edges = (at for each in own for at in (each.time, each.expires_at) if at and at < totals.range.end)
+        # A range is widened to whole rollups, so it starts one of those later still.
+        start = max(edges) + 2 * SETTLING
+        since = view.totals(Range(start, view.now), detail=True, latencies=True) if start < view.now else None
+        if since and since.tally.requests >= _ENOUGH_SINCE:
+            return since.range, replace(gather(view, since, path), queue=evidence.queue)
+    return totals.range, evidence
 
 
 def _steps(view: ServiceView, totals: Totals) -> tuple[list[Step], list[Step]]:
@@ -156,6 +172,9 @@ def deadline_preview(view: ServiceView, path: str, range_: Range | None = None) 
     """
     if path not in view.chain.paths:
         raise Refused("not_found", f"No path is named {path!r}. Known: {', '.join(view.chain.paths) or 'none yet'}")
-    totals = view.totals(range_ or current_range(view), detail=True, latencies=True)
-    predictor = Predictor(gather(view, totals, path), path)
-    return DeadlinePreview(path, totals.range, predictor, view.settings.objectives)
+    if range_ is None:
+        range_, evidence = current_evidence(view, path)
+    else:
+        totals = view.totals(range_, detail=True, latencies=True)
+        range_, evidence = totals.range, gather(view, totals, path)
+    return DeadlinePreview(path, range_, Predictor(evidence, path), view.settings.objectives)

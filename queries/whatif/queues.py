@@ -17,7 +17,7 @@ from store.requests import search
 
 _MOVES_WITHIN, _MOST_MOVES = timedelta(hours=2), 3
 # Longer would let drift pass for the deadline's doing. A queue needs a moment to settle, and instances to follow.
-_BESIDE_A_MOVE, _SETTLING = timedelta(minutes=3), timedelta(seconds=10)
+_BESIDE_A_MOVE, SETTLING = timedelta(minutes=3), timedelta(seconds=10)
 _CALLS_WITHIN, _RAW_ROWS = timedelta(hours=1), 3000
 
 
@@ -55,10 +55,10 @@ def _moves(view: ServiceView, path: str, end: datetime) -> Iterator[DeadlineMove
     own = [each for each in recent if (each.name, each.target) == ("deadline_ms", path)]
     for change in reversed(own[-_MOST_MOVES:]):
         at = change.time
-        start = max([at - _BESIDE_A_MOVE, *(edge + _SETTLING for edge in edges if edge < at)])
+        start = max([at - _BESIDE_A_MOVE, *(edge + SETTLING for edge in edges if edge < at)])
         stop = min([at + _BESIDE_A_MOVE, end, *(edge for edge in edges if edge > at)])
         sides = []
-        for instant, range_ in ((start, (start, at)), (at, (at + _SETTLING, stop))):
+        for instant, range_ in ((start, (start, at)), (at, (at + SETTLING, stop))):
             ms = view.state.at(instant).value("deadline_ms", path, instant) or setting.code_value
             if isinstance(ms, int | float) and range_[0] < range_[1]:
                 sides.append((ms, _whole_steps(view, Range(*range_))))

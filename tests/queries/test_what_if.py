@@ -194,6 +194,7 @@ def test_after_a_longer_deadline_only_lengthened_the_queue_the_advice_is_to_shed
     run(on_call, finish_rate=0.3)
     seen, finding = advice(on_call)
     assert (seen.queue.moves_with, seen.at(1200).is_queued, seen.recommended.deadline_ms) == ("deadline", True, 800)
+    about(seen.at(800).fallback_share, 0.4, 0.03)
     assert (finding.deadline_ms, finding.remedies) == (None, ())
     assert finding.advice == f"{seen.queue.why} {seen.recommended.why}"
 
