@@ -26,6 +26,8 @@ from model.rollups.tally import Metric
 _MOST_UNKNOWN = 0.005
 # The same for the share whose fate a queue decides.
 _MOST_IN_QUEUE = 0.02
+# A queue turns a little more load into far more misses, so its past moves understate its next. Found by simulation.
+_QUEUE_SWINGS = 1.6
 _NEARLY_ALL = 0.9
 _ENDLESS = 1e9
 NOTHING_KNOWN = Forecast(Estimate(), Estimate(), Estimate(), {})
@@ -159,7 +161,8 @@ class Predictor:
     def _moves(self, subject: str, deadline_ms: float) -> Leeway:
         moves = self._drift.of_misses(subject, deadline_ms)
         is_longer = deadline_ms > min(self._ran_under_ms, default=math.inf)
-        return moves | self._drift.of_late_calls(subject) if is_longer else moves
+        moves |= self._drift.of_late_calls(subject) if is_longer else Leeway()
+        return moves * _QUEUE_SWINGS if self.queue else moves
 
     def _shares(
         self, runs: Sequence[SimulationResult], subject: str | None, noise: float, slack: Leeway, is_known: bool
