@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
-from insights.stats import means, proportions
+from insights.stats import proportions
+from insights.stats.wander import Leeway
 from insights.traffic.outcomes import Outcomes, classify
 from insights.whatif import inputs
+from insights.whatif.breaker_forecast import BreakerForecast, BreakerForecasts
+from insights.whatif.drift import Drift, in_shares
 from insights.whatif.inputs import Evidence
+from insights.whatif.queueing import QueueSign
+from insights.whatif.score_forecast import ScoreForecast
 from insights.whatif.simulation import PathModel, SimulationResult
 from model.cached import cached_property
 from model.changes.forecasts import Estimate, Forecast
 from model.rollups.histogram import GROWTH
-from model.rollups.tally import Metric, Stat
+from model.rollups.tally import Metric
 
 # With more of the traffic than this unaccounted for, there are bounds and no estimate.
 _MOST_UNKNOWN = 0.005
-_MOST_UNSCORED = 0.02
+# The same for the share whose fate a queue decides.
+_MOST_IN_QUEUE = 0.02
+# A queue turns a little more load into far more misses, so its past moves understate its next. Found by simulation.
+_QUEUE_SWINGS = 1.6
+_NEARLY_ALL = 0.9
+_ENDLESS = 1e9
 NOTHING_KNOWN = Forecast(Estimate(), Estimate(), Estimate(), {})
 
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """The bounds are meant to hold 95 times in 100, over as many requests again, if the paths stay as they are."""
+    """The bounds are meant to hold 95 times in 100, over as many requests again, if traffic moves as it has."""
 
     forecast: Forecast
     # The shares below are of all requests, with every unknown taken at its worst.
@@ -32,9 +43,19 @@ class Prediction:
     breaker_open_share: float = 0
     # Cut off at an earlier deadline, with nothing to say whether they would meet this one.
     unknown_share: float = 0
+    # The replay, in which each call takes as long as it did.
     run: SimulationResult | None = None
-    # That one, between the best and the worst case.
+    # That one, between the best and the worst case, and then those in which a queue follows the deadline.
     runs: tuple[SimulationResult, ...] = ()
+    # Whether a queue leaves only bounds.
+    is_queued: bool = False
+    # Whether the bounds are wider because the breaker's window is not known.
+    assumes_window: bool = False
+
+    @property
+    def lacks_calls(self) -> bool:
+        """Whether there are only bounds for want of calls that were left to finish."""
+        return self.unknown_share > _MOST_UNKNOWN
 
 
 class Predictor:
@@ -44,6 +65,8 @@ class Predictor:
         """`subject` is the path whose deadline is in question."""
         self.evidence = evidence
         self.subject = subject
+        self._drift = Drift(evidence.steps, evidence.steps_before)
+        self._scores = ScoreForecast(evidence, self._drift)
         has_latencies = any(cell.histogram for m in (Metric.WAIT, Metric.FAILED) for cell in evidence.tally.cells(m))
         self.simulation = inputs.build_simulation(evidence, subject) if has_latencies and evidence.paths else None
         self._forced_open = {path for path, config in evidence.config.items() if config.forced_open} - {subject}
@@ -75,36 +98,95 @@ class Predictor:
     def _seen(self) -> Outcomes:
         return classify(self.evidence.tally, self.evidence.chain.primary)
 
+    @cached_property
+    def queue(self) -> QueueSign | None:
+        """What shows that the subject's calls queue. None too if cut-off calls run on, so that no deadline matters."""
+        sign, cut_off = self.evidence.queue, self._subject.cut_off
+        runs_on = cut_off and self.evidence.tally.count(Metric.LATE, self.subject) >= _NEARLY_ALL * cut_off
+        return None if sign and sign.moves_with == "load" and runs_on else sign
+
+    @cached_property
+    def _ran_under_ms(self) -> set[float]:
+        """The shortest and the longest deadline of the subject's calls. With none, its slowest answer's latency."""
+        tally, path = self.evidence.tally, self.subject or ""
+        config, cut_ms = self.evidence.of(path), tally.stat(Metric.MISS, path, "deadline").mean
+        known = config.deadlines_ms or [ms for ms in (cut_ms or config.deadline_ms,) if ms]
+        known = known or tally.stat(Metric.ANSWERED, path).histogram.quantiles(1) or ()
+        return {min(known), max(known)} - {0} if known else set()
+
+    def _stretches(self, deadline_ms: float) -> list[float]:
+        """The other extreme from a replay: a queue takes up the whole change, and as many calls are cut off as now."""
+        # A longer deadline adds to a queue only the calls that it no longer cuts off.
+        is_cutting = self._subject.cut_off > _MOST_UNKNOWN * self.calls
+        return [deadline_ms / ms for ms in self._ran_under_ms if self.queue and (is_cutting or deadline_ms < ms)]
+
     def _predict(self, deadlines_ms: Mapping[str, float], blocked: Collection[str]) -> Prediction:
         assert self.simulation is not None
-        simulation, subject = self.simulation, self.subject if deadlines_ms else None
-        best, likely = (simulation.run(deadlines_ms, hopeful=hopeful, blocked=blocked) for hopeful in (True, False))
-        worst, unknown, open_share = likely, 0.0, 0.0
+        run = partial(self.simulation.run, deadlines_ms, blocked=blocked)
+        subject = self.subject if deadlines_ms else None
+        hoped, likely = run(hopeful=True), run(hopeful=False)
+        runs, noise = [hoped, likely, likely], self._noise(likely, subject)
+        moves, slack, unknown, in_queue, breaker = Leeway(), Leeway(), 0.0, 0.0, BreakerForecast()
         if subject is not None:
-            unknown = likely.called[subject] * (likely.missed[subject] - best.missed[subject])
-        hoped = best
-        noise = self._noise(likely, subject)
-        if subject is not None and (breaker := self.evidence.breaker(subject)):
-            slack = noise / max(likely.called[subject], 0.001)
-            ends = max(0, best.missed[subject] - slack), min(1, likely.missed[subject] + slack)
-            least, most = breaker.open_share_bounds(*ends, self.evidence.tally.requests)
-            if most >= 0.001:
-                open_share = breaker.open_share(likely.missed[subject])
-                best, hoped, likely, worst = (
-                    simulation.run(deadlines_ms, hopeful=hopeful, blocked=blocked, open_shares={subject: share})
-                    for hopeful, share in ((True, least), (True, open_share), (False, open_share), (False, most))
-                )
-        runs, is_known = (best, likely, worst), unknown <= _MOST_UNKNOWN
-        primary = self.evidence.chain.primary
-        outcomes = [self.outcomes(run) for run in runs]
-        fell_back = [each.fell_back for each in outcomes]
+            called, stretches = max(likely.called[subject], 0.001), self._stretches(deadlines_ms[subject])
+            runs += [run(hopeful=False, stretch=stretch) for stretch in stretches]
+            missed = [each.missed[subject] for each in runs]
+            unknown = likely.called[subject] * (missed[1] - missed[0])
+            in_queue = called * (max(missed) - min(missed)) if stretches else 0
+            moves = self._moves(subject, deadlines_ms[subject])
+            slack = in_shares(moves, min(missed), max(missed), noise / called)
+            breaker = self._breakers.forecast(missed[1], _widened(min(missed), max(missed), noise / called, slack))
+            slack = slack * called
+            if breaker.most >= 0.001:
+                least, usual, most = ({subject: share} for share in (breaker.least, breaker.share, breaker.most))
+                hoped, likely = run(hopeful=True, open_shares=usual), run(hopeful=False, open_shares=usual)
+                runs = [run(hopeful=True, open_shares=least), likely, run(hopeful=False, open_shares=most)]
+                runs += [run(hopeful=False, stretch=s, open_shares=each) for s in stretches for each in (least, most)]
+        is_queued = in_queue > _MOST_IN_QUEUE
+        is_known = unknown <= _MOST_UNKNOWN and not is_queued
+        fallback, failed = self._shares(runs, subject, noise, slack, is_known)
+        p95 = self._p95(hoped, runs, moves, self._drifted_p95_ms(likely, deadlines_ms, slack.up))
         forecast = Forecast(
-            fallback_share=Estimate() if primary is None else self._share(fell_back, noise, is_known),
-            failed_share=self._share([each.failed for each in outcomes], self._failed_noise(likely), is_known),
-            total_ms_p95=self._p95(hoped, runs),
-            scores={name: self._blend(name, runs, noise, is_known) for name in self._scores},
+            fallback_share=Estimate() if self.evidence.chain.primary is None else fallback,
+            failed_share=failed,
+            total_ms_p95=replace(p95, estimate=None) if is_queued else p95,
+            scores=self._scores.of(runs, math.hypot(math.sqrt(2) * noise, max(slack.down, slack.up)), is_known),
         )
-        return Prediction(forecast, open_share, unknown, likely, runs)
+        return Prediction(forecast, breaker.share, unknown, likely, tuple(runs), is_queued, breaker.is_assumed)
+
+    @cached_property
+    def _breakers(self) -> BreakerForecasts:
+        return BreakerForecasts(self.evidence, self.subject or "", self._drift)
+
+    def _moves(self, subject: str, deadline_ms: float) -> Leeway:
+        moves = self._drift.of_misses(subject, deadline_ms)
+        is_longer = deadline_ms > min(self._ran_under_ms, default=math.inf)
+        moves |= self._drift.of_late_calls(subject) if is_longer else Leeway()
+        return moves * _QUEUE_SWINGS if self.queue else moves
+
+    def _shares(
+        self, runs: Sequence[SimulationResult], subject: str | None, noise: float, slack: Leeway, is_known: bool
+    ) -> tuple[Estimate, Estimate]:
+        """Those that fall back and that get no answer. `slack` is how far the subject's misses may move."""
+        likely, outcomes = runs[1], [self.outcomes(run) for run in runs]
+        failed, failed_noise = [each.failed for each in outcomes], self._failed_noise(likely)
+        if subject is not None and self._faulted_with_request is not None:
+            failed.append(max(0, failed[1] - likely.faulted + self._faulted_with_request))
+        failing = in_shares(self._drift.of_failures(), min(failed), max(failed), failed_noise)
+        missed = likely.called[subject] * likely.missed[subject] if subject else 0
+        passed_on = slack * (min(1, likely.failed / missed) if missed >= 0.05 else 0)
+        return (
+            self._share([each.fell_back for each in outcomes], noise, slack + failing, is_known),
+            self._share(failed, failed_noise, failing + passed_on, is_known),
+        )
+
+    @cached_property
+    def _faulted_with_request(self) -> float | None:
+        """Where paths share errors, those that end requests may all come with the request, whatever the deadline."""
+        assert self.simulation is not None
+        tally = self.evidence.tally
+        faulted = sum(tally.count(Metric.FAILED, name=cause) for cause in ("error", "empty"))
+        return faulted / tally.requests if any(each.inherits for each in self.simulation.paths.values()) else None
 
     def _noise(self, run: SimulationResult, subject: str | None) -> float:
         """How far the evidence may be off, as a share of all requests."""
@@ -122,18 +204,27 @@ class Predictor:
         assert self.simulation is not None
         for path, model in reversed(self.simulation.paths.items()):
             if run.called[path] and model.calls:
-                return run.called[path] * proportions.margin(run.missed[path], model.calls)
+                own = run.called[path] * proportions.margin(run.missed[path], model.calls)
+                return max(own, proportions.margin(run.faulted, self.evidence.tally.requests) if model.inherits else 0)
         return 0
 
-    def _share(self, values: list[float], noise: float, is_known: bool) -> Estimate:
+    def _share(self, values: list[float], noise: float, slack: Leeway, is_known: bool) -> Estimate:
         requests = self.evidence.tally.requests
         low, high = min(values), max(values)
-        low -= math.hypot(noise, proportions.margin(low, requests))
-        high += math.hypot(noise, proportions.margin(high, requests))
+        low -= math.hypot(noise, slack.down, proportions.margin(low, requests))
+        high += math.hypot(noise, slack.up, proportions.margin(high, requests))
         return Estimate(round(values[1], 5) if is_known else None, round(max(0, low), 5), round(min(1, high), 5))
 
+    def _drifted_p95_ms(self, likely: SimulationResult, deadlines_ms: Mapping[str, float], more_cut: float) -> float:
+        """Drift may bring slower calls than any that were seen, and enough of them that the p95 is a cut-off's wait."""
+        assert self.simulation is not None
+        if not more_cut or (cut := more_cut + 1 - likely.ended_within(min(deadlines_ms.values()))) <= 0.05:
+            return 0
+        all_cut = self.simulation.run(deadlines_ms, hopeful=False, blocked=self._forced_open, stretch=_ENDLESS)
+        return all_cut.wait_ms(1 - 0.05 / cut)
+
     def _p95(
-        self, hoped: SimulationResult, runs: tuple[SimulationResult, SimulationResult, SimulationResult]
+        self, hoped: SimulationResult, runs: Sequence[SimulationResult], moves: Leeway, least_high_ms: float
     ) -> Estimate:
         """Doubt about how many requests are slow is doubt about which quantile will be the 95th."""
         assert self.simulation is not None
@@ -144,61 +235,15 @@ class Predictor:
             samples.append((likely.called[self.subject] * self._subject.cut_off / self.calls, self._subject.witnesses))
         doubts += [share * proportions.margin(min(0.5, 0.05 / share), count) for share, count in samples if share]
         doubt = math.hypot(*doubts)
-        low = min(run.wait_ms(0.95 - doubt) for run in runs) / GROWTH**0.5
-        high = max(run.wait_ms(0.95 + doubt) for run in runs) * GROWTH**0.5
+        for path in (path for path, share in likely.answered.items() if share >= 0.05):
+            moves |= self._drift.of_pace(path)
+        slack = in_shares(moves, 0.95, 0.95)
+        low = min(run.wait_ms(0.95 - math.hypot(doubt, slack.down)) for run in runs) / GROWTH**0.5
+        high = max(run.wait_ms(0.95 + math.hypot(doubt, slack.up)) for run in runs) * GROWTH**0.5
         estimate = likely.wait_ms(0.95)
         is_known = estimate <= 1.05 * hoped.wait_ms(0.95)
-        return Estimate(_rounded(estimate) if is_known else None, _rounded(low), _rounded(high))
-
-    @cached_property
-    def _scores(self) -> dict[str, dict[str, Stat]]:
-        """By name and path. Shadow calls, and then earlier traffic, stand in for a path with few scores."""
-        evidence = self.evidence
-        sources = [
-            (tally, m) for tally in (evidence.tally, evidence.earlier) for m in (Metric.SCORE, Metric.SHADOW_SCORE)
-        ]
-        scores: dict[str, dict[str, Stat]] = {}
-        for name in sorted({cell.name for tally, metric in sources[:2] for cell in tally.cells(metric)}):
-            scores[name] = {}
-            for path in evidence.paths:
-                own, shadow, earlier, earlier_shadow = (tally.cells(metric, path, name) for tally, metric in sources)
-                choices = [Stat.of(cells) for cells in (own, own + shadow, earlier + earlier_shadow)]
-                enough = (stat for stat in choices if stat.count >= inputs.ENOUGH_CALLS)
-                if (stat := next(enough, max(choices, key=lambda stat: stat.count))).count > 0:
-                    scores[name][path] = stat
-        return scores
-
-    def _blend(
-        self, name: str, runs: tuple[SimulationResult, SimulationResult, SimulationResult], noise: float, is_known: bool
-    ) -> Estimate:
-        """Like the summary's blend it leaves out paths with no score, so it is unknown if those gain traffic."""
-        stats, tally = self._scores[name], self.evidence.tally
-        unscored_now = 1 - sum(tally.count(Metric.ANSWERED, path) for path in stats) / max(
-            1, tally.count(Metric.ANSWERED)
-        )
-        means = {path: stat.total / stat.count for path, stat in stats.items()}
-        blends, margins = [], []
-        for run in runs:
-            scored = sum(run.answered[path] for path in stats)
-            if not scored or 1 - scored / (1 - run.failed) > unscored_now + _MOST_UNSCORED:
-                return Estimate()
-            weights = {path: run.answered[path] / scored for path in stats if run.answered[path]}
-            blends.append(sum(weight * means[path] for path, weight in weights.items()))
-            # The scores to come are as uncertain as those seen.
-            margins.append(math.sqrt(2) * math.hypot(*(w * _score_margin(stats[p], stats) for p, w in weights.items())))
-        margin = math.hypot(max(margins), math.sqrt(2) * noise * (max(means.values()) - min(means.values())))
-        return Estimate(
-            _rounded(blends[1]) if is_known else None, *map(_rounded, (min(blends) - margin, max(blends) + margin))
-        )
+        return Estimate.rounded(estimate if is_known else None, low, max(high, least_high_ms))
 
 
-def _score_margin(stat: Stat, stats: Mapping[str, Stat]) -> float:
-    if ends := means.interval(stat):
-        return (ends[1] - ends[0]) / 2
-    # A single score could lie anywhere among those of the other paths.
-    seen = [end for each in stats.values() for end in (each.low, each.high) if end is not None]
-    return max(seen, default=0) - min(seen, default=0)
-
-
-def _rounded(value: float) -> float | None:
-    return float(f"{value:.5g}") if math.isfinite(value) else None
+def _widened(low: float, high: float, noise: float, slack: Leeway) -> tuple[float, float]:
+    return max(0, low - math.hypot(noise, slack.down)), min(1, high + math.hypot(noise, slack.up))
