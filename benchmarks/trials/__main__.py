@@ -56,8 +56,12 @@ def autopilot(draws: Draws, data: Path) -> None:
             name = f"{world.name}, from {week.fixed_ms:,} ms"
             moves = f"{week.trials} trials and {week.promotions} promotions"
             report.figure(f"{name}: good answers in time, with {moves}", 100 * week.autopilot, "%")
-            report.target(f"{name}: points under hindsight", 100 * (week.hindsight - week.autopilot), at_most=2)
-            report.target(f"{name}: points over the fixed deadline", 100 * (week.autopilot - week.fixed), at_least=-1)
+            report.target(
+                f"{name}: points under hindsight", round(100 * (week.hindsight - week.autopilot), 2), at_most=2
+            )
+            report.target(
+                f"{name}: points over the fixed deadline", round(100 * (week.autopilot - week.fixed), 2), at_least=-1
+            )
 
 
 def main() -> None:

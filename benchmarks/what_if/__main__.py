@@ -11,7 +11,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="How well the deadline what-if predicts what then happens.")
     parser.add_argument("--quick", action="store_true", help="a few runs, too few to hold against the targets")
     parser.add_argument("--seed", type=int, default=20000, help="that of the first run")
-    parser.add_argument("--runs", type=int, default=30, help="in each world")
+    parser.add_argument("--runs", type=int, default=100, help="in each world")
     parser.add_argument("--only", choices=["resampled", "worlds", *(setup.name for setup in SETUPS)])
     asked, data = parser.parse_args(), recorded.data_folder()
     seeds = range(asked.seed, asked.seed + (3 if asked.quick else asked.runs))

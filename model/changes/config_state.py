@@ -51,6 +51,7 @@ class ConfigState:
                 self._trial_ends[self.origin(running).version], self._trial = change, None
         if change.is_trial:
             self._trial = change
+            self._before[change.version] = self._stacks.get((change.name, change.target), ())
 
     def _apply(self, change: Change) -> None:
         key = change.name, change.target

@@ -133,7 +133,7 @@ def _paused_guards(view: ServiceView, change: Change) -> list[str]:
 def _about_trials(view: ServiceView, change: Change) -> list[str]:
     warnings, running, key = [], view.state.trial(view.now), (change.name, change.target)
     is_new = change.promotes is None and change.extends is None
-    if running and is_new and (running.by_autopilot or (running.name, running.target) == key):
+    if running and is_new and not running.by_autopilot and (running.name, running.target) == key:
         warnings.append(f"This ends the trial of version {running.version}")
     if change.is_trial and (left_out := trials.left_out(view)):
         warnings.append(f"In neither arm, since {trials.CANNOT_RUN}: {formats.some(left_out, 10)}")

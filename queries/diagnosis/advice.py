@@ -17,6 +17,7 @@ from insights.traffic.outcomes import unintended_misses
 from insights.whatif.attempt_samples import ENOUGH_FINISHED
 from model import formats
 from model.changes.change import Change
+from model.changes.descriptions import describe_tried
 from model.rollups.tally import Metric, Stat, Tally
 from model.times import Range
 from queries.changes.safety_checks import review
@@ -167,6 +168,10 @@ def _with_undo(view: ServiceView, finding: Finding, change: Change) -> Finding:
 def _with_deadline(view: ServiceView, finding: Finding, range_: Range) -> Finding:
     path = finding.path
     assert path is not None
+    trial = view.state.trial(view.now)
+    if trial and not trial.by_autopilot and (trial.name, trial.target) == ("deadline_ms", path):
+        told = f"Version {trial.version} is trying {describe_tried(trial)}: promote it if it helps."
+        return replace(finding, advice=f"{told} {finding.advice}")
     if view.where or not (weighed := (preview := deadline_preview(view, path, range_)).from_here_up()):
         return finding
     best, is_known = weighed
@@ -259,6 +264,7 @@ def _remedy(
         target=target,
         value=value,
         undoes=body.get("version"),
+        share=view.change(body["version"]).share if "version" in body else None,
         actor="",
         reason=why,
         time=view.now,

@@ -5,11 +5,9 @@ from __future__ import annotations
 from datetime import timedelta
 from itertools import islice
 
-from breakerboard._protocol.trials import ARM_LABEL, arm_name
 from insights.whatif.drift import HORIZON_S
 from insights.whatif.track_record import CheckedPrediction, TrackRecord, checked, summed_up
 from model.changes.change import Change
-from model.times import Range
 from queries.changes import samples
 from queries.service import ServiceView
 
@@ -20,7 +18,7 @@ _WITHIN, _MOST_SHOWN, _MOST_LOOKED_AT = timedelta(days=30), 8, 24
 def track_record(view: ServiceView, path: str) -> TrackRecord:
     """Of the newest changes to the path's deadline that held for all of its requests."""
     own = (each for each in reversed(view.state.log) if (each.name, each.target) == ("deadline_ms", path))
-    recent = (each for each in own if each.predicted and view.now - each.time <= _WITHIN)
+    recent = (each for each in own if each.is_for_all and each.predicted and view.now - each.time <= _WITHIN)
     found = (_checked(view, change) for change in islice(recent, _MOST_LOOKED_AT))
     return summed_up(list(islice(filter(None, found), _MOST_SHOWN)))
 
@@ -28,9 +26,4 @@ def track_record(view: ServiceView, path: str) -> TrackRecord:
 def _checked(view: ServiceView, change: Change) -> CheckedPrediction | None:
     """Over the span that the bounds were meant for, or until the next change."""
     end = change.time + max(timedelta(seconds=HORIZON_S), change.time - (change.baseline_from or change.time))
-    following = view.state.change(change.version + 1)
-    end = min(end, following.time) if following else end
-    arms = (arm_name(change.version, is_tried=is_tried) for is_tried in (True, False))
-    if end <= change.time or any(view.has_counted(Range(change.time, end), ARM_LABEL, arm) for arm in arms):
-        return None
     return checked(change, samples.after(view, change, end).tally, view.chain.primary)

@@ -223,7 +223,7 @@ def test_the_track_record_holds_each_change_against_its_own_requests_and_leaves_
     run(on_call, deadline_ms=1000, config_version=1)
     on_call.deadline(1200)
     run(on_call, needs_ms=(1020, 1320), deadline_ms=1200, config_version=2)
-    on_call.deadline(1300)
+    on_call.deadline(1300, share=0.1)
     run(on_call, config_version=3, labels={"bb_trial": "v3 control"})
     with on_call.view() as view:
         found = track_record(view, "primary")

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from controlplane.changes import auto_rollback, autopilot, ramping
@@ -8,6 +10,7 @@ from model.errors import Refused
 from model.times import Range
 from queries.changes.impact import change_impact, guard_statuses
 from queries.changes.rollout import rollout
+from queries.diagnosis.headline import diagnosis
 from queries.events import events
 from queries.series import setting_over_time
 from tests.support.stored import NOW, add, later
@@ -275,3 +278,22 @@ def test_the_switch_ends_its_trial_at_once_and_an_outage_keeps_it_still(on_call)
     add(on_call.plane.store, steady(1000, 20, on_call.now, error="Down"), on_call.now)
     steer(on_call)
     assert len(log(on_call)) == 4
+
+
+@one_engine
+def test_the_diagnosis_points_to_a_running_trial_of_the_deadline_and_blames_one_that_began_the_trouble(on_call):
+    def finding():
+        with on_call.view() as view:
+            return diagnosis(view, Range.last(timedelta(minutes=5), view.now)).main
+
+    run(on_call, 900, needs_ms=(300, 600))
+    on_call.deadline(200, share=0.5)
+    run(on_call, needs_ms=(300, 600))
+    assert "Trial of deadline of primary at 200 ms" in finding().cause
+    assert finding().remedies[0].change == {"kind": "undo", "version": 1}
+    on_call.undo(1)
+    run(on_call, 3600, needs_ms=(300, 600))
+    run(on_call, 900)
+    on_call.deadline(1000, share=0.1)
+    run(on_call, count=400)
+    assert finding().advice.startswith("Version 3 is trying deadline of primary at 1,000 ms")
