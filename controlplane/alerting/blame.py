@@ -46,4 +46,7 @@ def with_faults(view: ServiceView, verdicts: Sequence[RuleResult], fired: Fired)
         )
         return replace(breach, fault=stage_fault(breach, seen, alert.fault if alert else None, now))
 
-    return [named(each) if isinstance(each, Breach) and can_have_fault(each.key) else each for each in verdicts]
+    return [
+        named(each) if isinstance(each, Breach) and each.is_proven and can_have_fault(each.key) else each
+        for each in verdicts
+    ]

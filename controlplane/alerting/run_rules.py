@@ -19,22 +19,21 @@ from model.alerts import Alert, narrowed_to
 from model.rollups.timeline import History
 from queries.changes.rollout import runs_version
 from queries.objectives import narrowed_views, objectives
-from queries.quality import watches
+from queries.quality import question_groups, watches
 from queries.service import ServiceView
 from store.alerts import silences
 
 _TRAFFIC_REACH = timedelta(days=1)
 _OVER_A_WEEK = ("quality_drop", "quality_floor", "scores_stopped", "shadow_drop", "fallback_failing", "spending")
 
-_DayRules = Callable[[ServiceView, Fired], Iterator[RuleResult | None]]
-_WeekRules = Callable[[ServiceView, Sequence[Alert], Fired], Iterator[RuleResult]]
+_Rules = Callable[[ServiceView, Sequence[Alert], Fired], Iterator[RuleResult | None]]
 
 
 def results(view: ServiceView, alerts: Sequence[Alert], *, quick: bool = False) -> list[RuleResult]:
     """`alerts` are the service's, oldest first. With `quick`, the rules that read a whole week change nothing."""
     whole = narrowed_to(None, alerts)
     found = _judged(view, whole, _traffic, _quality, quick=quick)
-    if any(isinstance(each, Breach) for each in found):
+    if any(isinstance(each, Breach) and each.is_proven for each in found):
         in_force = silences.in_force(view.session, view.now, view.name)
         found = silenced_traffic.marked(view, found, in_force, partial(_on_the_rest, whole), _OVER_A_WEEK)
     parts = narrowed_views(view)
@@ -46,12 +45,12 @@ def results(view: ServiceView, alerts: Sequence[Alert], *, quick: bool = False) 
 
 
 def _judged(
-    view: ServiceView, alerts: Sequence[Alert], by_day: _DayRules, by_week: _WeekRules, *, quick: bool
+    view: ServiceView, alerts: Sequence[Alert], by_day: _Rules, by_week: _Rules, *, quick: bool
 ) -> list[RuleResult]:
     fired = _fired(alerts)
     unended, off = [alert for alert in alerts if not alert.ended_at], view.settings.alerts.off
     unread = (_as_it_is(alert) for alert in unended if alert.rule in _OVER_A_WEEK)
-    found = (*by_day(view, fired), *(unread if quick else by_week(view, alerts, fired)))
+    found = (*by_day(view, alerts, fired), *(unread if quick else by_week(view, alerts, fired)))
     turned_off = (Dismissed(alert.key, "turned_off") for alert in unended if alert.rule in off)
     wanted = [verdict for verdict in found if verdict and verdict.key.rule not in off]
     return [*blame.with_faults(view, wanted, fired), *turned_off]
@@ -64,7 +63,7 @@ def _fired(alerts: Sequence[Alert]) -> Fired:
 def _on_the_rest(alerts: Sequence[Alert], rest: ServiceView, is_weekly: bool) -> Iterator[RuleResult | None]:
     """An alert that only the silenced traffic has caused so far gives the rest no head start."""
     own = [alert for alert in alerts if not alert.caused_by]
-    return _quality(rest, own, _fired(own)) if is_weekly else _traffic(rest, _fired(own))
+    return (_quality if is_weekly else _traffic)(rest, own, _fired(own))
 
 
 def _narrowed(verdict: RuleResult, where: str) -> RuleResult:
@@ -73,8 +72,8 @@ def _narrowed(verdict: RuleResult, where: str) -> RuleResult:
     return dataclasses.replace(verdict, key=verdict.key._replace(where=where))
 
 
-def _narrowed_traffic(view: ServiceView, fired: Fired) -> Iterator[RuleResult | None]:
-    return _shares(view, view.history(_TRAFFIC_REACH), fired)
+def _narrowed_traffic(view: ServiceView, alerts: Sequence[Alert], fired: Fired) -> Iterator[RuleResult | None]:
+    return _shares(view, view.history(_TRAFFIC_REACH), alerts, fired)
 
 
 def _narrowed_quality(view: ServiceView, alerts: Sequence[Alert], fired: Fired) -> Iterator[RuleResult]:
@@ -84,13 +83,13 @@ def _narrowed_quality(view: ServiceView, alerts: Sequence[Alert], fired: Fired) 
         yield rise
 
 
-def _shares(view: ServiceView, past: History, fired: Fired) -> Iterator[RuleResult | None]:
+def _shares(view: ServiceView, past: History, alerts: Sequence[Alert], fired: Fired) -> Iterator[RuleResult | None]:
     tallies = [step.tally for step in past.steps]
     for objective in objectives(view).values():
         shares = BadRequests(past.steps, counts(objective, tallies, past.origin, view.settings), view.now)
-        yield burn_rate.burning(objective, shares, view.settings.alerts, fired)
+        yield burn_rate.burning(objective, shares, view.settings.alerts, fired, alerts)
         if objective.path is not None:
-            yield traffic.fallback_share(objective.path, shares, view.settings.alerts, fired)
+            yield traffic.fallback_share(objective.path, shares, view.settings.alerts, fired, alerts)
 
 
 def _as_it_is(alert: Alert) -> RuleResult:
@@ -104,17 +103,17 @@ def _quality(view: ServiceView, alerts: Sequence[Alert], fired: Fired) -> Iterat
     past = view.history(BASELINE, detail=shadows)
     # By an operator. In the code, 0 is also what an app has that sends its scores by itself.
     turned_off = [path for path in paths if view.state.value("score_rate", path, now) == 0]
-    yield from quality.watched(watch(past, settings, alerts, now), settings, turned_off, fired, now)
+    yield from quality.watched(watch(past, settings, alerts, now, question_groups(view, past)), settings, turned_off, fired, now)
     yield from quality.shadow_drops(past, settings, fired, now)
     yield from quality.failing_fallbacks(past, view.chain.primary, settings.alerts.min_bad, fired, now)
     if rise := spending.spending_rise(past, settings, fired, now):
         yield rise
 
 
-def _traffic(view: ServiceView, fired: Fired) -> Iterator[RuleResult | None]:
+def _traffic(view: ServiceView, alerts: Sequence[Alert], fired: Fired) -> Iterator[RuleResult | None]:
     settings, now = view.settings.alerts, view.now
     past = view.history(_TRAFFIC_REACH)
-    yield from _shares(view, past, fired)
+    yield from _shares(view, past, alerts, fired)
     silence = traffic.service_silent(
         past, view.reporters, settings, fired, now, is_uncounted=bool(view.pause_hidden_by)
     )

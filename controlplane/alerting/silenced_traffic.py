@@ -50,7 +50,8 @@ def marked(
 
     @cache
     def breaches(label: str, values: frozenset[str], is_weekly: bool) -> dict[AlertKey, Breach]:
-        return {each.key: each for each in rerun(_Rest(view, label, values), is_weekly) if isinstance(each, Breach)}
+        found = rerun(_Rest(view, label, values), is_weekly)
+        return {each.key: each for each in found if isinstance(each, Breach) and each.is_proven}
 
     def judged(breach: Breach) -> Breach:
         by_label: dict[str, dict[str, str]] = defaultdict(dict)
@@ -67,7 +68,7 @@ def marked(
         return breach
 
     return [
-        judged(each) if isinstance(each, Breach) and each.key.rule not in _WHOLE_ONLY else each for each in verdicts
+        judged(each) if isinstance(each, Breach) and each.is_proven and each.key.rule not in _WHOLE_ONLY else each for each in verdicts
     ]
 
 

@@ -6,14 +6,17 @@ that it is still going. The idea, and the factors 14.4, 6 and 3, are from the SR
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
 from insights.alerts.rule_results import Breach, Fired, NoData, RuleResult, Undecided, clear, is_firing
+from insights.alerts.usual_share import UsualShare
 from insights.slo.objectives import Objective
 from insights.traffic.bad_requests import BadRequests, enough_to_be_under
 from model import formats
-from model.alerts import AlertKey, Severity
+from model.alerts import Alert, AlertKey, Severity
 from model.config.services import AlertSettings
 
 
@@ -30,6 +33,14 @@ WINDOWS = (
     Windows(timedelta(hours=6), timedelta(minutes=30), 6, "critical"),
     Windows(timedelta(hours=24), timedelta(hours=2), 3, "warning"),
 )
+# Requests with no answer cannot wait for hours to pass. However strict the objective, these take `_MANY_UNANSWERED`.
+_UNANSWERED = (
+    Windows(timedelta(minutes=5), timedelta(minutes=2), 6, "critical"),
+    Windows(timedelta(minutes=10), timedelta(minutes=2), 6, "critical"),
+)
+_MANY_UNANSWERED = 0.05
+# Of the usual evidence, the part that is asked of requests with no answer.
+_UNANSWERED_CAUTION = 0.6
 _NOW = timedelta(minutes=2)
 # A firing alert lasts until the share is this far under its threshold, so that one near it does not flap.
 _HOLD = 0.75
@@ -45,15 +56,25 @@ def threshold(target: float, factor: float) -> float:
     return odds / (1 + odds)
 
 
-def burning(objective: Objective, shares: BadRequests, settings: AlertSettings, fired: Fired) -> RuleResult | None:
+def thresholds(objective: Objective) -> list[tuple[Windows, float]]:
+    """Most pressing first."""
+    found = [(each, threshold(objective.target, each.factor)) for each in WINDOWS]
+    if objective.name == "answered":
+        found[2:2] = ((each, max(_MANY_UNANSWERED, threshold(objective.target, each.factor))) for each in _UNANSWERED)
+    return found
+
+
+def burning(
+    objective: Objective, shares: BadRequests, settings: AlertSettings, fired: Fired, alerts: Sequence[Alert] = ()
+) -> RuleResult | None:
     key = AlertKey(objective.name, objective.path)
     if not shares.last(_NOW).requests:
         return NoData(key, shares.newest)
     now = shares.last(_NOW, settings.min_requests)
     alert = fired[key] if is_firing(fired, key) else None
     lasting: RuleResult | None = clear(fired, key)
-    for windows in WINDOWS:
-        limit = threshold(objective.target, windows.factor)
+    usual, unproven = UsualShare(shares, key, alerts), None
+    for windows, limit in thresholds(objective):
         long, short = shares.last(windows.long), shares.last(windows.short, settings.min_requests)
         is_enough = long.requests >= settings.min_requests and long.bad >= settings.min_bad
         if is_enough and long.is_surely_over(limit) and short.reaches(limit) and now.reaches(limit):
@@ -65,12 +86,25 @@ def burning(objective: Objective, shares: BadRequests, settings: AlertSettings, 
                 f"so its error budget burns {share / allowed:,.0f} times too fast."
             )
             stays_critical = alert and alert.severity == "critical" and not _has_eased(objective, shares)
-            return Breach(
-                key, message, shares.onset(limit), now.share, "critical" if stays_critical else windows.severity
-            )
+            severity = "critical" if stays_critical else windows.severity
+            breach = Breach(key, message, shares.onset(limit), now.share, severity)
+            if stays_critical or _is_proven(objective, usual, windows, limit, settings):
+                return breach
+            unproven = unproven or replace(breach, is_proven=False)
         if alert and short.reaches(_HOLD * limit) and not _is_over(shares, limit, alert.baseline or 0, settings):
             lasting = Undecided(key)
-    return lasting
+    return (Undecided(key) if alert else unproven) if unproven else lasting
+
+
+def _is_proven(
+    objective: Objective, usual: UsualShare, windows: Windows, limit: float, settings: AlertSettings
+) -> bool:
+    """Over hours the swings average out, and the budget is spent whatever is usual."""
+    if windows.long > timedelta(hours=1) or usual.has_all_gone_bad(limit, settings.min_requests, settings.min_bad):
+        return True
+    if windows in _UNANSWERED and not usual.is_over_throughout(windows.long, limit):
+        return False
+    return usual.is_left(windows.long, limit, caution=_UNANSWERED_CAUTION if objective.name == "answered" else 1)
 
 
 def _is_over(shares: BadRequests, limit: float, fired_at: float, settings: AlertSettings) -> bool:

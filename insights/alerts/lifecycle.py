@@ -42,7 +42,7 @@ def advance(
             after.append(moved)
     after += [_noticed(service, verdict, now) for verdict in by_key.values() if isinstance(verdict, Breach)]
 
-    found = {verdict.key for verdict in verdicts if isinstance(verdict, Breach)}
+    found = {verdict.key for verdict in verdicts if isinstance(verdict, Breach) and verdict.is_proven}
     pending = (alert for alert in after if alert.fired_at is None and (alert.key in found or alert in separated))
     in_force = extended(silences, after)
     for alert in most_pressing_first(pending):

@@ -21,6 +21,8 @@ class Breach:
     # These two are as in `Alert`, and are added once the rule has spoken.
     fault: StageFault | None = None
     caused_by: tuple[str, ...] = ()
+    # False while the service's usual swings could explain it. That starts the wait to fire, and does not end it.
+    is_proven: bool = True
 
 
 @dataclass(frozen=True, slots=True)

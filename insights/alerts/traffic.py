@@ -17,12 +17,13 @@ from insights.alerts.rule_results import (
     clear,
     is_firing,
 )
+from insights.alerts.usual_share import UsualShare
 from insights.traffic import summary
 from insights.traffic.bad_requests import BadRequests
 from insights.traffic.outcomes import classify, unintended_misses
 from insights.traffic.stoppage import traffic
 from model import formats
-from model.alerts import AlertKey
+from model.alerts import Alert, AlertKey
 from model.causes import cause_label
 from model.config.services import AlertSettings
 from model.records import Origin
@@ -33,13 +34,19 @@ from model.times import from_ms, to_ms
 
 _MINUTE, _HOUR = timedelta(minutes=1), timedelta(hours=1)
 _HOLD = 0.75
+# The nearer a share is to what is usual, the longer a window it takes to tell them apart.
+_LONGER = (3 * _MINUTE, 10 * _MINUTE, _HOUR, 6 * _HOUR)
+# On a service whose share swings widely, a good time that is shorter than this is no recovery.
+_LULL = 15 * _MINUTE
 _SILENT_FOR = timedelta(days=1)
 # Before a silence, the period whose traffic says what to expect, and how long the traffic must have run.
 _USUAL, _ESTABLISHED = timedelta(minutes=30), timedelta(minutes=10)
 _TAIL_REQUESTS, _TAIL_MS, _TAIL_FACTOR = 300, 1000, 4
 
 
-def fallback_share(primary: str, shares: BadRequests, settings: AlertSettings, fired: Fired) -> RuleResult | None:
+def fallback_share(
+    primary: str, shares: BadRequests, settings: AlertSettings, fired: Fired, alerts: Sequence[Alert] = ()
+) -> RuleResult | None:
     """`shares` counts as bad all that the primary did not answer, since a total outage has no fallback at all."""
     key, limit = AlertKey("fallback_share", primary), settings.fallback_share
     lately = shares.last(_MINUTE, settings.min_requests)
@@ -47,9 +54,11 @@ def fallback_share(primary: str, shares: BadRequests, settings: AlertSettings, f
         return NoData(key, shares.newest)
     if lately.requests < settings.min_requests:
         return Undecided(key)
+    usual = UsualShare(shares, key, alerts)
     if is_firing(fired, key) and not lately.reaches(limit):
         is_over = lately.is_surely_under(limit) and not lately.reaches(_HOLD * limit)
-        return Clear(key) if is_over else Undecided(key)
+        is_a_lull = is_over and shares.last(_LULL).reaches(limit) and usual.swings_to(limit)
+        return Clear(key) if is_over and not is_a_lull else Undecided(key)
     if not is_firing(fired, key):
         # A blip stays in the minute's figure for longer than the alert waits to fire.
         has_passed = shares.last(timedelta(seconds=10)).is_surely_under(limit)
@@ -65,7 +74,16 @@ def fallback_share(primary: str, shares: BadRequests, settings: AlertSettings, f
     message += f" ({meant.bad:,.0f} of the last {meant.requests:,.0f})."
     if causes := Counter(unintended_misses(tally, primary)):
         message += f" The main cause on {primary}: {cause_label(causes.most_common(1)[0][0]).lower()}."
-    return Breach(key, message, shares.onset(limit))
+    return Breach(key, message, shares.onset(limit), is_proven=is_firing(fired, key) or _is_proven(usual, settings))
+
+
+def _is_proven(usual: UsualShare, settings: AlertSettings) -> bool:
+    limit = settings.fallback_share
+    return (
+        usual.is_left(_MINUTE, limit, settings.min_requests)
+        or usual.has_all_gone_bad(limit, settings.min_requests, settings.min_bad)
+        or any(usual.is_over_throughout(window, limit) and usual.is_left(window, limit) for window in _LONGER)
+    )
 
 
 def all_refused(history: History, settings: AlertSettings, fired: Fired, now: datetime) -> RuleResult | None:

@@ -2,7 +2,8 @@
 
 When the primary takes on hard questions that used to fall back, its mean falls, and so may the fallback's, with
 nobody worse off. That accounts for a fall only if the path's share moved when its mean did, if that much traffic
-could move the mean that far, and if the blend has held.
+could move the mean that far, and if the blend has held. When more requests fall back, the blend loses what the
+fallback always lacked, which is no news about either path.
 """
 
 from __future__ import annotations
@@ -43,9 +44,19 @@ class _Estimate(NamedTuple):
 
 
 def mix_change(
-    steps: Sequence[Step], score: str, path: str, since: datetime, min_drop: float, *, lower_is_better: bool = False
+    steps: Sequence[Step],
+    score: str,
+    path: str,
+    since: datetime,
+    min_drop: float,
+    *,
+    lower_is_better: bool = False,
+    dispersion: float = 1,
 ) -> MixChange | None:
-    """None if the fall at `since` is the path's own, or if that cannot be told, as when the others have no scores."""
+    """None if the fall at `since` is the path's own, or if that cannot be told, as when the others have no scores.
+
+    `dispersion` is the factor by which a mean's variance is larger than for independent scores.
+    """
     earlier = [step.tally for step in steps if step.start_ms < to_ms(since)]
     before, after = Tally.joined(earlier), Tally.joined(step.tally for step in steps[len(earlier) :])
     was, now = (_scores(tally, score) for tally in (before, after))
@@ -60,7 +71,7 @@ def mix_change(
 
     def is_worse(first: _Estimate, second: _Estimate, by: float, z: float = _SURE) -> bool:
         fall = (first.mean - second.mean) * (-1 if lower_is_better else 1)
-        return fall > by + z * math.sqrt(first.variance + second.variance)
+        return fall > by + z * math.sqrt(dispersion * (first.variance + second.variance))
 
     own_before, own, blend_before, blend = _mean(was[path]), _mean(now[path]), _blend(was, old), _blend(now, new)
     own_lately = _mean(_scores(just_before, score).get(path, was[path]))
@@ -68,7 +79,7 @@ def mix_change(
     if (
         (is_worse(own_lately, own, min_drop / 2) and not _has_moved(path, lately, new, _LIKELY))
         or is_worse(own_before, own, reach + min_drop, _LIKELY)
-        or is_worse(blend_before, blend, min_drop / 2)
+        or all(is_worse(each, blend, min_drop / 2) for each in (blend_before, _blend(was, new)))
     ):
         return None
     shares = old[path] / before.count(Metric.ANSWERED), new[path] / after.count(Metric.ANSWERED)

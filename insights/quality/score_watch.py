@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Literal
 
 import numpy as np
 
+from insights.quality.label_mix import LabelMix, QuestionGroups, label_mix
 from insights.quality.mix_change import MixChange, mix_change
 from insights.stats import means
 from insights.stats.drift_test import ScoreDrop, ScoreSeries
@@ -17,7 +19,7 @@ from model.alerts import Alert, AlertKey
 from model.config.services import ScoreSettings, ServiceSettings
 from model.rollups.tally import Cell, Metric, Stat
 from model.rollups.timeline import History
-from model.times import from_ms, to_ms
+from model.times import Range, from_ms, to_ms
 
 # How far back a path's baseline reaches. A fall that has lasted this long is the baseline.
 BASELINE = timedelta(days=7)
@@ -44,27 +46,41 @@ class Watch:
     unscored: int | None = None
     # In place of `drop`, where the mean fell only because the path answers other questions than before.
     mix_change: MixChange | None = None
+    # Likewise, where it fell only because the values of a label, such as the tenants, send other shares of them.
+    label_mix: LabelMix | None = None
 
 
 # By score and path.
 Watches = Mapping[tuple[str, str], Watch]
 
 
-def watch(history: History, settings: ServiceSettings, alerts: Sequence[Alert], now: datetime) -> Watches:
-    """`alerts` are the service's, oldest first. While one fires, its scores are held to what they fell from."""
+def watch(
+    history: History,
+    settings: ServiceSettings,
+    alerts: Sequence[Alert],
+    now: datetime,
+    groups: QuestionGroups | None = None,
+) -> Watches:
+    """`alerts` are the service's, oldest first. While one fires, its scores are held to what they fell from.
+
+    `groups` is called only about a fall that nothing else explains.
+    """
     newest = {alert.key: alert for alert in alerts if alert.fired_at is not None}
     watches = {}
     for (name, path), series in score_series(history, Metric.SCORE, settings).items():
         score = settings.score(name)
         scored_at = min(now, from_ms(int(series.ends_ms[-1])))
-        drop, mix = _drop_or_mix(
-            series, history, name, path, score, newest.get(AlertKey("quality_drop", path, name)), now
-        )
+        alert = newest.get(AlertKey("quality_drop", path, name))
+        drop, mix = _drop_or_mix(series, history, groups, name, path, score, alert, now)
         under = _under(series, score.floor_of(path), newest.get(AlertKey("quality_floor", path, name)), now)
         unscored = _unscored(series, history, path, now - score.late_by)
         standing: WatchStatus = "steady" if series.counts.sum() >= 2 * means.ENOUGH_SCORES else "learning"
         standing = "dropped" if drop else "under_floor" if under else "stopped" if unscored else standing
-        watches[name, path] = Watch(standing, scored_at, drop, under, unscored, mix)
+        watches[name, path] = Watch(
+            *(standing, scored_at, drop, under, unscored),
+            mix_change=mix if isinstance(mix, MixChange) else None,
+            label_mix=mix if isinstance(mix, LabelMix) else None,
+        )
     return watches
 
 
@@ -115,22 +131,30 @@ def falling(series: ScoreSeries, min_drop: float | None, alert: Alert | None, no
 def _drop_or_mix(
     series: ScoreSeries,
     history: History,
+    groups: QuestionGroups | None,
     name: str,
     path: str,
     score: ScoreSettings,
     alert: Alert | None,
     now: datetime,
-) -> tuple[ScoreDrop | None, MixChange | None]:
+) -> tuple[ScoreDrop | None, MixChange | LabelMix | None]:
     """After a change of mix the path's baseline begins anew, so that a later fall of its own is found as soon."""
     drop, min_drop = falling(series, score.min_drop, alert, now), series.least_drop(score.min_drop)
     if drop is None:
         return None, None
 
-    def explained(fall: ScoreDrop | None, start_ms: int = 0) -> MixChange | None:
+    @cache
+    def explained(fall: ScoreDrop | None, start_ms: int = 0) -> MixChange | LabelMix | None:
         if fall is None:
             return None
         steps = [step for step in history.steps if step.start_ms >= start_ms]
-        return mix_change(steps, name, path, fall.since, min_drop, lower_is_better=score.lower_is_better)
+        factor, is_lower = float(series.dispersion(fall.since).factor(fall.count)), score.lower_is_better
+        mix = mix_change(steps, name, path, fall.since, min_drop, lower_is_better=is_lower, dispersion=factor)
+        if mix or groups is None or steps[0].start_ms >= to_ms(fall.since):
+            return mix
+        before = groups(Range(from_ms(steps[0].start_ms), fall.since))
+        during = groups(Range(fall.since, from_ms(steps[-1].end_ms))) if before else {}
+        return label_mix(before, during, name, path, fall, min_drop, lower_is_better=is_lower, dispersion=factor)
 
     if alert and alert.is_firing:
         mix = explained(drop)

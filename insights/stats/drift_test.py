@@ -6,16 +6,21 @@ Hoeffding's bound for values with a known variance and a worst case ("Probabilit
 Random Variables", 1963, theorem 3). It treats the scores as the most lopsided that they could be, a coin that
 now and then gives the worst score, and it needs only the sums that the rollups hold. Chance alone gives evidence
 of E about once in e**E independent looks, or less.
+
+That holds for independent scores. Real ones come in conversations and drift, so more evidence is asked for as the
+path's own past varies more between blocks of time than chance explains.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
 from numpy.typing import NDArray
 
+from insights.stats.dispersion import Dispersion, StepSums
 from insights.stats.means import ENOUGH_SCORES
 from insights.stats.sensitivity import FloatArray
 from model.cached import cached_property
@@ -23,6 +28,8 @@ from model.times import from_ms, to_ms
 
 # benchmarks/quality_alerts.py measures what these give.
 _TO_FIRE = 14.0
+# For each time that the variance is larger than by chance. Drift gives fewer independent looks, so this is less.
+_TO_FIRE_ON_SWINGS = 11.0
 _TO_RECOVER = 8.0
 _MIN_DROP = 0.03
 # The fewest scores that a fall or a recovery is made of. A baseline needs `ENOUGH_SCORES`.
@@ -54,6 +61,8 @@ class ScoreSeries:
     low: float
     high: float
     lower_is_better: bool = False
+    # The series that this is the end of. Its swings are still the path's own.
+    whole: ScoreSeries | None = None
 
     def drop(self, min_drop: float | None = None, not_before: datetime | None = None) -> ScoreDrop | None:
         """A fall from the path's own earlier scores that still lasts. It may begin at any step from `not_before`."""
@@ -63,10 +72,10 @@ class ScoreSeries:
         evidence = self._evidence(0, splits)
         # At great volume any drift is certain, so the fall must also be large enough to matter.
         evidence[before - totals[splits] / counts[splits] < self.least_drop(min_drop)] = 0
-        if not len(splits) or evidence.max() < _TO_FIRE:
-            return None
-        fall = self._fall(splits[evidence.argmax()], self._sign * before[evidence.argmax()])
-        return None if self.is_back(fall.since, fall.reference, min_drop) else fall
+        for best in self._beyond_swings(splits, evidence, np.minimum(counts[splits], counts[0] - counts[splits])):
+            fall = self._fall(splits[best], self._sign * before[best])
+            return None if self.is_back(fall.since, fall.reference, min_drop) else fall
+        return None
 
     def under(self, floor: float, not_before: datetime | None = None) -> ScoreDrop | None:
         """Scores that are on the wrong side of a floor, and still are."""
@@ -78,10 +87,10 @@ class ScoreSeries:
         means = totals[splits] / counts[splits]
         variances = np.maximum(self._variances[splits], self._variances[0])
         evidence = counts[splits] * self._divergence(means, level, variances) * (means < level - _TINY * self._size)
-        if evidence.max() < _TO_FIRE:
-            return None
-        fall = self._fall(splits[evidence.argmax()], floor)
-        return None if self.is_above(fall.since, floor) else fall
+        for best in self._beyond_swings(splits, evidence, counts[splits]):
+            fall = self._fall(splits[best], floor)
+            return None if self.is_above(fall.since, floor) else fall
+        return None
 
     def is_back(self, since: datetime, baseline: float, min_drop: float | None = None) -> bool:
         """Whether the scores have returned to the baseline that they fell from at `since`."""
@@ -100,10 +109,31 @@ class ScoreSeries:
     def starting(self, instant: datetime) -> ScoreSeries:
         """Without the steps before then."""
         first, columns = self._step_from(instant), ("starts_ms", "ends_ms", "counts", "totals", "squares")
-        return replace(self, **{column: getattr(self, column)[first:] for column in columns})
+        return replace(self, whole=self.whole or self, **{column: getattr(self, column)[first:] for column in columns})
 
     def least_drop(self, chosen: float | None) -> float:
         return chosen or _MIN_DROP * self._size
+
+    def dispersion(self, instant: datetime) -> Dispersion:
+        """That of the scores before then. If those are the lesser part, that of the scores since."""
+        whole = self.whole or self
+        first, counts = whole._step_from(instant), whole.counts
+        part = slice(first) if 2 * counts[:first].sum() >= counts.sum() else slice(first, None)
+        sums = StepSums(whole.starts_ms, whole.ends_ms, counts, whole.totals).only(part)
+        count = sums.counts.sum()
+        variance = whole.squares[part].sum() / count - (sums.totals.sum() / count) ** 2
+        return Dispersion.of(sums, variance if variance > _TINY * whole._size**2 else 0)
+
+    def _beyond_swings(self, splits: NDArray[np.intp], evidence: FloatArray, counts: FloatArray) -> Iterator[int]:
+        """Of the splits with enough evidence, the likeliest. A long drift may hide a later, sharper fall."""
+        left = evidence >= _TO_FIRE
+        later = self._from_each_step[0][splits]
+        while left.any():
+            best = int((evidence * left).argmax())
+            factor = self.dispersion(from_ms(int(self.starts_ms[splits[best]]))).factor(counts[best])
+            if evidence[best] >= _TO_FIRE + _TO_FIRE_ON_SWINGS * (factor - 1):
+                yield best
+            left &= later < later[best] / 2
 
     def _has_risen(self, since: datetime, level: float) -> bool:
         """A lucky run reaches the level too, so the newest scores must also be surely better than those before."""
@@ -113,7 +143,10 @@ class ScoreSeries:
         splits = splits[(counts[splits] >= _FEWEST) & (totals[splits] >= level * counts[splits])]
         if not len(splits):
             return False
-        return bool(splits[0] == first or self._evidence(first, splits).max() >= _TO_RECOVER)
+        if splits[0] == first:
+            return True
+        evidence = self._evidence(first, splits).max()
+        return bool(evidence >= _TO_RECOVER and evidence >= _TO_RECOVER * self.dispersion(since).run_length ** 0.5)
 
     def _evidence(self, first: int, splits: NDArray[np.intp]) -> FloatArray:
         """For each split, that the scores from `first` up to it and those from it on have different means."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from model.rollups.timeline import Step
 from model.times import from_ms, to_ms
@@ -70,6 +70,11 @@ class BadRequests:
     def steps(self, window: timedelta, at_least: float = 0) -> Sequence[Step]:
         """Those that `last` counts."""
         return self._steps[self._first_in(window, at_least) :]
+
+    def by_step(self) -> Iterator[tuple[Step, float, float]]:
+        """Each step with its requests, and the bad ones among them."""
+        requests, bad = ((a - b for a, b in pairwise(sums)) for sums in (self._requests, self._bad))
+        return zip(self._steps, requests, bad, strict=True)
 
     def onset(self, share: float) -> datetime:
         """When the bad requests began to exceed `share`. An earlier rise, with a calm time between, is not this one."""

@@ -9,6 +9,7 @@ from model.alerts import AlertRule
 from model.config.fields import Duration, LabelPair, Section, Share
 from model.config.notify import HeartbeatSettings, NotifySettings
 from model.config.prices import Price
+from model.labels import FREE
 
 # The section that holds for every service, as far as the service's own says nothing else.
 EVERY_SERVICE = "*"
@@ -94,6 +95,8 @@ class ServiceSettings(Section):
     traffic_from: Literal["records", "otlp", "prometheus"] | None = None
     trace_url: str | None = Field(default=None, pattern=r"^https?://.*\{trace_id\}")
     scores: dict[str, ScoreSettings] = {}
+    # The labels that say what is asked. A mean score that moves only with the mix of their values has not dropped.
+    question_labels: tuple[str, ...] = Field(default=("tenant", "route"), max_length=8)
     narrowed: list[NarrowedSettings] = Field(default=[], max_length=MOST_NARROWED)
     objectives: ObjectiveSettings = ObjectiveSettings()
     alerts: AlertSettings = AlertSettings()
@@ -106,6 +109,13 @@ class ServiceSettings(Section):
         if len({each.where for each in narrowed}) < len(narrowed):
             raise ValueError("two of these have the same where; join them into one")
         return narrowed
+
+    @field_validator("question_labels")
+    @classmethod
+    def _about_questions(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if unfit := {*names} & {*FREE, "trial"}:
+            raise ValueError(f"{min(unfit)} says how a request is served, not what it asks; leave it out")
+        return names
 
     def narrowed_by(self, part: NarrowedSettings) -> "ServiceSettings":
         sections = {}

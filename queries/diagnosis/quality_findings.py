@@ -13,6 +13,7 @@ from insights.quality.mix_change import MixChange
 from insights.quality.score_watch import is_outdated
 from insights.stats.drift_test import ScoreDrop
 from model import formats
+from model.config.services import ScoreSettings
 from model.rollups.tally import Metric, Tally
 from queries.diagnosis import advice
 from queries.diagnosis.comparison import Comparer
@@ -25,9 +26,10 @@ _SOUNDS_BAD = re.compile("halluc|toxic|harmful|bias|error|fail|refus|risk|violat
 def poor_quality(comparer: Comparer, current: Tally) -> Iterator[Finding]:
     """`current` is the traffic since it last changed its ways."""
     view = comparer.view
-    for (name, path), watch in watches(view, past=comparer.history).items():
+    # `_compared` looks at the labels itself, and at all of them.
+    for (name, path), watch in watches(view, past=comparer.history, by_labels=False).items():
         if watch.mix_change:
-            yield _other_questions(name, path, watch.mix_change)
+            yield _other_questions(name, path, watch.mix_change, view.settings.score(name))
         if (fall := watch.drop or watch.under_floor) is None or is_outdated(fall, view.settings.score(name), view.now):
             continue
         reference = formats.score(fall.reference)
@@ -89,7 +91,10 @@ def unless_lower_is_better(view: ServiceView, finding: Finding) -> Finding:
     return replace(finding, severity="unknown", advice=advice, remedies=())
 
 
-def _other_questions(name: str, path: str, mix: MixChange) -> Finding:
+def _other_questions(name: str, path: str, mix: MixChange, score: ScoreSettings) -> Finding:
+    lost = (mix.blend_before - mix.blend) * (-1 if score.lower_is_better else 1)
+    # More requests on a worse path cost something, though no path has changed.
+    verdict = "No path answers worse" if lost > 0.01 * abs(mix.blend_before) else "Nobody is worse off"
     shares = f"{formats.percent(mix.share)} of requests, against {formats.percent(mix.share_before)} before"
     return Finding(
         kind="quality",
@@ -98,7 +103,7 @@ def _other_questions(name: str, path: str, mix: MixChange) -> Finding:
         since=mix.since,
         cause=f"It answers {shares}, so its mean {name} went from {formats.score(mix.mean_before)} to "
         f"{formats.score(mix.mean)}.",
-        cost=f"Nobody is worse off: over all answers it is {formats.score(mix.blend)}, "
+        cost=f"{verdict}: over all answers it is {formats.score(mix.blend)}, "
         f"and was {formats.score(mix.blend_before)}.",
         path=path,
         trigger="mix",
