@@ -6,15 +6,15 @@ nothing. tests/benchmarks checks that this changes no alert.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import numpy as np
 
 from benchmarks.alerts.rollups import DAY_MS, SimulatedRollups
 from insights.alerts import burn_rate, lifecycle, quality, traffic
-from insights.alerts.rule_results import Breach, Fired, RuleResult
+from insights.alerts.rule_results import Fired, RuleResult
 from insights.quality.score_watch import BASELINE, watch
 from insights.slo.objectives import Objective, applying, counts
 from insights.traffic.bad_requests import BadCount, BadRequests
@@ -33,8 +33,6 @@ _ON_SCORES = ("quality_drop", "quality_floor", "scores_stopped")
 class Looks:
     rollups: SimulatedRollups
     settings: ServiceSettings = field(default_factory=ServiceSettings)
-    # For comparison: a share that is over its threshold fires, whatever the service's usual swings.
-    by_threshold_alone: bool = False
     skips: bool = True
     # Each alert when it fired as critical, or turned so.
     critical: list[Alert] = field(default_factory=list)
@@ -43,18 +41,17 @@ class Looks:
     alerts: list[Alert] = field(default_factory=list)
     _counted: dict[str, dict[Tally, BadCount]] = field(default_factory=dict)
 
-    def at_scores(self, times_ms: range) -> Iterator[int]:
-        """Runs the rules on scores, and gives the time of each look that it made."""
+    def at_scores(self, times_ms: Iterable[int]) -> None:
+        """Runs the rules on scores."""
         for now_ms in times_ms:
             if self._is_worth_watching(now_ms):
                 self._advance([*self._on_scores(now_ms)], now_ms)
-                yield now_ms
 
     def at_everything(self, start_ms: int, end_ms: int, scores_every_ms: int) -> Iterator[int]:
-        """Runs every rule that traffic can make page."""
+        """Runs every rule that traffic can make page, and gives the time of each look that it made."""
         times_ms = np.arange(start_ms, end_ms, LOOK_MS)
         objectives = applying(self.settings, "primary", None)
-        possible = self._may_breach(objectives, times_ms)
+        possible = self._may_fire(objectives, times_ms)
         is_due = times_ms % scores_every_ms == 0
         for index, is_wanted in enumerate((is_due | np.any([*possible.values()], axis=0)).tolist()):
             unended = {each.rule for each in self.alerts if not each.ended_at}
@@ -75,8 +72,6 @@ class Looks:
 
     def _advance(self, results: list[RuleResult], now_ms: int, unread: tuple[str, ...] = ()) -> None:
         now = from_ms(now_ms)
-        if self.by_threshold_alone:
-            results = [replace(each, is_proven=True) if isinstance(each, Breach) else each for each in results]
         kept = [each for each in self.alerts if not each.ended_at or now - each.ended_at < BASELINE]
         aside = [each for each in kept if each.rule in unread]
         before = _critical(kept)
@@ -127,9 +122,9 @@ class Looks:
         }
         return BadRequests(past.steps, [*found.values()], now)
 
-    def _may_breach(self, objectives: list[Objective], times_ms: np.ndarray) -> dict[str, np.ndarray]:
-        """By rule, at which looks. A share fires only if that of the newest requests reaches a threshold."""
-        events = self.rollups.events
+    def _may_fire(self, objectives: list[Objective], times_ms: np.ndarray) -> dict[str, np.ndarray]:
+        """By rule, the looks that may lead to an alert. For that a share has to stay over a threshold for 20 s."""
+        events, settings = self.rollups.events, self.settings.alerts
         failed = [each.times_ms for each in events if each.metric is Metric.FAILED]
         answers = {each.path: each.times_ms for each in events if each.metric is Metric.ANSWERED}
         ticks_ms = np.arange(0, times_ms[-1] + LOOK_MS, LOOK_MS)
@@ -139,33 +134,42 @@ class Looks:
 
         requests, looks = running([*failed, *answers.values()]), times_ms // LOOK_MS
 
-        def reaches(bad: np.ndarray, window: timedelta, limit: float) -> np.ndarray:
+        def last(sums: np.ndarray, window: timedelta) -> np.ndarray:
             width_ms = 1000 * next(w for w, up_to in _STEP_WIDTHS if window <= up_to)
             first = (times_ms - window // timedelta(milliseconds=1)).clip(0) // width_ms * width_ms // LOOK_MS
-            count = requests[looks] - requests[first]
-            is_widened = (count < self.settings.alerts.min_requests) & (count > 0 if window > _NEWEST else True)
-            return is_widened | (bad[looks] - bad[first] >= limit * count)
+            return np.asarray(sums[looks] - sums[first])
 
-        off_primary = [*failed, answers["fallback"]]
-        silent = requests[looks] == requests[(looks - self.settings.alerts.silent_after.seconds // 5).clip(0)]
-        possible = {
-            "fallback_share": reaches(running(off_primary), timedelta(minutes=1), self.settings.alerts.fallback_share),
-            "service_silent": silent,
-        }
+        def is_over(bad: np.ndarray, window: timedelta, limit: float, deviations: float = 0) -> np.ndarray:
+            count = last(requests, window)
+            return last(bad, window) >= limit * count + deviations * np.sqrt(count * limit * (1 - limit)) - 1e-6
+
+        def is_widened(window: timedelta) -> np.ndarray:
+            return last(requests, window) < settings.min_requests
+
+        off_primary, limit, minute = running([*failed, answers["fallback"]]), settings.fallback_share, _NEWEST / 2
+        is_high = is_widened(minute) | is_over(off_primary, minute, limit, 2)
+        possible = {"fallback_share": is_high & is_over(off_primary, timedelta(seconds=10), limit, -2)}
         for objective in objectives:
-            parts = failed if objective.name == "answered" else off_primary
+            bad = running(failed) if objective.name == "answered" else off_primary
             if objective.wait_ms:
                 waits = (each for each in events if each.metric is Metric.WAIT)
-                parts = [*failed, *(each.times_ms[each.values > 0.98 * objective.wait_ms] for each in waits)]
-            bad = running(parts)
-            possible[objective.name] = np.any(
-                [
-                    reaches(bad, row.long, limit) & reaches(bad, _NEWEST, limit)
-                    for row, limit in burn_rate.thresholds(objective)
-                ],
-                axis=0,
-            )
+                bad = running([*failed, *(each.times_ms[each.values > 0.98 * objective.wait_ms] for each in waits)])
+            rows = [
+                is_over(bad, row.long, limit, 2) & (is_widened(_NEWEST) | is_over(bad, _NEWEST, limit))
+                for row, limit in burn_rate.thresholds(objective)
+            ]
+            possible[objective.name] = np.any(rows, axis=0)
+        # With no requests a pending alert waits on.
+        is_idle = last(requests, _NEWEST) == 0
+        possible = {rule: _lasting(may | is_idle) & ~is_idle for rule, may in possible.items()}
+        possible["service_silent"] = last(requests, settings.silent_after) == 0
         return {rule: may | (not self.skips) for rule, may in possible.items()}
+
+
+def _lasting(holds: np.ndarray) -> np.ndarray:
+    """The looks that are among five in a row at which it holds."""
+    five = np.ones(5, int)
+    return np.convolve(np.convolve(holds, five, "valid") == len(five), five) > 0
 
 
 _NEWEST = timedelta(minutes=2)

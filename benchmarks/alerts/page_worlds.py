@@ -34,7 +34,7 @@ class QuietWorld:
 
     @property
     def name(self) -> str:
-        rate = "" if self.world.azure_arrivals else f", {self.world.per_s:g}/s"
+        rate = "" if self.world.azure_arrivals or self.world.per_s < 1 else f", {self.world.per_s:g}/s"
         return f"{self.world.name}{rate}, {self.share:.0%}"
 
 
@@ -48,6 +48,8 @@ QUIET_WORLDS = (
     *(QuietWorld(each, share) for share in (USUAL, HOVERING) for each in worlds.WORLDS),
     *(QuietWorld(_slow(_NAMED[name]), HOVERING) for name in ("steady", "drift", "conversations")),
     QuietWorld(World("conversations that fail whole", per_s=1, turns=8, failures=0.005), USUAL, fails_together=True),
+    QuietWorld(World("a request a minute", per_s=1 / 60), USUAL),
+    QuietWorld(World("a request in 10 s", per_s=0.1, drift=0.12), USUAL),
 )
 
 

@@ -53,6 +53,7 @@ SCORE_WORLDS = (
     ScoreWorld("conversations, drift and a daily cycle", turns=8, shared=0.5, drift=0.12, daily=0.2),
     ScoreWorld("fewer fall back", falling_back=(0.3, 0.03)),
     ScoreWorld("hard questions begin to fall back", falling_back=(0.1, 0.3), usually_at_random=True),
+    ScoreWorld("a breaker is forced open", falling_back=(0.1, 0.999)),
     ScoreWorld("a hard tenant grows", hard_tenant=(0.05, 0.6)),
     ScoreWorld("a hard tenant arrives", hard_tenant=(0, 0.5)),
 )

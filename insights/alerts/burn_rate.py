@@ -35,12 +35,12 @@ WINDOWS = (
 )
 # Requests with no answer cannot wait for hours to pass. However strict the objective, these take `_MANY_UNANSWERED`.
 _UNANSWERED = (
-    Windows(timedelta(minutes=5), timedelta(minutes=2), 6, "critical"),
-    Windows(timedelta(minutes=10), timedelta(minutes=2), 6, "critical"),
+    Windows(timedelta(minutes=5), timedelta(minutes=2), 5, "critical"),
+    Windows(timedelta(minutes=10), timedelta(minutes=2), 5, "critical"),
 )
 _MANY_UNANSWERED = 0.05
 # Of the usual evidence, the part that is asked of requests with no answer.
-_UNANSWERED_CAUTION = 0.6
+_UNANSWERED_CAUTION = 0.5
 _NOW = timedelta(minutes=2)
 # A firing alert lasts until the share is this far under its threshold, so that one near it does not flap.
 _HOLD = 0.75
@@ -100,7 +100,9 @@ def _is_proven(
     objective: Objective, usual: UsualShare, windows: Windows, limit: float, settings: AlertSettings
 ) -> bool:
     """Over hours the swings average out, and the budget is spent whatever is usual."""
-    if windows.long > timedelta(hours=1) or usual.has_all_gone_bad(limit, settings.min_requests, settings.min_bad):
+    if windows.long > timedelta(hours=1) or not settings.allow_for_swings:
+        return True
+    if usual.has_all_gone_bad(limit, settings.min_requests, settings.min_bad):
         return True
     if windows in _UNANSWERED and not usual.is_over_throughout(windows.long, limit):
         return False

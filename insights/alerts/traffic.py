@@ -34,8 +34,7 @@ from model.times import from_ms, to_ms
 
 _MINUTE, _HOUR = timedelta(minutes=1), timedelta(hours=1)
 _HOLD = 0.75
-# The nearer a share is to what is usual, the longer a window it takes to tell them apart.
-_LONGER = (3 * _MINUTE, 10 * _MINUTE, _HOUR, 6 * _HOUR)
+_HOURS = (6 * _HOUR, 24 * _HOUR)
 # On a service whose share swings widely, a good time that is shorter than this is no recovery.
 _LULL = 15 * _MINUTE
 _SILENT_FOR = timedelta(days=1)
@@ -57,7 +56,7 @@ def fallback_share(
     usual = UsualShare(shares, key, alerts)
     if is_firing(fired, key) and not lately.reaches(limit):
         is_over = lately.is_surely_under(limit) and not lately.reaches(_HOLD * limit)
-        is_a_lull = is_over and shares.last(_LULL).reaches(limit) and usual.swings_to(limit)
+        is_a_lull = is_over and shares.last(_LULL).reaches(limit) and settings.allow_for_swings and usual.swings_to(limit)
         return Clear(key) if is_over and not is_a_lull else Undecided(key)
     if not is_firing(fired, key):
         # A blip stays in the minute's figure for longer than the alert waits to fire.
@@ -74,15 +73,19 @@ def fallback_share(
     message += f" ({meant.bad:,.0f} of the last {meant.requests:,.0f})."
     if causes := Counter(unintended_misses(tally, primary)):
         message += f" The main cause on {primary}: {cause_label(causes.most_common(1)[0][0]).lower()}."
-    return Breach(key, message, shares.onset(limit), is_proven=is_firing(fired, key) or _is_proven(usual, settings))
+    since = shares.onset(limit)
+    return Breach(key, message, since, is_proven=is_firing(fired, key) or _is_proven(usual, shares.now - since, settings))
 
 
-def _is_proven(usual: UsualShare, settings: AlertSettings) -> bool:
-    limit = settings.fallback_share
+def _is_proven(usual: UsualShare, lasted: timedelta, settings: AlertSettings) -> bool:
+    """The nearer a share is to what is usual, the longer it takes to tell them apart."""
+    limit, longer = settings.fallback_share, (max(lasted, _MINUTE), _HOUR)
     return (
-        usual.is_left(_MINUTE, limit, settings.min_requests)
+        not settings.allow_for_swings
         or usual.has_all_gone_bad(limit, settings.min_requests, settings.min_bad)
-        or any(usual.is_over_throughout(window, limit) and usual.is_left(window, limit) for window in _LONGER)
+        or usual.is_left(_MINUTE, limit, settings.min_requests)
+        or any(usual.is_over_throughout(each, limit) and usual.is_left(each, limit) for each in longer)
+        or any(usual.is_over_for_hours(each, limit) for each in _HOURS)
     )
 
 

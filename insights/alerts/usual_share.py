@@ -13,16 +13,23 @@ from datetime import timedelta
 import numpy as np
 
 from insights.stats.dispersion import FEWEST_BLOCKS, Blocks, StepSums
+from insights.stats.swings import LENGTHS_S, Swings, probit
 from insights.traffic.bad_requests import BadCount, BadRequests
 from model.alerts import Alert, AlertKey
 from model.cached import cached_property
 from model.times import to_ms
 
 # In standard deviations. benchmarks/alerts/pages.py measures what these give.
-_OVER_CHANCE, _OVER_SWINGS, _OVER_BLOCKS = 5.0, 6.0, 2.0
-_LENGTHS_S = (60, 600, 3600)
+_OVER_CHANCE, _OVER_BLOCKS, _OVER_HOURS = 6.0, 2.0, 3.5
+# For each of `LENGTHS_S`. A month has fewer long windows than short ones, and they are nearer to normal.
+_OVER_SWINGS = (7.0, 5.0, 4.5)
 # From this share on, the requests are as good as all bad.
 _ALL = 0.95
+# A burst at a queue fails every request too, but not for this long.
+_ALL_FOR_MS = 30_000
+# A new service may not have shown its swings yet. It is taken to have these from minute to minute, fading in this time.
+_NEW_SWING, _NEW_S = 0.13, 7200
+_ON_SHARES = ("answered", "fallback_share", "in_time", "on_primary", "above_floor")
 
 
 class UsualShare:
@@ -31,25 +38,23 @@ class UsualShare:
     def __init__(self, shares: BadRequests, key: AlertKey, alerts: Sequence[Alert]) -> None:
         self._shares = shares
         self._key = key
-        self._alerts = [each for each in alerts if each.fired_at]
+        self._alerts = [each for each in alerts if each.fired_at and each.rule in _ON_SHARES]
 
     def is_left(self, window: timedelta, limit: float, at_least: float = 0, caution: float = 1) -> bool:
-        """Whether the window's share is unlike the time before it. With too little such time, any share is."""
-        first = max(self._first_of(window, at_least), self._first_since_last_alert)
-        return self._is_unusual(first, window, limit, caution)
+        """Whether the window's share is unlike the time before it. With too little such time, unlike the limit."""
+        return self._is_unusual(self._first_of(window, at_least), limit, caution)
 
     def is_over_throughout(self, window: timedelta, limit: float) -> bool:
         """Whether the window is over the limit by the variance between its own blocks, so not by one burst."""
-        within = self._sums.only(slice(max(self._first_of(window), self._first_since_last_alert), None))
-        count = BadCount(within.counts.sum(), within.totals.sum())
-        if not count.is_surely_over(limit):
-            return False
-        blocks = within.blocks(next(each for each in (10, *_LENGTHS_S) if window.total_seconds() <= 30 * each))
-        if len(blocks.counts) < FEWEST_BLOCKS:
-            return True
-        # Between neighbours, since a share that has risen within the window is no noise.
-        variance = float(np.mean(np.diff(blocks.residuals(count.bad / count.requests)) ** 2)) / 2
-        return count.bad - limit * count.requests > _OVER_BLOCKS * math.sqrt(variance * count.requests)
+        within = self._sums.only(slice(self._first_of(window), None))
+        length_s = next((each for each in (10, 60, 600) if window.total_seconds() <= 30 * each), 3600)
+        return _is_over(within, limit, within.blocks(length_s), _OVER_BLOCKS)
+
+    def is_over_for_hours(self, window: timedelta, limit: float) -> bool:
+        """This asks for no change, so it holds for a share that has crept over the limit or was always there."""
+        within, hours = self._sums.only(slice(self._first_of(window), None)), self._sums.blocks(3600)
+        is_long = len(within.blocks(3600).counts) >= FEWEST_BLOCKS
+        return is_long and _is_over(within, limit, hours, _OVER_HOURS * (1 + 2 / len(hours.counts)))
 
     def has_all_gone_bad(self, limit: float, min_requests: int, min_bad: int) -> bool:
         """Whether the newest requests are all bad: enough of them for any service, or for this one."""
@@ -58,35 +63,37 @@ class UsualShare:
         steps = int(np.append(bad >= _ALL * requests, False).argmin())
         if not steps or bad[steps - 1] < min_bad:
             return False
-        return bad[steps - 1] >= min_requests or self._is_unusual(len(bad) - steps, timedelta(0), limit, 1)
+        has_lasted = (sums.ends_ms - sums.starts_ms)[-steps:].sum() >= _ALL_FOR_MS
+        return (has_lasted and bad[steps - 1] >= min_requests) or self._is_unusual(len(bad) - steps, limit, 1)
 
     def swings_to(self, limit: float) -> bool:
         """Whether a minute over the limit is nothing rare."""
-        usual, swing = _usual(self._sums.only(self._is_calm), 60) or (0, 0)
-        return swing > 0 and _logit(usual) + 3 * swing > _logit(limit)
+        swings = Swings.of(self._sums.only(self._is_calm(limit)))
+        return swings is not None and probit(min(swings.usual, limit)) + 3 * swings.over(60) > probit(limit)
 
-    def _is_unusual(self, first: int, window: timedelta, limit: float, caution: float) -> bool:
-        sums, length_s = self._sums, max(each for each in _LENGTHS_S if each <= max(60, window.total_seconds()))
+    def _is_unusual(self, first: int, limit: float, caution: float) -> bool:
+        sums = self._sums
         requests, bad = float(sums.counts[first:].sum()), float(sums.totals[first:].sum())
         if not requests:
             return False
-        found = _usual(sums.only(self._is_calm & (np.arange(len(sums.counts)) < first)), length_s)
-        if found is None:
-            return True
+        before = sums.only(self._is_calm(limit) & (np.arange(len(sums.counts)) < first))
+        age_s, window_s = (sums.ends_ms[-1] - sums.starts_ms[[0, first]]) / 1000
+        found = Swings.of(before)
+        usual, swing = (found.usual, found.over(window_s)) if found else (limit, 0)
         # A service that is always over its limit is not excused by that.
-        usual, swing, share = min(found[0], limit), found[1], min(bad, requests - 0.5) / requests
-        if window.total_seconds() > length_s == _LENGTHS_S[-1]:
-            # Hours average out the swings but not the time of day, which may take the share up to the limit.
-            usual, swing = limit, swing * math.sqrt(length_s / window.total_seconds())
+        usual, share = min(usual, limit), min(bad, requests - 0.5) / requests
         if share <= usual:
             return False
-        by_chance = _OVER_CHANCE**2 / (2 * requests * _divergence(bad / requests, usual))
-        by_swings = (_OVER_SWINGS * swing / (_logit(share) - _logit(usual))) ** 2
+        swing = max(swing, _NEW_SWING * math.exp(-age_s / _NEW_S) * math.sqrt(60 / max(60, window_s)))
+        by_chance = _OVER_CHANCE**2 / (2 * requests * _divergence(bad / requests, usual)) if found else 0
+        deviations = float(np.interp(math.log(window_s), np.log(LENGTHS_S), _OVER_SWINGS))
+        by_swings = (deviations * swing / (probit(share) - probit(usual))) ** 2
         return caution**2 * (by_chance + by_swings) <= 1
 
     def _first_of(self, window: timedelta, at_least: float = 0) -> int:
         steps = self._shares.steps(window, at_least)
-        return int(self._sums.starts_ms.searchsorted(steps[0].start_ms)) if steps else len(self._sums.counts)
+        first = int(self._sums.starts_ms.searchsorted(steps[0].start_ms)) if steps else len(self._sums.counts)
+        return max(first, self._first_since_last_alert)
 
     @cached_property
     def _first_since_last_alert(self) -> int:
@@ -98,45 +105,27 @@ class UsualShare:
     def _sums(self) -> StepSums:
         rows = [(step.start_ms, step.end_ms, *count) for step, *count in self._shares.by_step() if count[0] > 0]
         starts_ms, ends_ms, requests, bad = np.array(rows).reshape(-1, 4).T
-        return StepSums(starts_ms.astype(np.int64), ends_ms.astype(np.int64), requests, bad)
+        return StepSums(starts_ms.astype(np.int64), ends_ms.astype(np.int64), requests, bad.clip(0, requests))
 
-    @cached_property
-    def _is_calm(self) -> np.ndarray:
+    def _is_calm(self, limit: float) -> np.ndarray:
+        """An alert that lingered while the share was under the limit on the whole is no reason to forget that time."""
         sums = self._sums
         is_calm = np.ones(len(sums.counts), bool)
         for alert in self._alerts:
-            if alert.rule == self._key.rule or (alert.rule in _ON_SHARES and alert.severity == "critical"):
-                end = alert.ended_at and (alert.clear_since or alert.ended_at)
-                is_calm &= (sums.ends_ms <= to_ms(alert.since)) | (sums.starts_ms >= to_ms(end) if end else False)
+            end = alert.ended_at and (alert.clear_since or alert.ended_at)
+            during = (sums.ends_ms > to_ms(alert.since)) & (sums.starts_ms < to_ms(end) if end else True)
+            if sums.totals[during].sum() >= limit * sums.counts[during].sum():
+                is_calm &= ~during
         return is_calm
 
 
-_ON_SHARES = ("answered", "fallback_share", "in_time", "on_primary", "above_floor")
-
-
-def _usual(sums: StepSums, length_s: int) -> tuple[float, float] | None:
-    """The usual share, and the standard deviation of its log odds between blocks, beyond what chance gives."""
-    levels = {each: sums.blocks(each) for each in _LENGTHS_S}
-    known = {each: blocks for each, blocks in levels.items() if len(blocks.counts) >= FEWEST_BLOCKS}
-    if not known:
-        return None
-    # Short blocks are kept only for the last hour, which may have been a calm one. They swing no less than long ones.
-    swings = (_swing(blocks) for each, blocks in known.items() if each >= min(length_s, max(known)))
-    return float((sums.totals.sum() + 0.5) / (sums.counts.sum() + 1)), max(swings)
-
-
-def _swing(blocks: Blocks) -> float:
-    """Without the worst block, which may hold a blip that raised no alert."""
-    kept = np.arange(len(blocks.counts)) != blocks.residuals(blocks.totals.sum() / blocks.counts.sum()).argmax()
-    blocks = Blocks(blocks.counts[kept], blocks.totals[kept])
-    share = float((blocks.totals.sum() + 0.5) / (blocks.counts.sum() + 1))
-    residuals, chance, degrees = blocks.residuals(share), share * (1 - share), len(blocks.counts) - 1
-    excess = float(residuals @ residuals) / degrees / chance - 1 - math.sqrt(2 / degrees)
-    return math.sqrt(math.log1p(max(0, excess) / float(blocks.counts.mean()) / chance))
-
-
-def _logit(share: float) -> float:
-    return math.log(share / (1 - share))
+def _is_over(within: StepSums, limit: float, blocks: Blocks, deviations: float) -> bool:
+    count = BadCount(within.counts.sum(), within.totals.sum())
+    if not count.is_surely_over(limit) or len(blocks.counts) < FEWEST_BLOCKS:
+        return count.is_surely_over(limit)
+    # Between neighbours, since a share that has risen for good is no noise.
+    variance = float(np.mean(np.diff(blocks.residuals(blocks.totals.sum() / blocks.counts.sum())) ** 2)) / 2
+    return count.bad - limit * count.requests > deviations * math.sqrt(variance * count.requests)
 
 
 def _divergence(share: float, usual: float) -> float:

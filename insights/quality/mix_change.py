@@ -12,9 +12,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import compress
+from operator import not_
 from typing import NamedTuple
 
 from insights.stats import proportions
+from insights.stats.means import ENOUGH_SCORES
 from model.rollups.tally import Metric, Stat, Tally
 from model.rollups.timeline import Step
 from model.times import to_ms
@@ -66,7 +69,7 @@ def mix_change(
     was, now = now | was, was | now
     just_before = _just_before(earlier, after.requests)
     old, new, lately = (_answers(each, was) for each in (before, after, just_before))
-    if not (old[path] and new[path] and _has_moved(path, old, new, _SURE)):
+    if not (old[path] and new[path]):
         return None
 
     def is_worse(first: _Estimate, second: _Estimate, by: float, z: float = _SURE) -> bool:
@@ -76,14 +79,32 @@ def mix_change(
     own_before, own, blend_before, blend = _mean(was[path]), _mean(now[path]), _blend(was, old), _blend(now, new)
     own_lately = _mean(_scores(just_before, score).get(path, was[path]))
     reach = _reach(was[path], _share(path, old), now[path], _share(path, new))
+    share = new[path] / after.count(Metric.ANSWERED)
     if (
-        (is_worse(own_lately, own, min_drop / 2) and not _has_moved(path, lately, new, _LIKELY))
-        or is_worse(own_before, own, reach + min_drop, _LIKELY)
-        or all(is_worse(each, blend, min_drop / 2) for each in (blend_before, _blend(was, new)))
+        _has_moved(path, old, new, _SURE)
+        and not (is_worse(own_lately, own, min_drop / 2) and not _has_moved(path, lately, new, _LIKELY))
+        and not is_worse(own_before, own, reach + min_drop, _LIKELY)
+        and not all(is_worse(each, blend, min_drop / 2) for each in (blend_before, _blend(was, new)))
     ):
+        share_before = old[path] / before.count(Metric.ANSWERED)
+        return MixChange(since, own_before.mean, own.mean, share_before, share, blend_before.mean, blend.mean)
+
+    # Hours of other questions, as under a forced breaker, may have raised the baseline itself.
+    is_alike = [not _has_moved(path, _answers(each, was), new, _SURE) for each in earlier]
+    alike = Tally.joined(compress(earlier, is_alike))
+    unlike = Tally.joined(compress(earlier, map(not_, is_alike)))
+    usual, raised = (_scores(each, score).get(path, Stat()) for each in (alike, unlike))
+    if min(usual.count, raised.count) < ENOUGH_SCORES:
         return None
-    shares = old[path] / before.count(Metric.ANSWERED), new[path] / after.count(Metric.ANSWERED)
-    return MixChange(since, own_before.mean, own.mean, *shares, blend_before.mean, blend.mean)
+    # How far those hours took the baseline must matter, and nothing sure may be left of the fall without them.
+    if (
+        is_worse(_mean(raised), _mean(usual), 0)
+        and is_worse(own_before, _mean(usual), min_drop / 2, 0)
+        and not is_worse(_mean(usual), own, min_drop / 2)
+    ):
+        share_before, blend_before = _share(path, _answers(unlike, was)), _blend(was | _scores(alike, score), new)
+        return MixChange(since, _mean(raised).mean, own.mean, share_before, share, blend_before.mean, blend.mean)
+    return None
 
 
 def _scores(tally: Tally, score: str) -> dict[str, Stat]:
@@ -108,6 +129,8 @@ def _share(path: str, answers: dict[str, float]) -> float:
 
 
 def _has_moved(path: str, old: dict[str, float], new: dict[str, float], z: float) -> bool:
+    if not sum(old.values()):
+        return False
     low, high = proportions.difference(_share(path, new), sum(new.values()), _share(path, old), sum(old.values()), z)
     return low > 0 or high < 0
 

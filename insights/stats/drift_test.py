@@ -29,7 +29,9 @@ from model.times import from_ms, to_ms
 # benchmarks/quality_alerts.py measures what these give.
 _TO_FIRE = 14.0
 # For each time that the variance is larger than by chance. Drift gives fewer independent looks, so this is less.
-_TO_FIRE_ON_SWINGS = 11.0
+_TO_FIRE_ON_SWINGS = 13.0
+# So few scores may have shown no bad conversation yet, and are taken to vary twice as much as by chance.
+_FEW_FOR_RUNS = 250
 _TO_RECOVER = 8.0
 _MIN_DROP = 0.03
 # The fewest scores that a fall or a recovery is made of. A baseline needs `ENOUGH_SCORES`.
@@ -128,10 +130,11 @@ class ScoreSeries:
         """Of the splits with enough evidence, the likeliest. A long drift may hide a later, sharper fall."""
         left = evidence >= _TO_FIRE
         later = self._from_each_step[0][splits]
+        least = 1 + min(1, _FEW_FOR_RUNS / float((self.whole or self).counts.sum()))
         while left.any():
             best = int((evidence * left).argmax())
             factor = self.dispersion(from_ms(int(self.starts_ms[splits[best]]))).factor(counts[best])
-            if evidence[best] >= _TO_FIRE + _TO_FIRE_ON_SWINGS * (factor - 1):
+            if evidence[best] >= _TO_FIRE + _TO_FIRE_ON_SWINGS * (max(factor, least) - 1):
                 yield best
             left &= later < later[best] / 2
 

@@ -50,7 +50,7 @@ def enough_to_be_under(share: float) -> float:
 class BadRequests:
     def __init__(self, steps: Sequence[Step], counts: Sequence[BadCount], now: datetime) -> None:
         self._steps = steps
-        self._now = now
+        self.now = now
         self._ends_ms = [step.end_ms for step in steps]
         # From each step to the end, and then nothing.
         self._requests = [*accumulate((count.requests for count in reversed(counts)), initial=0.0)][::-1]
@@ -90,7 +90,7 @@ class BadRequests:
         return from_ms(self._steps[first].start_ms)
 
     def _first_in(self, window: timedelta, at_least: float) -> int:
-        first = bisect_right(self._ends_ms, to_ms(self._now - window))
+        first = bisect_right(self._ends_ms, to_ms(self.now - window))
         while first > 0 and self._requests[first] < at_least:
             first -= 1
         return first

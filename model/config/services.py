@@ -59,6 +59,8 @@ class AlertSettings(Section):
     min_bad: int = Field(default=5, ge=1)
     # The share of requests that the primary may leave to the fallbacks, or unanswered.
     fallback_share: Share = 0.2
+    # Whether a share must also be further from what is usual for the service than its own swings explain.
+    allow_for_swings: bool = True
     silent_after: Duration = timedelta(minutes=5)
     override_left_after: Duration = timedelta(hours=4)
     # An hour's spending has risen once it is this many times the usual, and this many US dollars above it.
@@ -83,8 +85,7 @@ class NarrowedSettings(Section):
     @field_validator("alerts")
     @classmethod
     def _about_traffic(cls, alerts: AlertSettings) -> AlertSettings:
-        narrowable = {"off", "min_requests", "min_bad", "fallback_share", "spending_rise", "spending_min_usd"}
-        if unused := alerts.model_fields_set - narrowable:
+        if unused := alerts.model_fields_set & {"silent_after", "override_left_after"}:
             raise ValueError(f"{min(unused)} holds for the whole service, and cannot be narrowed")
         return alerts
 
@@ -113,7 +114,8 @@ class ServiceSettings(Section):
     @field_validator("question_labels")
     @classmethod
     def _about_questions(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if unfit := {*names} & {*FREE, "trial"}:
+        # Those that begin so are the SDK's own, such as the arm of a trial.
+        if unfit := [name for name in names if name in FREE or name.startswith("bb_")]:
             raise ValueError(f"{min(unfit)} says how a request is served, not what it asks; leave it out")
         return names
 

@@ -1,0 +1,64 @@
+"""How far a share of requests swings by itself, from one block of time to another.
+
+Swings are measured in probits. A share that misses a deadline is the tail of the latencies, so as their pace wanders
+it moves about evenly on that scale, whether it stands at 2% or at 40%.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from insights.stats.dispersion import FEWEST_BLOCKS, Blocks, StepSums
+
+LENGTHS_S = (60, 600, 3600)
+_LATELY_MS = 2 * 3_600_000
+_NORMAL = NormalDist()
+probit = _NORMAL.inv_cdf
+
+
+@dataclass(frozen=True)
+class Swings:
+    # That of the whole time, or of its last hours if that is higher, as at the peak of the day.
+    usual: float
+    # By the length of a block in seconds, the standard deviation between blocks beyond what chance gives.
+    by_length: dict[int, float]
+
+    @classmethod
+    def of(cls, sums: StepSums) -> Swings | None:
+        """None if there is too little time to tell."""
+        levels = ((each, sums.blocks(each)) for each in LENGTHS_S)
+        seen = {each: _swing(blocks, each) for each, blocks in levels if len(blocks.counts) >= FEWEST_BLOCKS}
+        if not seen:
+            return None
+        # Each length is known from few blocks, so the others check it: a block swings no less than a longer one, and
+        # at best averages out the shorter ones in it.
+        checked = {each: max(sd * min(1, other / each) ** 0.5 for other, sd in seen.items()) for each in seen}
+        lately = sums.only(sums.ends_ms > sums.ends_ms[-1] - _LATELY_MS)
+        return cls(max(_share(sums), float(lately.totals.sum() / (lately.counts.sum() + 1))), checked)
+
+    def over(self, window_s: float) -> float:
+        return float(np.interp(math.log(window_s), np.log([*self.by_length]), [*self.by_length.values()]))
+
+
+def _share(sums: StepSums | Blocks) -> float:
+    return float((sums.totals.sum() + 0.5) / (sums.counts.sum() + 1))
+
+
+def _swing(blocks: Blocks, length_s: int) -> float:
+    """Without the worst block, which may hold a blip that raised no alert."""
+    kept = np.arange(len(blocks.counts)) != blocks.residuals(_share(blocks)).argmax()
+    blocks = Blocks(blocks.counts[kept], blocks.totals[kept])
+    share, degrees = _share(blocks), len(blocks.counts) - 1
+    residuals, apart = blocks.residuals(share), LENGTHS_S[-1] // length_s
+    variance = float(residuals @ residuals) / degrees
+    if degrees >= 2 * apart and length_s > LENGTHS_S[0]:
+        # Blocks an hour apart differ by the swings, and hardly by the time of day.
+        variance = float(np.mean((residuals[apart:] - residuals[:-apart]) ** 2)) / 2
+    # Less what chance adds to such an estimate, so that independent requests mostly give 0.
+    excess = max(0, variance - share * (1 - share) * (1 + math.sqrt(2 / degrees))) / float(blocks.counts.mean())
+    depth = max(0.1, abs(probit(share)))
+    return math.sqrt(math.log1p(excess * (depth / _NORMAL.pdf(depth)) ** 2)) / depth
