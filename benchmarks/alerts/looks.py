@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cache
 
 import numpy as np
 
-from benchmarks.alerts.rollups import DAY_MS, SimulatedRollups
+from benchmarks.alerts.rollups import DAY_MS, HOUR_MS, MINUTE_MS, SimulatedRollups
 from insights.alerts import burn_rate, lifecycle, quality, traffic
 from insights.alerts.rule_results import Fired, RuleResult
 from insights.quality.score_watch import BASELINE, watch
@@ -47,15 +48,23 @@ class Looks:
             if self._is_worth_watching(now_ms):
                 self._advance([*self._on_scores(now_ms)], now_ms)
 
-    def at_everything(self, start_ms: int, end_ms: int, scores_every_ms: int) -> Iterator[int]:
-        """Runs every rule that traffic can make page, and gives the time of each look that it made."""
+    def at_everything(self, start_ms: int, end_ms: int, scores_every_ms: int, every_ms: int = LOOK_MS) -> Iterator[int]:
+        """Runs every rule that traffic can make page, and gives the time of each look that it made.
+
+        A rule on traffic runs only once in `every_ms` while its share stays high and nothing fires.
+        """
         times_ms = np.arange(start_ms, end_ms, LOOK_MS)
         objectives = applying(self.settings, "primary", None)
         possible = self._may_fire(objectives, times_ms)
         is_due = times_ms % scores_every_ms == 0
+        high = np.array([*possible.values()])
+        is_same = np.append(False, (high[:, 1:] == high[:, :-1]).all(axis=0))
+        can_wait = is_same & (times_ms % every_ms > 0)
         for index, is_wanted in enumerate((is_due | np.any([*possible.values()], axis=0)).tolist()):
             unended = {each.rule for each in self.alerts if not each.ended_at}
             if not (is_wanted or unended):
+                continue
+            if can_wait[index] and not any(each.is_firing for each in self.alerts):
                 continue
             now_ms = start_ms + index * LOOK_MS
             rules = {rule for rule, may in possible.items() if may[index] or rule in unended}
@@ -134,35 +143,42 @@ class Looks:
 
         requests, looks = running([*failed, *answers.values()]), times_ms // LOOK_MS
 
-        def last(sums: np.ndarray, window: timedelta) -> np.ndarray:
-            width_ms = 1000 * next(w for w, up_to in _STEP_WIDTHS if window <= up_to)
-            first = (times_ms - window // timedelta(milliseconds=1)).clip(0) // width_ms * width_ms // LOOK_MS
-            return np.asarray(sums[looks] - sums[first])
+        def step_of(instants_ms: np.ndarray) -> np.ndarray:
+            """The tick at which the step that holds each instant begins."""
+            starts_ms = instants_ms // HOUR_MS * HOUR_MS
+            for width_ms, coarser_ms, reach_ms in _LADDER:
+                is_within = instants_ms >= (times_ms - reach_ms) // coarser_ms * coarser_ms
+                starts_ms = np.where(is_within, instants_ms // width_ms * width_ms, starts_ms)
+            return starts_ms.clip(0) // LOOK_MS
 
-        def is_over(bad: np.ndarray, window: timedelta, limit: float, deviations: float = 0) -> np.ndarray:
-            count = last(requests, window)
-            return last(bad, window) >= limit * count + deviations * np.sqrt(count * limit * (1 - limit)) - 1e-6
+        @cache
+        def first(window: timedelta, at_least: int = 0) -> np.ndarray:
+            instants_ms = times_ms - window // timedelta(milliseconds=1)
+            enough_ms = (requests.searchsorted(requests[looks] - at_least, "right") - 1) * LOOK_MS
+            return step_of(np.minimum(instants_ms, enough_ms))
 
-        def is_widened(window: timedelta) -> np.ndarray:
-            return last(requests, window) < settings.min_requests
+        def is_over(bad: np.ndarray, since: np.ndarray, limit: float, deviations: float = 0) -> np.ndarray:
+            count = requests[looks] - requests[since]
+            noise = deviations * np.sqrt(count * limit * (1 - limit))
+            return np.asarray(bad[looks] - bad[since] >= limit * count + noise - 1e-6)
 
-        off_primary, limit, minute = running([*failed, answers["fallback"]]), settings.fallback_share, _NEWEST / 2
-        is_high = is_widened(minute) | is_over(off_primary, minute, limit, 2)
-        possible = {"fallback_share": is_high & is_over(off_primary, timedelta(seconds=10), limit, -2)}
+        off_primary, limit = running([*failed, answers["fallback"]]), settings.fallback_share
+        is_high = is_over(off_primary, first(timedelta(minutes=1), settings.min_requests), limit, 2)
+        possible = {"fallback_share": is_high & is_over(off_primary, first(timedelta(seconds=10)), limit, -2)}
         for objective in objectives:
             bad = running(failed) if objective.name == "answered" else off_primary
             if objective.wait_ms:
                 waits = (each for each in events if each.metric is Metric.WAIT)
                 bad = running([*failed, *(each.times_ms[each.values > 0.98 * objective.wait_ms] for each in waits)])
             rows = [
-                is_over(bad, row.long, limit, 2) & (is_widened(_NEWEST) | is_over(bad, _NEWEST, limit))
+                is_over(bad, first(row.long), limit, 2) & is_over(bad, first(_NEWEST, settings.min_requests), limit)
                 for row, limit in burn_rate.thresholds(objective)
             ]
             possible[objective.name] = np.any(rows, axis=0)
         # With no requests a pending alert waits on.
-        is_idle = last(requests, _NEWEST) == 0
-        possible = {rule: _lasting(may | is_idle) & ~is_idle for rule, may in possible.items()}
-        possible["service_silent"] = last(requests, settings.silent_after) == 0
+        is_idle = requests[looks] == requests[first(_NEWEST)]
+        possible = {rule: _lasting(may | is_idle) & may & ~is_idle for rule, may in possible.items()}
+        possible["service_silent"] = requests[looks] == requests[first(settings.silent_after - timedelta(minutes=1))]
         return {rule: may | (not self.skips) for rule, may in possible.items()}
 
 
@@ -173,8 +189,8 @@ def _lasting(holds: np.ndarray) -> np.ndarray:
 
 
 _NEWEST = timedelta(minutes=2)
-# In seconds, the width of the step in which a window of up to this length begins.
-_STEP_WIDTHS = ((10, timedelta(minutes=5)), (60, timedelta(hours=1)), (600, timedelta(hours=6)), (3600, _DAY))
+# As in `store.rollups.history`: the width of a step, that of the next wider one, and how far back it is used.
+_LADDER = ((10 * MINUTE_MS, HOUR_MS, 6 * HOUR_MS), (MINUTE_MS, 10 * MINUTE_MS, HOUR_MS), (10_000, MINUTE_MS, 5 * MINUTE_MS))
 
 
 def _critical(alerts: list[Alert]) -> dict[object, Alert]:

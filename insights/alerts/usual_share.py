@@ -22,7 +22,7 @@ from model.times import to_ms
 # In standard deviations. benchmarks/alerts/pages.py measures what these give.
 _OVER_CHANCE, _OVER_BLOCKS, _OVER_HOURS = 6.0, 2.0, 3.5
 # For each of `LENGTHS_S`. A month has fewer long windows than short ones, and they are nearer to normal.
-_OVER_SWINGS = (7.0, 5.0, 4.5)
+_OVER_SWINGS = (7.5, 6.5, 5.5)
 # From this share on, the requests are as good as all bad.
 _ALL = 0.95
 # A burst at a queue fails every request too, but not for this long.
