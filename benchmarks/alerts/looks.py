@@ -190,7 +190,11 @@ def _lasting(holds: np.ndarray) -> np.ndarray:
 
 _NEWEST = timedelta(minutes=2)
 # As in `store.rollups.history`: the width of a step, that of the next wider one, and how far back it is used.
-_LADDER = ((10 * MINUTE_MS, HOUR_MS, 6 * HOUR_MS), (MINUTE_MS, 10 * MINUTE_MS, HOUR_MS), (10_000, MINUTE_MS, 5 * MINUTE_MS))
+_LADDER = (
+    (10 * MINUTE_MS, HOUR_MS, 6 * HOUR_MS),
+    (MINUTE_MS, 10 * MINUTE_MS, HOUR_MS),
+    (10_000, MINUTE_MS, 5 * MINUTE_MS),
+)
 
 
 def _critical(alerts: list[Alert]) -> dict[object, Alert]:

@@ -101,7 +101,9 @@ def traffic(quiet: QuietWorld, days: float, rng: np.random.Generator, data: Path
     requests = worlds.draw(quiet.world, days * DAY_S, rng, data)
     if quiet.fails_together:
         requests = replace(requests, fails=(rng.random(requests.key.max() + 1) < quiet.world.failures)[requests.key])
-    settings = ServiceSettings.model_validate({"objectives": {"wait_ms": wait_ms}, "scores": {SCORE: {"floor": _FLOOR}}})
+    settings = ServiceSettings.model_validate(
+        {"objectives": {"wait_ms": wait_ms}, "scores": {SCORE: {"floor": _FLOOR}}}
+    )
     served = worlds.serve(quiet.world, requests, deadline_ms)
     return Traffic((1000 * requests.at_s).astype(np.int64), served, rng.random(len(requests)) < SCORED, settings)
 

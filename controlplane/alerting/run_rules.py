@@ -103,7 +103,9 @@ def _quality(view: ServiceView, alerts: Sequence[Alert], fired: Fired) -> Iterat
     past = view.history(BASELINE, detail=shadows)
     # By an operator. In the code, 0 is also what an app has that sends its scores by itself.
     turned_off = [path for path in paths if view.state.value("score_rate", path, now) == 0]
-    yield from quality.watched(watch(past, settings, alerts, now, question_groups(view, past)), settings, turned_off, fired, now)
+    yield from quality.watched(
+        watch(past, settings, alerts, now, question_groups(view, past)), settings, turned_off, fired, now
+    )
     yield from quality.shadow_drops(past, settings, fired, now)
     yield from quality.failing_fallbacks(past, view.chain.primary, settings.alerts.min_bad, fired, now)
     if rise := spending.spending_rise(past, settings, fired, now):

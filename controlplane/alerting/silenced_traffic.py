@@ -68,7 +68,8 @@ def marked(
         return breach
 
     return [
-        judged(each) if isinstance(each, Breach) and each.is_proven and each.key.rule not in _WHOLE_ONLY else each for each in verdicts
+        judged(each) if isinstance(each, Breach) and each.is_proven and each.key.rule not in _WHOLE_ONLY else each
+        for each in verdicts
     ]
 
 

@@ -56,7 +56,9 @@ def fallback_share(
     usual = UsualShare(shares, key, alerts)
     if is_firing(fired, key) and not lately.reaches(limit):
         is_over = lately.is_surely_under(limit) and not lately.reaches(_HOLD * limit)
-        is_a_lull = is_over and shares.last(_LULL).reaches(limit) and settings.allow_for_swings and usual.swings_to(limit)
+        is_a_lull = (
+            is_over and shares.last(_LULL).reaches(limit) and settings.allow_for_swings and usual.swings_to(limit)
+        )
         return Clear(key) if is_over and not is_a_lull else Undecided(key)
     if not is_firing(fired, key):
         # A blip stays in the minute's figure for longer than the alert waits to fire.
@@ -74,7 +76,9 @@ def fallback_share(
     if causes := Counter(unintended_misses(tally, primary)):
         message += f" The main cause on {primary}: {cause_label(causes.most_common(1)[0][0]).lower()}."
     since = shares.onset(limit)
-    return Breach(key, message, since, is_proven=is_firing(fired, key) or _is_proven(usual, shares.now - since, settings))
+    return Breach(
+        key, message, since, is_proven=is_firing(fired, key) or _is_proven(usual, shares.now - since, settings)
+    )
 
 
 def _is_proven(usual: UsualShare, lasted: timedelta, settings: AlertSettings) -> bool:

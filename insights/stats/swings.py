@@ -40,7 +40,10 @@ class Swings:
         # A short past has shown less than there is.
         margin = 1 + _LATELY_MS / (_LATELY_MS + float(sums.ends_ms[-1] - sums.starts_ms[0]))
         lately = sums.only(sums.ends_ms > sums.ends_ms[-1] - _LATELY_MS)
-        return cls(max(_share(sums), float(lately.totals.sum() / (lately.counts.sum() + 1))), {each: margin * sd for each, sd in checked.items()})
+        return cls(
+            max(_share(sums), float(lately.totals.sum() / (lately.counts.sum() + 1))),
+            {each: margin * sd for each, sd in checked.items()},
+        )
 
     def over(self, window_s: float) -> float:
         return float(np.interp(math.log(window_s), np.log([*self.by_length]), [*self.by_length.values()]))

@@ -141,7 +141,7 @@ def test_a_silence_on_traffic_that_is_well_or_absent_or_on_another_rule_stops_no
 
 
 def test_slow_or_badly_scored_answers_of_silenced_traffic_are_taken_out_too(sqlite):
-    alert_loop, _ = silenced(sqlite, "tenant:load", objectives={"wait_ms": 500})
+    alert_loop, _ = silenced(sqlite, "tenant:load", objectives={"wait_ms": 500}, question_labels=[])
     rest = of("other", [record(scores={"s": 0.9})] * 30)
     alert_loop.fill(3, rest)
     alert_loop.run(3, rest + of("load", [record(latency_ms=900, scores={"s": 0.2})] * 150), step_s=60)

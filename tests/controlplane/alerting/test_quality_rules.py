@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from model.config.services import ServiceSettings
 from model.records import Origin
 from model.rollups.tally import Cell, Metric
 from model.times import Range, to_ms
@@ -47,6 +48,23 @@ def test_a_steadily_worse_fallback_is_shown_and_the_blend_goes_by_traffic(alert_
     assert (fallback.gap, fallback.age_s, fallback.watch.standing) == (pytest.approx(-0.13), 0, "steady")
     assert shown.paths["primary"].coverage == pytest.approx(1 / 9)
     assert not alert_loop.firing
+
+
+@pytest.mark.parametrize(("label", "is_a_mix"), [("tenant", True), ("prompt", False), ("bb_trial", False)])
+def test_only_a_label_that_says_what_is_asked_can_account_for_a_fall(alert_loop, label, is_a_mix):
+    def of(value, mean, count):
+        return [{**each, "labels": {label: value}} for each in scored(record, mean, count)]
+
+    alert_loop.fill(20, of("a", 0.9, 18) + of("b", 0.6, 2))
+    alert_loop.run(3, of("a", 0.9, 10) + of("b", 0.6, 20), step_s=60)
+    mix = faithfulness(alert_loop).paths["primary"].watch.label_mix
+    assert (mix and mix.where, [*alert_loop.firing]) == (("tenant:b", []) if is_a_mix else (None, ["quality_drop"]))
+
+
+@pytest.mark.parametrize("label", ["bb_trial", "bb_trial_keys", "release"])
+def test_a_label_on_how_a_request_is_served_cannot_be_set_to_account_for_one(label):
+    with pytest.raises(ValueError, match=f"{label} says how a request is served"):
+        ServiceSettings(question_labels=["tenant", label])
 
 
 def test_a_drop_on_a_small_path_has_no_data_while_the_path_is_idle_and_is_resolved_only_by_good_scores(sqlite):

@@ -12,8 +12,8 @@ from tests.insights.histories import ago, alert, fired, history, off_primary, sp
 KEY = AlertKey("answered")
 
 
-def judged(*spells, target=0.99, firing=False, **options):
-    objective, before = Objective("answered", target, "answered"), fired(alert("answered")) if firing else {}
+def judged(*spells, name="answered", target=0.99, firing=False, **options):
+    objective, before = Objective(name, target, "answered"), fired(alert("answered")) if firing else {}
     return burning(objective, off_primary(history(*spells)), AlertSettings(**options), before)
 
 
@@ -44,9 +44,9 @@ def test_for_a_high_target_the_threshold_is_the_usual_multiple():
 )
 def test_the_slower_the_burn_the_longer_it_must_last(minutes, under, over, window, severity):
     calm = failing(1440, 0, step_s=3600)
-    assert judged(calm, failing(minutes, under, step_s=300)) is None
-    breach = judged(calm, failing(minutes, over, step_s=300))
-    assert (breach.key, breach.severity, breach.since) == (KEY, severity, ago(minutes=minutes))
+    assert judged(calm, failing(minutes, under, step_s=300), name="in_time") is None
+    breach = judged(calm, failing(minutes, over, step_s=300), name="in_time")
+    assert (breach.key.rule, breach.severity, breach.since) == ("in_time", severity, ago(minutes=minutes))
     assert f"last {window} " in breach.message
 
 

@@ -103,3 +103,11 @@ def test_noisy_scores_on_a_mix_that_changes_gradually_show_no_drop_at_any_look(s
     looks = [watches(*minutes[:end]) for end in range(62, 121, 4)]
     assert [each.drop for look in looks for each in look.values() if each.drop] == []
     assert looks[-1]["primary"].mix_change
+
+
+def test_a_baseline_that_a_forced_breaker_raised_is_no_reason_for_an_alert_and_hides_no_drop():
+    """The fallback's share is, by chance, as it was on average, but most of its scores are from the forced time."""
+    past = spell(200, answers(20, 0.9) + answers(1, 0.5, "fallback")), spell(20, answers(20, 0.85, "fallback"))
+    found = watches(*past, spell(30, answers(18, 0.9) + answers(2, 0.5, "fallback")))["fallback"]
+    assert (found.drop, found.mix_change.share_before) == (None, 1)
+    assert watches(*past, spell(30, answers(18, 0.9) + answers(2, 0.3, "fallback")))["fallback"].drop

@@ -56,6 +56,13 @@ def test_a_certain_but_slight_drift_is_left_alone_unless_asked_for():
     assert drifted.drop(min_drop=0.005).mean == pytest.approx(0.89, abs=0.002)
 
 
+def test_a_bad_half_hour_is_a_drop_only_on_a_path_that_does_not_drift_as_far():
+    noise, levels = around(0.8, 14_400), np.random.default_rng(0).normal(0, 0.04, 24).repeat(600)
+    assert series(noise, around(0.72, 300)).drop().count == 300
+    assert series(noise + levels, around(0.72, 300)).drop() is None
+    assert series(noise + levels, around(0.45, 300)).drop().count == 300
+
+
 def test_a_drop_that_is_over_is_not_found():
     assert series(around(0.9, 500), around(0.5, 300), around(0.9, 40)).drop() is None
 
