@@ -1,7 +1,8 @@
 """How often a quiet service pages, and how soon a real incident does. Seeded, and nothing is timed.
 
-The server's own rules and lifecycle look at simulated traffic every 5 simulated seconds. For comparison, the same rules
-also run with the threshold alone, as if requests were independent.
+The server's own rules and lifecycle look at simulated traffic every 5 simulated seconds. In the quiet months they
+do so every 20 s while a share stays high with nothing firing, and at scores every 10 minutes. For comparison, the same
+rules also run with `allow_for_swings = false`.
 
     BREAKERBOARD_TEST_DATA=FOLDER python -m benchmarks.alerts.pages [quiet] [incidents] [--quick] [--seed N]
 """
@@ -24,7 +25,7 @@ UNANSWERED = Incident("10% get no answer", failing=0.1)
 OUTAGE = Incident("no request gets an answer", failing=1)
 HALF = Incident("50% fall back", falling_back=0.5)
 JUST_OVER = Incident("25% fall back", falling_back=0.25)
-_SCORES_EVERY_MS = 10 * MINUTE_MS
+_SCORES_EVERY_MS, _QUIET_EVERY_MS = 10 * MINUTE_MS, 20_000
 
 
 def false_pages(
@@ -33,7 +34,7 @@ def false_pages(
     """From an empty store, so the first minutes, with nothing known of the service, count too."""
     quiet = traffic(world, days, np.random.default_rng([3, seed]), data)
     looks = _looks(quiet, by_threshold_alone)
-    for _ in looks.at_everything(LOOK_MS, round(days * DAY_MS), _SCORES_EVERY_MS):
+    for _ in looks.at_everything(LOOK_MS, round(days * DAY_MS), _SCORES_EVERY_MS, _QUIET_EVERY_MS):
         pass
     return looks.pages
 
@@ -69,12 +70,14 @@ def _looks(seen: Traffic, by_threshold_alone: bool) -> Looks:
 
 def _quiet(seed: int, days: float, data: Path) -> None:
     for world in QUIET_WORLDS:
-        pages = false_pages(world, seed, days, data)
-        report.target(f"{world.name}: false pages in {days:g} days", len(pages), at_most=1)
+        pages = false_pages(world, seed, 1 + days, data)
+        early = sum(day_of(each) < 1 for each in pages)
+        report.figure(f"{world.name}: false pages in the service's first day", early)
+        report.target(f"{world.name}: in the next {days:g} days", len(pages) - early, at_most=1)
         for each in pages:
             print(f"  after {24 * day_of(each):.1f} h: {each.message}")
-        plain = false_pages(world, seed, 1, data, by_threshold_alone=True)
-        report.figure(f"{world.name}: by the threshold alone, in the first day", len(plain))
+        plain = false_pages(world, seed, 0.25, data, by_threshold_alone=True)
+        report.figure(f"{world.name}: by the threshold alone, in the first 6 hours", len(plain))
 
 
 def _incidents(seeds: range, data: Path) -> None:

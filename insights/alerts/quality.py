@@ -67,7 +67,7 @@ def failing_fallbacks(
         fall = None
         if any(made != answered for _, _, made, answered in rows):
             starts_ms, ends_ms, counts, totals = map(np.array, zip(*rows, strict=True))
-            series = ScoreSeries(starts_ms, ends_ms, counts, totals, squares=totals, low=0, high=1)
+            series = ScoreSeries(starts_ms, ends_ms, counts, totals, squares=totals, low=0, high=1, has_margin=False)
             fall = falling(series, _ANSWERS_LOST, fired.get(key), now)
         if is_firing(fired, key) or (fall and round(fall.count * (1 - fall.mean)) >= min_bad):
             yield from _judged(key, fall, partial(_unanswering, key), ScoreSettings(), fired, now)

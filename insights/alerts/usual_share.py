@@ -78,6 +78,8 @@ class UsualShare:
             return False
         before = sums.only(self._is_calm(limit) & (np.arange(len(sums.counts)) < first))
         age_s, window_s = (sums.ends_ms[-1] - sums.starts_ms[[0, first]]) / 1000
+        if age_s <= FEWEST_BLOCKS * LENGTHS_S[0]:  # nothing is known of the service, so the limit alone decides
+            return True
         found = Swings.of(before)
         usual, swing = (found.usual, found.over(window_s)) if found else (limit, 0)
         # A service that is always over its limit is not excused by that.

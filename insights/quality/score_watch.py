@@ -148,7 +148,7 @@ def _drop_or_mix(
         if fall is None:
             return None
         steps = [step for step in history.steps if step.start_ms >= start_ms]
-        factor, is_lower = float(series.dispersion(fall.since).factor(fall.count)), score.lower_is_better
+        factor, is_lower = series.dispersion(fall.since).factor(fall.count), score.lower_is_better
         mix = mix_change(steps, name, path, fall.since, min_drop, lower_is_better=is_lower, dispersion=factor)
         if mix or groups is None or steps[0].start_ms >= to_ms(fall.since):
             return mix

@@ -59,28 +59,33 @@ class StepSums:
 class Dispersion:
     """By how many values a mean is of, the factor by which its variance is larger than chance would make it."""
 
+    # That of one value.
+    variance: float
     counts: tuple[float, ...] = (1,)
     factors: tuple[float, ...] = (1,)
 
     @classmethod
     def of(cls, sums: StepSums, variance: float) -> Dispersion:
-        """`variance` is that of one value."""
         found: dict[int, tuple[float, float]] = {}
         for length_s in _LENGTHS_S if variance > 0 else ():
             blocks = sums.blocks(length_s)
             if len(blocks.counts) >= FEWEST_BLOCKS:
                 found[length_s] = blocks.usual_count, _factor(blocks, variance)
         if not found:
-            return cls()
+            return cls(variance)
         counts, factors = np.array(sorted(found.values())).T
         # Short blocks are kept only for the last hours, which may well have had no bad conversation.
         factors = np.maximum.accumulate(factors).clip(min(found.get(3600, (1, 1))[1], _LONGEST_RUN))
-        return cls(tuple(counts), tuple(factors))
+        return cls(variance, tuple(counts), tuple(factors))
 
-    def factor(self, count: FloatArray | float) -> FloatArray:
+    def factor(self, count: float) -> float:
         """Past the longest blocks, what they showed is taken to be drift, which more values do not average out."""
         within = np.exp(np.interp(np.log(count), np.log(self.counts), np.log(self.factors)))
-        return np.asarray(1 + (within - 1) * np.clip(count / self.counts[-1], 1, _REACH))
+        return float(1 + (within - 1) * np.clip(count / self.counts[-1], 1, _REACH))
+
+    def error(self, count: float) -> float:
+        """The standard error of a mean of so many values in a row."""
+        return float(np.sqrt(self.variance * self.factor(count) / count))
 
     @property
     def run_length(self) -> float:

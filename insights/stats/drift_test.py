@@ -26,10 +26,12 @@ from insights.stats.sensitivity import FloatArray
 from model.cached import cached_property
 from model.times import from_ms, to_ms
 
-# benchmarks/quality_alerts.py measures what these give.
+# benchmarks/quality_alerts.py and benchmarks/alerts/quality.py measure what these give.
 _TO_FIRE = 14.0
 # For each time that the variance is larger than by chance. Drift gives fewer independent looks, so this is less.
 _TO_FIRE_ON_SWINGS = 13.0
+# In standard errors, with the swings: a fall that no drift explains, and how far a fall must be past the least drop.
+_FAR, _SURELY_LARGE = 7.0, 2.0
 # So few scores may have shown no bad conversation yet, and are taken to vary twice as much as by chance.
 _FEW_FOR_RUNS = 250
 _TO_RECOVER = 8.0
@@ -63,6 +65,8 @@ class ScoreSeries:
     low: float
     high: float
     lower_is_better: bool = False
+    # Whether a drop needs a margin for the runs and the drift that the past may not have shown yet.
+    has_margin: bool = True
     # The series that this is the end of. Its swings are still the path's own.
     whole: ScoreSeries | None = None
 
@@ -73,10 +77,15 @@ class ScoreSeries:
         before = (totals[0] - totals[splits]) / (counts[0] - counts[splits])
         evidence = self._evidence(0, splits)
         # At great volume any drift is certain, so the fall must also be large enough to matter.
-        evidence[before - totals[splits] / counts[splits] < self.least_drop(min_drop)] = 0
-        for best in self._beyond_swings(splits, evidence, np.minimum(counts[splits], counts[0] - counts[splits])):
-            fall = self._fall(splits[best], self._sign * before[best])
-            return None if self.is_back(fall.since, fall.reference, min_drop) else fall
+        gaps, least_drop = before - totals[splits] / counts[splits], self.least_drop(min_drop)
+        evidence[gaps < least_drop] = 0
+        lesser = np.minimum(counts[splits], counts[0] - counts[splits])
+        unseen = 1 + self.has_margin * min(1, _FEW_FOR_RUNS / float((self.whole or self).counts.sum()))
+        for best, swings in self._candidates(splits, evidence):
+            is_large = gaps[best] >= least_drop + self.has_margin * _SURELY_LARGE * swings.error(lesser[best])
+            if is_large and _is_beyond(swings, evidence[best], gaps[best], lesser[best], unseen):
+                fall = self._fall(splits[best], self._sign * before[best])
+                return None if self.is_back(fall.since, fall.reference, min_drop) else fall
         return None
 
     def under(self, floor: float, not_before: datetime | None = None) -> ScoreDrop | None:
@@ -89,9 +98,10 @@ class ScoreSeries:
         means = totals[splits] / counts[splits]
         variances = np.maximum(self._variances[splits], self._variances[0])
         evidence = counts[splits] * self._divergence(means, level, variances) * (means < level - _TINY * self._size)
-        for best in self._beyond_swings(splits, evidence, counts[splits]):
-            fall = self._fall(splits[best], floor)
-            return None if self.is_above(fall.since, floor) else fall
+        for best, swings in self._candidates(splits, evidence):
+            if _is_beyond(swings, evidence[best], level - means[best], counts[splits[best]]):
+                fall = self._fall(splits[best], floor)
+                return None if self.is_above(fall.since, floor) else fall
         return None
 
     def is_back(self, since: datetime, baseline: float, min_drop: float | None = None) -> bool:
@@ -126,16 +136,12 @@ class ScoreSeries:
         variance = whole.squares[part].sum() / count - (sums.totals.sum() / count) ** 2
         return Dispersion.of(sums, variance if variance > _TINY * whole._size**2 else 0)
 
-    def _beyond_swings(self, splits: NDArray[np.intp], evidence: FloatArray, counts: FloatArray) -> Iterator[int]:
-        """Of the splits with enough evidence, the likeliest. A long drift may hide a later, sharper fall."""
-        left = evidence >= _TO_FIRE
-        later = self._from_each_step[0][splits]
-        least = 1 + min(1, _FEW_FOR_RUNS / float((self.whole or self).counts.sum()))
+    def _candidates(self, splits: NDArray[np.intp], evidence: FloatArray) -> Iterator[tuple[int, Dispersion]]:
+        """The likeliest split, and then ever later ones, since a long drift may hide a sharper fall."""
+        left, later = evidence >= _TO_FIRE, self._from_each_step[0][splits]
         while left.any():
             best = int((evidence * left).argmax())
-            factor = self.dispersion(from_ms(int(self.starts_ms[splits[best]]))).factor(counts[best])
-            if evidence[best] >= _TO_FIRE + _TO_FIRE_ON_SWINGS * (max(factor, least) - 1):
-                yield best
+            yield best, self.dispersion(from_ms(int(self.starts_ms[splits[best]])))
             left &= later < later[best] / 2
 
     def _has_risen(self, since: datetime, level: float) -> bool:
@@ -205,3 +211,14 @@ class ScoreSeries:
     @property
     def _worst(self) -> float:
         return -self.high if self.lower_is_better else self.low
+
+
+def _is_beyond(swings: Dispersion, evidence: float, gap: float, count: float, least_factor: float = 1) -> bool:
+    """Whether a fall by `gap` over `count` scores is more than the path's runs and drift explain."""
+
+    def is_enough(factor: float) -> bool:
+        return evidence >= _TO_FIRE + _TO_FIRE_ON_SWINGS * (max(factor, least_factor) - 1)
+
+    # One score can give only so much evidence, which on a path that drifts widely would never be enough.
+    is_far = gap >= _FAR * swings.error(count)
+    return is_enough(swings.factor(count)) or (is_far and is_enough(swings.run_length))

@@ -14,11 +14,11 @@ SKEWED = np.array([5.0] * 94 + [3] * 3 + [1] * 3)
 WORLDS = {each.name: each for each in (*SCORE_WORLDS, *QUIET_WORLDS, *AT_ONE_A_SECOND)}
 
 
-@pytest.mark.parametrize("name", ["conversations that score alike", "drift, 60 scores a minute"])
+@pytest.mark.parametrize("name", ["conversations that score alike", "conversations, drift and a daily cycle"])
 def test_scores_that_are_not_independent_raise_alerts_only_if_they_are_taken_to_be(name, monkeypatch):
-    assert len(quality.false_alerts(WORLDS[name], SKEWED, seed=0, days=2).critical) <= 1
+    assert len(quality.false_alerts(WORLDS[name], SKEWED, seed=0, days=3).critical) <= 1
     monkeypatch.setattr(drift_test, "_TO_FIRE_ON_SWINGS", 0)
-    assert len(quality.false_alerts(WORLDS[name], SKEWED, seed=0, days=2).critical) > 1
+    assert len(quality.false_alerts(WORLDS[name], SKEWED, seed=0, days=3).critical) > 1
 
 
 def test_a_drop_is_caught_in_a_median_of_250_scores_that_come_in_conversations():

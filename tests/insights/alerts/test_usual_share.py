@@ -44,7 +44,7 @@ def test_a_bad_minute_is_proof_on_a_steady_service_and_not_on_one_that_often_has
 
 
 def test_on_a_service_that_swings_the_same_share_is_proof_once_it_has_lasted():
-    assert share(SWINGING, at(15, 40)).is_proven
+    assert share(SWINGING, at(60, 40)).is_proven
 
 
 def test_an_outage_is_proof_whatever_the_swings_but_a_burst_of_seconds_is_not():
@@ -59,8 +59,9 @@ def test_a_share_that_has_always_been_a_little_over_is_proof_after_hours():
     assert not share(at(23 * 60, 14, 26, step_s=3600), at(60, *swings)).is_proven
 
 
-def test_a_new_service_has_to_be_further_over_or_for_longer():
-    assert [share(at(*each)).is_proven for each in ((1, 30), (1, 70), (20, 30))] == [False, True, True]
+def test_a_new_service_fires_at_once_if_it_begins_over_its_limit_and_later_has_to_be_further_over():
+    assert share(at(1, 30)).is_proven
+    assert [share(at(10, 15), at(1, each)).is_proven for each in (40, 70)] == [False, True]
 
 
 def test_an_earlier_incident_does_not_count_as_a_swing():

@@ -48,4 +48,4 @@ def test_drift_does_not_average_out():
     rng = np.random.default_rng(0)
     totals = rng.normal(0, 10**0.5, MINUTES) + 10 * rng.normal(0, 0.2, 24).repeat(60)
     found = Dispersion.of(by_minute(10, totals), variance=1)
-    assert found.factor(600) > 5 * found.factor(10)
+    assert found.error(600) == pytest.approx(0.2, rel=0.3)
