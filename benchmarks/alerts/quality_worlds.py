@@ -1,6 +1,6 @@
 """Scores that are not independent, on paths that answer no worse than before.
 
-Each answer has a hidden hardness, which is normal. The hardest get the pool's worst scores, so the scores keep the pool's
+Each answer has a hidden hardness, which is normal. The hardest get the pool's worst scores, so the scores keep its
 skew, and whatever moves hardness moves their mean.
 """
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -92,10 +93,7 @@ class SimulatedRollups:
         *edges, end_ms = edges_ms(now_ms, reach).tolist()
         known = self._closed
         # Those that no look will ask for again are let go.
-        self._closed = {
-            span: known[span] if span in known else self._step(*span, now_ms)
-            for span in zip(edges, edges[1:], strict=False)
-        }
+        self._closed = {span: known[span] if span in known else self._step(*span, now_ms) for span in pairwise(edges)}
         steps = *self._closed.values(), self._step(edges[-1], end_ms, now_ms)
         return History(Origin.RECORDS, [step for step in steps if step])
 
