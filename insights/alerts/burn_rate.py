@@ -117,6 +117,5 @@ def _is_over(shares: BadRequests, limit: float, fired_at: float, settings: Alert
 
 
 def _has_eased(objective: Objective, shares: BadRequests) -> bool:
-    mildest = min((each for each in WINDOWS if each.severity == "critical"), key=lambda each: each.factor)
-    limit = threshold(objective.target, mildest.factor)
-    return any(shares.last(window).is_surely_under(limit) for window in (_NOW, 5 * _NOW, mildest.short))
+    limit = min(limit for windows, limit in thresholds(objective) if windows.severity == "critical")
+    return any(shares.last(window).is_surely_under(limit) for window in (_NOW, 5 * _NOW, 15 * _NOW))

@@ -60,7 +60,7 @@ def calm_past(tmp_path_factory):
         (incidents.PROVIDER_429, [SHARE], "cause on primary: breaker open"),
         (incidents.BAD_FALLBACK, [f"{QUALITY} in shadow calls", QUALITY], "faithfulness on fallback_hybrid has fallen"),
         (incidents.EMPTY_CACHE, ["A fallback gives no answers"], "cache "),
-        (incidents.RATE_LIMIT, [SHARE, "Requests go unanswered"], "cause on primary: rate limited"),
+        (incidents.RATE_LIMIT, ["Requests go unanswered"], "cause on primary: rate limited"),
         (incidents.HIGH_LOAD, [SHARE], "cause on primary: shed under load"),
     ],
 )
