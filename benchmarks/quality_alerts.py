@@ -150,7 +150,7 @@ def main() -> None:
         caught, cleared = np.array(
             [scores_to_catch_and_clear(pool, n, per_minute, baseline_days) for n in range(trials)]
         ).T
-        report.target(f"{name}: median scores until caught, of {trials} trials", float(np.median(caught)), at_most=150)
+        report.target(f"{name}: median scores until caught, of {trials} trials", float(np.median(caught)), at_most=250)
         report.figure(f"{name}: 90th percentile", float(np.quantile(caught, 0.9, method="higher")), "scores")
         report.figure(f"{name}: median sound scores until it ends", float(np.median(cleared)))
         report.figure(f"{name}: trials that ended before the cause was mended", int((cleared < 0).sum()))

@@ -1,7 +1,7 @@
 """How often a quiet service pages, and how soon a real incident does. Seeded, and nothing is timed.
 
 The server's own rules and lifecycle look at simulated traffic every 5 simulated seconds. In the quiet months they
-do so every 20 s while a share stays high with nothing firing, and at scores every 10 minutes. For comparison, the same
+do so every 30 s while a share stays high with nothing firing, and at scores every 10 minutes. For comparison, the same
 rules also run with `allow_for_swings = false`.
 
     BREAKERBOARD_TEST_DATA=FOLDER python -m benchmarks.alerts.pages [quiet] [incidents] [--quick] [--seed N]
@@ -25,7 +25,7 @@ UNANSWERED = Incident("10% get no answer", failing=0.1)
 OUTAGE = Incident("no request gets an answer", failing=1)
 HALF = Incident("50% fall back", falling_back=0.5)
 JUST_OVER = Incident("25% fall back", falling_back=0.25)
-_SCORES_EVERY_MS, _QUIET_EVERY_MS = 10 * MINUTE_MS, 20_000
+_SCORES_EVERY_MS, _QUIET_EVERY_MS = 10 * MINUTE_MS, 30_000
 
 
 def false_pages(

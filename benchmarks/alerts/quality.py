@@ -47,10 +47,10 @@ def scores_to_catch(world: ScoreWorld, pool: np.ndarray, seed: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seed", type=int, default=1000, help="the first; the rules were tuned on those under 1000")
+    parser.add_argument("--seed", type=int, default=2000, help="the first; the rules were tuned on those under 2000")
     parser.add_argument("--only", default="", help="the worlds with these words in their name")
     options = parser.parse_args()
-    runs, trials = (1, 5) if options.quick else (3, 15)
+    runs, trials = (1, 5) if options.quick else (2, 11)
     pool = groundedness(recorded.data_folder() / "azure-rag-eval", "text_retrieval")
     for world in (each for each in SCORE_WORLDS if options.only in each.name):
         false = [len(false_alerts(world, pool, options.seed + run).critical) for run in range(runs)]

@@ -32,8 +32,8 @@ _TO_FIRE = 14.0
 _TO_FIRE_ON_SWINGS = 13.0
 # In standard errors, with the swings: a fall that no drift explains, and how far a fall must be past the least drop.
 _FAR, _SURELY_LARGE = 7.0, 2.0
-# So few scores may have shown no bad conversation yet, and are taken to vary twice as much as by chance.
-_FEW_FOR_RUNS = 250
+# So few scores may have shown no bad conversation yet, nor may a single day. Their variance gets a margin.
+_FEW_FOR_RUNS, _DAY_MS, _FIRST_DAY_MARGIN = 250, 86_400_000, 0.5
 _TO_RECOVER = 8.0
 _MIN_DROP = 0.03
 # The fewest scores that a fall or a recovery is made of. A baseline needs `ENOUGH_SCORES`.
@@ -80,7 +80,7 @@ class ScoreSeries:
         gaps, least_drop = before - totals[splits] / counts[splits], self.least_drop(min_drop)
         evidence[gaps < least_drop] = 0
         lesser = np.minimum(counts[splits], counts[0] - counts[splits])
-        unseen = 1 + self.has_margin * min(1, _FEW_FOR_RUNS / float((self.whole or self).counts.sum()))
+        unseen = 1 + self.has_margin * (self.whole or self)._margin
         for best, swings in self._candidates(splits, evidence):
             is_large = gaps[best] >= least_drop + self.has_margin * _SURELY_LARGE * swings.error(lesser[best])
             if is_large and _is_beyond(swings, evidence[best], gaps[best], lesser[best], unseen):
@@ -198,6 +198,11 @@ class ScoreSeries:
     def _variances(self) -> FloatArray:
         counts, totals = self._from_each_step
         return np.asarray(self.squares[::-1].cumsum()[::-1] / counts - (totals / counts) ** 2).clip(0)
+
+    @property
+    def _margin(self) -> float:
+        days = float(self.ends_ms[-1] - self.starts_ms[0]) / _DAY_MS
+        return max(min(1, _FEW_FOR_RUNS / float(self.counts.sum())), _FIRST_DAY_MARGIN / max(1, days))
 
     @cached_property
     def _size(self) -> float:

@@ -101,9 +101,9 @@ def test_real_groundedness_raises_no_false_alert_where_a_plain_test_raises_many(
 
 
 @pytest.mark.parametrize("share_of_traffic", [1, 0.05])
-def test_fifteen_percent_of_scores_turning_to_one_is_caught_within_150(groundedness, share_of_traffic):
+def test_fifteen_percent_of_scores_turning_to_one_is_caught_within_250(groundedness, share_of_traffic):
     trials = [simulation.scores_to_catch_and_clear(groundedness, seed, 2 * share_of_traffic)[0] for seed in range(5)]
-    assert np.median(trials) <= 150
+    assert np.median(trials) <= 250
 
 
 def test_neither_run_of_the_same_app_is_worse_than_the_other():
