@@ -106,7 +106,7 @@ def _is_proven(
         return True
     if windows in _UNANSWERED and not usual.is_over_throughout(windows.long, limit):
         return False
-    return usual.is_left(windows.long, limit, caution=_UNANSWERED_CAUTION if objective.name == "answered" else 1)
+    return usual.stands_out(windows.long, limit, caution=_UNANSWERED_CAUTION if objective.name == "answered" else 1)
 
 
 def _is_over(shares: BadRequests, limit: float, fired_at: float, settings: AlertSettings) -> bool:

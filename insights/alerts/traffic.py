@@ -87,8 +87,8 @@ def _is_proven(usual: UsualShare, lasted: timedelta, settings: AlertSettings) ->
     return (
         not settings.allow_for_swings
         or usual.has_all_gone_bad(limit, settings.min_requests, settings.min_bad)
-        or usual.is_left(_MINUTE, limit, settings.min_requests)
-        or any(usual.is_over_throughout(each, limit) and usual.is_left(each, limit) for each in longer)
+        or usual.stands_out(_MINUTE, limit, settings.min_requests)
+        or any(usual.is_over_throughout(each, limit) and usual.stands_out(each, limit) for each in longer)
         or any(usual.is_over_for_hours(each, limit) for each in _HOURS)
     )
 

@@ -40,7 +40,7 @@ class UsualShare:
         self._key = key
         self._alerts = [each for each in alerts if each.fired_at and each.rule in _ON_SHARES]
 
-    def is_left(self, window: timedelta, limit: float, at_least: float = 0, caution: float = 1) -> bool:
+    def stands_out(self, window: timedelta, limit: float, at_least: float = 0, caution: float = 1) -> bool:
         """Whether the window's share is unlike the time before it. With too little such time, unlike the limit."""
         return self._is_unusual(self._first_of(window, at_least), limit, caution)
 
