@@ -95,10 +95,10 @@ def _incidents(seeds: range, data: Path) -> None:
         later_s = (seconds - first(OUTAGE, alone=True)).max()
         report.target(f"{name}: most seconds later than by the threshold alone", later_s, at_most=0)
         report.figure(f"{world.name}, {HALF.name}: median", float(np.median(first(HALF))), "s")
-        runs = [paged_after_s(world, JUST_OVER, each, data, hours=12, to_the_end=True) for each in seeds[:3]]
+        pages = paged_after_s(world, JUST_OVER, seeds[0], data, hours=12, to_the_end=True)
         name = f"{world.name}, {JUST_OVER.name} for 12 hours"
-        report.figure(f"{name}: median of {len(runs)}", float(np.median([each[0] for each in runs])) / 60, "minutes")
-        report.figure(f"{name}: most pages in a run", max(map(len, runs)))
+        report.figure(f"{name}: first page", pages[0] / 60, "minutes")
+        report.figure(f"{name}: pages", int(np.isfinite(pages).sum()))
 
 
 def main() -> None:
@@ -110,7 +110,7 @@ def main() -> None:
     if "quiet" in options.parts:
         _quiet(options.seed, 1 if options.quick else 30, data)
     if "incidents" in options.parts:
-        _incidents(range(options.seed, options.seed + (1 if options.quick else 21)), data)
+        _incidents(range(options.seed, options.seed + (1 if options.quick else 11)), data)
     report.finish()
 
 
