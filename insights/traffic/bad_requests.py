@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from model.rollups.timeline import Step
 from model.times import from_ms, to_ms
@@ -50,7 +50,7 @@ def enough_to_be_under(share: float) -> float:
 class BadRequests:
     def __init__(self, steps: Sequence[Step], counts: Sequence[BadCount], now: datetime) -> None:
         self._steps = steps
-        self._now = now
+        self.now = now
         self._ends_ms = [step.end_ms for step in steps]
         # From each step to the end, and then nothing.
         self._requests = [*accumulate((count.requests for count in reversed(counts)), initial=0.0)][::-1]
@@ -71,6 +71,11 @@ class BadRequests:
         """Those that `last` counts."""
         return self._steps[self._first_in(window, at_least) :]
 
+    def by_step(self) -> Iterator[tuple[Step, float, float]]:
+        """Each step with its requests, and the bad ones among them."""
+        requests, bad = ((a - b for a, b in pairwise(sums)) for sums in (self._requests, self._bad))
+        return zip(self._steps, requests, bad, strict=True)
+
     def onset(self, share: float) -> datetime:
         """When the bad requests began to exceed `share`. An earlier rise, with a calm time between, is not this one."""
         first = len(self._steps) - 1
@@ -85,7 +90,7 @@ class BadRequests:
         return from_ms(self._steps[first].start_ms)
 
     def _first_in(self, window: timedelta, at_least: float) -> int:
-        first = bisect_right(self._ends_ms, to_ms(self._now - window))
+        first = bisect_right(self._ends_ms, to_ms(self.now - window))
         while first > 0 and self._requests[first] < at_least:
             first -= 1
         return first

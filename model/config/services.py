@@ -9,6 +9,7 @@ from model.alerts import AlertRule
 from model.config.fields import Duration, LabelPair, Section, Share
 from model.config.notify import HeartbeatSettings, NotifySettings
 from model.config.prices import Price
+from model.labels import FREE
 
 # The section that holds for every service, as far as the service's own says nothing else.
 EVERY_SERVICE = "*"
@@ -58,6 +59,8 @@ class AlertSettings(Section):
     min_bad: int = Field(default=5, ge=1)
     # The share of requests that the primary may leave to the fallbacks, or unanswered.
     fallback_share: Share = 0.2
+    # Whether a share must also be further from what is usual for the service than its own swings explain.
+    allow_for_swings: bool = True
     silent_after: Duration = timedelta(minutes=5)
     override_left_after: Duration = timedelta(hours=4)
     # An hour's spending has risen once it is this many times the usual, and this many US dollars above it.
@@ -82,8 +85,7 @@ class NarrowedSettings(Section):
     @field_validator("alerts")
     @classmethod
     def _about_traffic(cls, alerts: AlertSettings) -> AlertSettings:
-        narrowable = {"off", "min_requests", "min_bad", "fallback_share", "spending_rise", "spending_min_usd"}
-        if unused := alerts.model_fields_set - narrowable:
+        if unused := alerts.model_fields_set & {"silent_after", "override_left_after"}:
             raise ValueError(f"{min(unused)} holds for the whole service, and cannot be narrowed")
         return alerts
 
@@ -94,6 +96,8 @@ class ServiceSettings(Section):
     traffic_from: Literal["records", "otlp", "prometheus"] | None = None
     trace_url: str | None = Field(default=None, pattern=r"^https?://.*\{trace_id\}")
     scores: dict[str, ScoreSettings] = {}
+    # The labels that say what is asked. A mean score that moves only with the mix of their values has not dropped.
+    question_labels: tuple[str, ...] = Field(default=("tenant", "route"), max_length=8)
     narrowed: list[NarrowedSettings] = Field(default=[], max_length=MOST_NARROWED)
     objectives: ObjectiveSettings = ObjectiveSettings()
     alerts: AlertSettings = AlertSettings()
@@ -106,6 +110,14 @@ class ServiceSettings(Section):
         if len({each.where for each in narrowed}) < len(narrowed):
             raise ValueError("two of these have the same where; join them into one")
         return narrowed
+
+    @field_validator("question_labels")
+    @classmethod
+    def _about_questions(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        # Those that begin so are the SDK's own, such as the arm of a trial.
+        if unfit := [name for name in names if name in FREE or name.startswith("bb_")]:
+            raise ValueError(f"{min(unfit)} says how a request is served, not what it asks; leave it out")
+        return names
 
     def narrowed_by(self, part: NarrowedSettings) -> "ServiceSettings":
         sections = {}
