@@ -13,6 +13,7 @@ from datetime import timedelta
 import numpy as np
 
 from insights.stats.dispersion import FEWEST_BLOCKS, Blocks, StepSums
+from insights.stats.proportions import divergence
 from insights.stats.swings import LENGTHS_S, Swings, probit
 from insights.traffic.bad_requests import BadCount, BadRequests
 from model.alerts import Alert, AlertKey
@@ -87,7 +88,7 @@ class UsualShare:
         if share <= usual:
             return False
         swing = max(swing, _NEW_SWING * math.exp(-age_s / _NEW_S) * math.sqrt(60 / max(60, window_s)))
-        by_chance = _OVER_CHANCE**2 / (2 * requests * _divergence(bad / requests, usual)) if found else 0
+        by_chance = _OVER_CHANCE**2 / (2 * requests * divergence(bad / requests, usual)) if found else 0
         deviations = float(np.interp(math.log(window_s), np.log(LENGTHS_S), _OVER_SWINGS))
         by_swings = (deviations * swing / (probit(share) - probit(usual))) ** 2
         return caution**2 * (by_chance + by_swings) <= 1
@@ -128,7 +129,3 @@ def _is_over(within: StepSums, limit: float, blocks: Blocks, deviations: float) 
     # Between neighbours, since a share that has risen for good is no noise.
     variance = float(np.mean(np.diff(blocks.residuals(blocks.totals.sum() / blocks.counts.sum())) ** 2)) / 2
     return count.bad - limit * count.requests > deviations * math.sqrt(variance * count.requests)
-
-
-def _divergence(share: float, usual: float) -> float:
-    return sum(seen * math.log(seen / due) for seen, due in ((share, usual), (1 - share, 1 - usual)) if seen > 0)

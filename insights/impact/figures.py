@@ -66,7 +66,7 @@ class JudgedFigure(ABC):
     def read(self, tally: Tally) -> FigureReading | None: ...
 
     @abstractmethod
-    def blocks(self, tallies: Sequence[Tally], near: float) -> sequential.Blocks:
+    def blocks(self, tallies: Sequence[Tally], near: float) -> sequential.BlockSums:
         """The sums of a value of each request that the figure rises with, where it is `near` this."""
 
 
@@ -83,7 +83,7 @@ class ShareFigure(JudgedFigure):
         share = min(1, max(0, self.counted(tally) / count))
         return FigureReading(share, count, lambda z: sequential.true_shares(share, count, z))
 
-    def blocks(self, tallies: Sequence[Tally], near: float) -> sequential.Blocks:
+    def blocks(self, tallies: Sequence[Tally], near: float) -> sequential.BlockSums:
         return _of_counts([(tally.requests, self.counted(tally)) for tally in tallies])
 
 
@@ -110,7 +110,7 @@ class WaitFigure(JudgedFigure):
 
         return FigureReading(p95[0], waits.count, bounds)
 
-    def blocks(self, tallies: Sequence[Tally], near: float) -> sequential.Blocks:
+    def blocks(self, tallies: Sequence[Tally], near: float) -> sequential.BlockSums:
         return _of_counts([(w.count, w.count - w.histogram.count_up_to(near)) for w in map(self._waits, tallies)])
 
     def share_over(self, limit_ms: float) -> ShareFigure:
@@ -153,7 +153,7 @@ class ScoreFigure(JudgedFigure):
         error = math.sqrt(variance)
         return FigureReading(blend.mean, blend.count, lambda z: (blend.mean - z * error, blend.mean + z * error))
 
-    def blocks(self, tallies: Sequence[Tally], near: float) -> sequential.Blocks:
+    def blocks(self, tallies: Sequence[Tally], near: float) -> sequential.BlockSums:
         stats = (tally.stat(Metric.SCORE, name=self.name) for tally in tallies)
         return np.array([(each.count, each.total, each.squares) for each in stats], np.float64).reshape(-1, 3)
 
@@ -188,5 +188,5 @@ def _variance_within(stats: Sequence[Stat]) -> float:
     return sum((each.variance or 0) * max(0, each.count - 1) for each in stats) / degrees if degrees else 0
 
 
-def _of_counts(counts: Sequence[tuple[float, float]]) -> sequential.Blocks:
+def _of_counts(counts: Sequence[tuple[float, float]]) -> sequential.BlockSums:
     return np.array([(count, some, some) for count, some in counts], np.float64).reshape(-1, 3)

@@ -26,3 +26,9 @@ def difference(share: float, count: float, other: float, other_count: float, z: 
     (low, high), (other_low, other_high) = wilson(share, count, z), wilson(other, other_count, z)
     gap = share - other
     return gap - math.hypot(share - low, other_high - other), gap + math.hypot(high - share, other - other_low)
+
+
+def divergence(seen: float, true: float) -> float:
+    """The evidence in each request against the share `true`, where `seen` was found. Kullback and Leibler's."""
+    pairs = (seen, true), (1 - seen, 1 - true)
+    return sum(p * math.log(p / q) if q > 0 else math.inf for p, q in pairs if p > 0)

@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from insights.stats.proportions import divergence
+
 # A row for each block of requests, with their count, the sum of their values and the sum of the squares.
-Blocks = NDArray[np.float64]
+BlockSums = NDArray[np.float64]
 
 # The boundary is tightest, for its risk, at some ten times this count, and grows only slowly after that.
 _TUNED_FOR = 10
@@ -23,15 +25,15 @@ def boundary(count: float, risk: float) -> float:
 
 def true_shares(seen: float, count: float, z: float) -> tuple[float, float]:
     """Those under which `seen` is not `z` standard errors off, by its likelihood, which holds for rare events too."""
-    return _range(lambda true: _divergence(seen, true), seen, z * z / (2 * count))
+    return _range(lambda true: divergence(seen, true), seen, z * z / (2 * count))
 
 
 def seen_shares(true: float, count: float, z: float) -> tuple[float, float]:
     """The other way round: what a sample of this size may show."""
-    return _range(lambda seen: _divergence(seen, true), true, z * z / (2 * count))
+    return _range(lambda seen: divergence(seen, true), true, z * z / (2 * count))
 
 
-def inflation_in_time(one: Blocks, other: Blocks) -> float:
+def inflation_in_time(one: BlockSums, other: BlockSums) -> float:
     """The variance of the gap between two means, taken between their common blocks, over that between requests.
 
     What moves both alike cancels within each block. Runs may be longer than a block, so wider ones are tried too.
@@ -46,13 +48,13 @@ def inflation_in_time(one: Blocks, other: Blocks) -> float:
     return found
 
 
-def error_of_gap(one: Blocks, other: Blocks) -> float:
+def error_of_gap(one: BlockSums, other: BlockSums) -> float:
     """The standard error of the gap between two means, from their common blocks alone."""
     gaps = (_residuals(one)[0] - _residuals(other)[0])[one[:, 0] + other[:, 0] > 0]
     return math.sqrt(gaps @ gaps * len(gaps) / (len(gaps) - 1)) if len(gaps) >= _FEWEST_BLOCKS else math.inf
 
 
-def inflation_by_key(sides: Sequence[tuple[Blocks, Blocks]], *, if_alike: bool) -> float:
+def inflation_by_key(sides: Sequence[tuple[BlockSums, BlockSums]], *, if_alike: bool) -> float:
     """The same, between keys. Each side is one block of all its requests, and the blocks of those that have a key.
 
     With `if_alike` they are held against the mean of both sides, since the few keys of one may just be unusual ones.
@@ -68,13 +70,13 @@ def inflation_by_key(sides: Sequence[tuple[Blocks, Blocks]], *, if_alike: bool) 
     return max(1, found, _ratio(between_keys.sum(), between_requests.sum()) if if_alike else 1)
 
 
-def _residuals(blocks: Blocks) -> tuple[NDArray[np.float64], float]:
+def _residuals(blocks: BlockSums) -> tuple[NDArray[np.float64], float]:
     """What each block adds to the error of the mean, and the sum of the squares of what each request adds."""
     count, total, _ = blocks.sum(axis=0)
     return (blocks[:, 1] - total / count * blocks[:, 0]) / count, _squares(blocks, total / count) / count**2
 
 
-def _squares(blocks: Blocks, mean: float) -> float:
+def _squares(blocks: BlockSums, mean: float) -> float:
     count, total, squares = blocks.sum(axis=0)
     return float(squares - 2 * mean * total + mean**2 * count)
 
@@ -84,17 +86,12 @@ def _ratio(between_blocks: float, between_requests: float) -> float:
     return float(between_blocks / between_requests) if between_requests > 1e-15 else 1
 
 
-def _divergence(seen: float, true: float) -> float:
-    pairs = (seen, true), (1 - seen, 1 - true)
-    return sum(p * math.log(p / q) if q > 0 else math.inf for p, q in pairs if p > 0)
-
-
-def _range(divergence: Callable[[float], float], centre: float, most: float) -> tuple[float, float]:
+def _range(distance: Callable[[float], float], centre: float, most: float) -> tuple[float, float]:
     def edge(outside: float) -> float:
         inside = centre
-        for _ in range(0 if divergence(outside) <= most else 20):
+        for _ in range(0 if distance(outside) <= most else 20):
             middle = (inside + outside) / 2
-            inside, outside = (middle, outside) if divergence(middle) <= most else (inside, middle)
+            inside, outside = (middle, outside) if distance(middle) <= most else (inside, middle)
         return outside
 
     return edge(0), edge(1)
