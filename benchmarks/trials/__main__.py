@@ -39,7 +39,9 @@ def harm(draws: Draws, data: Path) -> None:
         report.target(name, np.median([each.requests for each in tried]), at_most=100)
         for how, found in ("as a trial", tried), ("for all with a guard", for_all):
             report.figure(f"{world.name}: users harmed {how}, median", np.median([each.harmed for each in found]))
-            report.figure(f"{world.name}: users harmed {how}, most", max(each.harmed for each in found))
+            stopped = [each.harmed for each in found if np.isfinite(each.harmed)]
+            report.figure(f"{world.name}: users harmed {how}, most where it was stopped", max(stopped, default=0))
+            report.figure(f"{world.name}: runs {how} that were not stopped", len(found) - len(stopped))
             report.figure(f"{world.name}: in force {how}, median", np.median([each.seconds for each in found]), "s")
 
 

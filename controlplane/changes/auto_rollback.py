@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime, timedelta
+from functools import partial
 
 from controlplane.changes.requests import Undo
 from controlplane.changes.submit import submit
@@ -43,8 +44,9 @@ def check(plane: ControlPlane, service: str, version: int, watching_since: datet
         is_over = view.now >= max(ends, watching_since) + GRACE
         if verdict is None:
             sides, other = _sides(view, change, ends)
-            found = find_regression(sides, change.guard, view.chain.primary, view.settings, change.name)
-            verdict = _unharmed(sides.tallies[1].requests, other) if is_over and not found else None
+            worse = partial(find_regression, sides, change.guard, view.chain.primary, view.settings, change.name)
+            if not (found := worse()) and is_over:
+                verdict = _unharmed(sides.tallies[1].requests, other, worse(surely=False))
     if found:
         found += " against its control group" if change.is_trial else ""
         verdict = _roll_back(plane, change, found, is_last_try=is_over)
@@ -62,9 +64,12 @@ def _sides(view: ServiceView, change: Change, ends: datetime) -> tuple[Sides, Ch
     return BeforeAndAfter(*samples.in_steps(view, samples.before(view, change), after)), other
 
 
-def _unharmed(requests: float, other: Change | None) -> _Decision:
+def _unharmed(requests: float, other: Change | None, past_a_bound: str | None) -> _Decision:
     seen = formats.counted(requests, "request")
     apart = f" Those that also ran under version {other.version} are left out." if other else ""
+    if past_a_bound:
+        unsure = "That is past its bound, but not surely so, and the change was left in force."
+        return "unproven", f"Over {seen}, {past_a_bound}. {unsure}{apart}"
     if requests >= ENOUGH_REQUESTS:
         return "passed", f"It stayed within its bounds over {seen}.{apart}"
     return "unproven", f"Only {seen} arrived, too few to tell.{apart}"
@@ -93,8 +98,10 @@ def _roll_back(plane: ControlPlane, change: Change, found: str, *, is_last_try: 
 
 
 def _undid(undo: Change) -> _Decision:
-    fate = "undone" if undo.is_for_all else "stopped"
-    return "undid", f"It was {fate} by version {undo.version}, since {undo.reason.removeprefix('Guard: ')}."
+    fate, caveat = (
+        ("undone", " With no control group, the cause may lie elsewhere.") if undo.is_for_all else ("stopped", "")
+    )
+    return "undid", f"It was {fate} by version {undo.version}, since {undo.reason.removeprefix('Guard: ')}.{caveat}"
 
 
 def _key(change: Change) -> str:

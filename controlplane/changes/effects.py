@@ -126,6 +126,9 @@ def _trying(view: ServiceView, effect: ChangeEffect, request: _Set) -> ChangeEff
             f"Version {running.version} is trying {describe_tried(running)}, and a service runs one trial at a time. "
             "Promote or undo that one first",
         )
+    is_same = running and (running.name, running.target, running.value) == (effect.name, effect.target, effect.value)
+    if running and is_same and not running.by_autopilot and (request.share or 0) > (running.share or 0):
+        effect = effect._replace(extends=view.state.origin(running).version)
     # A trial is always guarded, for as long as it runs.
     guard = replace(GuardBounds(**(request.guard or Guard()).model_dump()), watch_s=ttl_s)
     expires_at = view.now + timedelta(seconds=ttl_s)

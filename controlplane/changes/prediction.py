@@ -27,6 +27,7 @@ class ChangePrediction:
     warnings: tuple[str, ...] = ()
     # What forcing a breaker open does to the bill.
     bill: Bill | None = None
+    is_queued: bool = False
 
 
 def predict(
@@ -58,5 +59,5 @@ def _expected(view: ServiceView, name: str, target: str, value: float | str | No
     deadline_ms = setting.code_value if setting and value is None else value
     if name == "deadline_ms" and isinstance(deadline_ms, int | float):
         model = Predictor(predictions.current_evidence(view, target, current)[1], target)
-        return ChangePrediction(predicted=model.at_deadline(deadline_ms).forecast)
+        return ChangePrediction(predicted=model.at_deadline(deadline_ms).forecast, is_queued=model.queue is not None)
     return ChangePrediction()

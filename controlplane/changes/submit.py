@@ -149,13 +149,14 @@ def _prediction(plane: ControlPlane, who: Identity, service: str, request: AnyRe
 
 
 def _predict(view: ServiceView, draft: Change) -> ChangePrediction:
-    if draft.extends is not None or not draft.has_outcome:
+    if not (draft.is_trial or (draft.is_for_all and draft.extends is None)):
         return ChangePrediction()
     # A control group stands in for the traffic before.
     return predict(view, draft.name, draft.target, draft.value, None if draft.is_trial else draft.guard)
 
 
 def _with_prediction(draft: Change, seen: ChangePrediction) -> Change:
+    draft = replace(draft, shares_queue=draft.is_trial and seen.is_queued)
     return replace(draft, baseline_from=seen.baseline_from, predicted=seen.predicted, warnings=seen.warnings)
 
 

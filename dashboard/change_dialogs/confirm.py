@@ -111,6 +111,7 @@ def _trial_fields(proposal: Proposal) -> dict[str, Any]:
             "Share (%)", value=first, step=5.0, format="%.6g", key=dialogs.key("share"), width=150
         )
         ramp = st.checkbox("Let it ramp: widen and promote it while it does well", key=dialogs.key("ramp"))
+    markup.show(markup.aside("What is said above then holds only for these requests. The rest are the control group."))
     return {"share": round(percent / 100, 12), "ramp": ramp}
 
 

@@ -48,7 +48,7 @@ def _of_trial(visit: Visit, trial: Change, found: ChangeImpact, progress: TrialP
             answer = " At this rate there is no answer before the trial ends. A wider share gets one sooner."
     return markup.join(
         [
-            markup.notice(_RESULTS.get(found.result, "quiet"), found.summary, answer),
+            markup.notice("warn" if progress.doubt else _RESULTS.get(found.result, "quiet"), found.summary, answer),
             markup.table(("Figure", "Control", "Trial", "Difference", "Verdict"), [counts, *rows], numeric=(1, 2, 3)),
             forecast.bill_line(found.bill),
             markup.line(markup.badge("info", "Ramp"), " ", progress.ramp.why) if progress.ramp else "",

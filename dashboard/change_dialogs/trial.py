@@ -20,7 +20,8 @@ from queries.service import ServiceView
 def promote(visit: Visit, view: ServiceView, trial: Change) -> NoReturn:
     found = change_impact(view, trial)
     told = _subject(trial, "All requests of ", " will run with ")
-    verdict = markup.notice("good" if found.result in ("helped", "no_effect") else "warn", found.summary)
+    is_sound = found.result in ("helped", "no_effect") and not (found.trial and found.trial.doubt)
+    verdict = markup.notice("good" if is_sound else "warn", found.summary)
     duration = "1h" if trial.name == "forced" else FOR_GOOD
     build, explain = partial(Promote, version=trial.version), partial(markup.show, told, verdict)
     proposal = Proposal(view.name, view.state.version, build, explain, duration, trial.reason, guardable=True)

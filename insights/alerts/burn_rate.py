@@ -85,6 +85,11 @@ def burning(
                 f"{formats.exact_percent(objective.target)} allows {formats.exact_percent(allowed)}, "
                 f"so its error budget burns {share / allowed:,.0f} times too fast."
             )
+            # A long window makes the first minute of a total outage look like a mild one.
+            newest = shares.last(timedelta(seconds=10), settings.min_requests)
+            if share < 0.5 and newest.is_surely_over(0.5):
+                counts = f"{newest.bad:,.0f} of the last {newest.requests:,.0f} requests"
+                message = f"{counts} were not {objective.description}. {message}"
             stays_critical = alert and alert.severity == "critical" and not _has_eased(objective, shares)
             severity = "critical" if stays_critical else windows.severity
             breach = Breach(key, message, shares.onset(limit), now.share, severity)

@@ -148,7 +148,7 @@ def _proposed(
         f"At {formats.millis(best_ms)} they may be {formats.percent(min(1, share + gain))}."
     )
     if is_guess and best_ms > live_ms:
-        why += " That guesses how long the calls that were cut off needed, which only a trial can show."
+        why += " That guesses that the calls that were cut off needed a quarter longer on average, and a few far more."
     if settings.mode == "apply":
         return AutopilotMove("try", why, best_ms)
     if own and isinstance(last := own[-1].value, float) and abs(best_ms - last) <= 2 * _NEAR * last:

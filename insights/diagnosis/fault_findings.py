@@ -163,4 +163,5 @@ def _open_breaker(fault: Fault, lately: Tally) -> str:
     if path is None or not lately.count(Metric.MISS, path, "breaker_open"):
         return ""
     stage = next((cell.name for cell in lately.cells(Metric.STAGE_MISS, path) if cell.detail == "breaker_open"), None)
-    return f"The breaker of {stage or path} is open."
+    is_on_and_off = lately.count(Metric.ANSWERED, path) > lately.count(Metric.MISS, path, "breaker_open")
+    return f"The breaker of {stage or path} {'has been open part of the time' if is_on_and_off else 'is open'}."

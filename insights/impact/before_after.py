@@ -20,6 +20,8 @@ from model.rollups.tally import Tally
 
 # Standard errors, for what is looked at only once: the traffic before.
 _Z_ONCE = 2.5
+# Several last stretches are tried, and one that is picked by chance blinds a guard.
+_Z_UNDER_WAY = 3.0
 # How many standard deviations of its wandering a figure is allowed.
 _WANDER_IN_A_VERDICT, _WANDER_IN_A_GUARD = 3.0, 1.5
 _PARTS = 3
@@ -119,7 +121,7 @@ def _under_way(figure: JudgedFigure, steps: Sequence[Tally]) -> tuple[FigureRead
         parts = steps[:-length], steps[-2 * length : -length], steps[-length:]
         earlier, previous, last = (figure.read(Tally.joined(part)) for part in parts)
         if earlier and last and min(earlier.count, last.count) >= ENOUGH_REQUESTS:
-            low, high = gap_between(earlier, last, _Z_ONCE, _Z_ONCE)
+            low, high = gap_between(earlier, last, _Z_UNDER_WAY, _Z_UNDER_WAY)
             if low > 0 or high < 0:
                 return last, last.value - (previous or earlier).value
         length *= 2
@@ -135,10 +137,13 @@ def result(found: Sequence[Measure]) -> tuple[Impact, str]:
         shifted = [m for m in found if not m.is_negligible and abs(m.difference.estimate or 0) > (m.matters or 0)]
         if not shifted:
             return impact, "Cannot tell: there were too few requests before or after the change."
-        return impact, f"Cannot tell: {moves(shifted)}, but traffic that was left alone could have done the same."
+        return impact, f"Cannot tell: {_moves(shifted)}, but traffic that was left alone could have done the same."
     opening = {"helped": "It seems to have helped", "harmed": "Things got worse"}
-    return impact, f"{opening.get(impact, 'Some figures got better and others worse')}: {moves(verdicts.moved(found))}."
+    return (
+        impact,
+        f"{opening.get(impact, 'Some figures got better and others worse')}: {_moves(verdicts.moved(found))}.",
+    )
 
 
-def moves(found: Sequence[Measure]) -> str:
+def _moves(found: Sequence[Measure]) -> str:
     return formats.listed([f"{m.subject} went from {m.formatted(m.before)} to {m.formatted(m.after)}" for m in found])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from insights.impact import verdicts
@@ -16,6 +16,7 @@ from model.rollups.tally import Metric, Tally
 
 # An open breaker decides for all of its arm's requests at once, so these count only once several steps have passed.
 _STEPS_WITH_A_BREAKER_OPEN = 6
+_OPEN_BY_CHANCE = 0.1
 _FEWEST_TO_STOP = 5
 
 
@@ -27,8 +28,9 @@ class Arm:
     keys: Sequence[Tally] = ()
 
     @property
-    def met_open_breaker(self) -> bool:
-        return self.tally.count(Metric.MISS, name="breaker_open") > 0
+    def open_share(self) -> float:
+        """Of its requests, about those that found a breaker open."""
+        return min(1, self.tally.count(Metric.MISS, name="breaker_open") / max(1, self.tally.requests))
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +43,18 @@ class Arms:
         return self.control.tally, self.trial.tally
 
     def gap(self, figure: JudgedFigure, risk: float) -> Gap:
-        is_early = (self.control.met_open_breaker or self.trial.met_open_breaker) and (
+        is_early = (self.control.open_share or self.trial.open_share) and (
             0 < sum(map(bool, self.control.steps)) < _STEPS_WITH_A_BREAKER_OPEN
         )
-        return self._gap(figure, risk, math.inf if is_early else ENOUGH_REQUESTS, if_alike=True)
+        gap = self._gap(figure, risk, math.inf if is_early else ENOUGH_REQUESTS, if_alike=True)
+        if gap.bounds is None or gap.before is None or gap.after is None:
+            return gap
+        # The arm with fewer requests rides out outages that trip the other's breaker, whatever is being tried.
+        less, more = sorted(arm.open_share for arm in (self.control, self.trial))
+        excused = min(more - less, less + _OPEN_BY_CHANCE)
+        if figure.unit != "share":
+            excused = abs(gap.after - gap.before) * excused / max(more - less, _OPEN_BY_CHANCE)
+        return replace(gap, bounds=(gap.bounds[0] - excused, gap.bounds[1] + excused))
 
     def gap_for_guard(self, figure: JudgedFigure) -> Gap:
         fewest = _FEWEST_TO_STOP if figure.unit == "share" else ENOUGH_REQUESTS

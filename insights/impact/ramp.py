@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Literal
 
 from insights.impact import control_group
+from insights.impact.spillover import Spillover
 from insights.impact.verdicts import Measure
 from model import formats
 
@@ -32,20 +33,21 @@ def wider_than(share: float) -> float | None:
 
 
 def next_step(
-    share: float, found: Sequence[Measure], requests: float, running: timedelta, control_worse: str | None
+    share: float, found: Sequence[Measure], requests: float, running: timedelta, doubt: Spillover | None
 ) -> RampStep:
-    """`control_worse` says how the control group has got worse since the trial began, if it has."""
     result, summary = control_group.result(found)
     wider = wider_than(share)
     if result == "harmed":
         return RampStep("stop", summary)
     if result == "mixed":
         return RampStep("wait", "The ramp holds, since only a person can weigh one figure against another.")
-    if control_worse:
+    if doubt and doubt.is_control_worse:
         return RampStep("wait", "The ramp holds while the control group is worse off than before the trial.")
     if running < LEAST_TIME or requests < LEAST_REQUESTS:
         needs = f"{formats.duration(LEAST_TIME)} and {LEAST_REQUESTS} requests of its own"
         return RampStep("wait", f"Each step of the ramp takes at least {needs}.")
+    if doubt and not wider:
+        return RampStep("wait", "The ramp holds. At a queue it promotes only once all requests together have gained.")
     if result != "too_few":
         return RampStep("widen" if wider else "promote", summary, wider)
     rise = next(each.difference.high for each in found if each.name == "failed_share")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from insights.impact import figures
 from insights.impact.figures import ENOUGH_REQUESTS, FORMATS, LEAST_WAIT_MS, JudgedFigure, WaitFigure
@@ -17,15 +18,25 @@ _WAIT = WaitFigure(label="p95 wait for an answer", of=(Metric.WAIT,), trusts_lon
 
 
 def find_regression(
-    sides: Sides, bounds: GuardBounds, primary: str | None, settings: ServiceSettings, setting: str = ""
+    sides: Sides,
+    bounds: GuardBounds,
+    primary: str | None,
+    settings: ServiceSettings,
+    setting: str = "",
+    *,
+    surely: bool = True,
 ) -> str | None:
-    """What got worse, as a sentence with no full stop, or None. `setting` is the name of what was changed."""
+    """What got worse, as a sentence with no full stop, or None. `setting` is the name of what was changed.
+
+    Without `surely`, it goes by the figures as they were seen.
+    """
     for figure, bound in _watched(sides, bounds, primary, settings, setting):
         gap = sides.gap_for_guard(figure)
-        if gap.before is None:
+        if gap.before is None or gap.after is None or gap.bounds is None:
             continue
+        judged = gap if surely else replace(gap, bounds=(gap.after - gap.before,) * 2)
         allowed = bound if figure.unit == "share" else bound * abs(gap.before)
-        if gap.worse_by(figure) > max(allowed, LEAST_WAIT_MS if figure is _WAIT else 0) + 1e-9:
+        if judged.worse_by(figure) > max(allowed, LEAST_WAIT_MS if figure is _WAIT else 0) + 1e-9:
             was, now = map(FORMATS[figure.unit], (gap.before, gap.after))
             if figure.unit == "score":
                 return f"{figure.label} went from {was} to {now}"

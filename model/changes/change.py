@@ -58,6 +58,8 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     share: float | None = None
     # Whether the trial widens and promotes itself.
     ramp: bool = False
+    # Whether the path's calls were seen to queue when the trial, or this step of it, began.
+    shares_queue: bool = False
     # The trial whose value this gives to all requests.
     promotes: int | None = None
     autopilot: AutopilotSettings | None = None

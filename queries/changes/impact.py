@@ -59,19 +59,20 @@ def _of_trial(view: ServiceView, trial: Change) -> ChangeImpact:
     measures = trials.measures(view, trial, sides)
     result, summary = control_group.result(measures)
     (earlier,) = samples.in_steps(view, samples.before(view, view.state.origin(trial)))
+    progress = trials.progress(view, trial, sides, measures, earlier)
     control, tried = (ComparedRange(span.start, span.end, round(tally.requests)) for tally in sides.tallies)
     return ChangeImpact(
         version=trial.version,
         result=result,
         method="control_group",
-        summary=summary,
+        summary=f"{summary} {progress.doubt}" if progress.doubt else summary,
         before=control,
         after=tried,
         by_version=True,
         measures=measures,
         guard=guard_statuses(view).get(trial.version),
         bill=bill.of_trial(sides.control.steps, sides.trial.steps, view.settings.prices, span.length),
-        trial=trials.progress(view, trial, sides, measures, earlier),
+        trial=progress,
     )
 
 
@@ -81,6 +82,8 @@ def _before_and_after(view: ServiceView, change: Change) -> ChangeImpact:
     sides = BeforeAndAfter(*samples.in_steps(view, before, after))
     measures = verdicts.measures(sides, change.predicted, view.chain.primary, view.settings, change.name)
     result, summary = before_after.result(measures)
+    if not change.has_outcome:
+        result, summary, measures = "too_few", "It gives no request a new value, so it has no outcome of its own.", []
     prices, origin = view.settings.prices, view.origin(Range(before.range.start, max(after.range.end, change.time)))
     lengths = view.time_serving(before.range, origin), view.time_serving(after.range, origin)
     billed = bill.observed(CostLedger(before.tally, prices), CostLedger(after.tally, prices), lengths)

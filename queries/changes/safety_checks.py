@@ -13,6 +13,7 @@ from model.changes.change import Change
 from model.errors import Refused
 from model.times import Range
 from queries.changes import trials
+from queries.changes.autopilot import StoredPath
 from queries.changes.impact import guard_statuses
 from queries.changes.samples import UNFELT
 from queries.service import ServiceView, usable_paths
@@ -152,6 +153,10 @@ def _for_autopilot(view: ServiceView, change: Change) -> list[str]:
         return []
     if not view.offers("deadline_ms", change.target):
         return [f"No running instance declares the deadline of {change.target}, so autopilot has nothing to tune"]
+    if (change.autopilot.min_ms or 0) > (longest_ms := StoredPath(view, change.target).longest_ms):
+        return [
+            f"Autopilot stays under {formats.millis(longest_ms)} for the budget's sake, so it has no deadline to try"
+        ]
     if change.autopilot.mode == "apply" and (left_out := trials.left_out(view)):
         return [f"In none of its trials, since {trials.CANNOT_RUN}: {formats.some(left_out, 10)}"]
     return []

@@ -49,10 +49,12 @@ class TrafficSample:
 def before(view: ServiceView, change: Change) -> TrafficSample:
     """The version before it, as far back as traffic went the same way. If that had next to none, earlier ones too.
 
-    Before a promotion, it is the trial's control group.
+    Before a promotion, it is the trial's control group or, if that shared a queue with it, the traffic before both.
     """
     start = change.baseline_from or change.time - _USUAL_BASELINE
     previous = next((each for each in reversed(view.state.log[: change.version - 1]) if each.name != AUTOPILOT), None)
+    if change.promotes and trials.shares_queue(view, view.change(change.promotes)):
+        return before(view, view.state.origin(view.change(change.promotes)))
     if change.promotes and previous and previous.version == change.promotes:
         control = trials.arms(view, previous).control.tally
         if control.requests >= ENOUGH_REQUESTS:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from breakerboard._protocol.trials import ARM_LABEL, KEYS_LABEL, arm_name
-from insights.impact import before_after, control_group, ramp, verdicts
-from insights.impact.before_after import BeforeAndAfter, ComparedPeriod
+from insights.impact import control_group, ramp, spillover, verdicts
+from insights.impact.before_after import ComparedPeriod
 from insights.impact.control_group import Arm, Arms
 from insights.impact.ramp import RampStep
 from insights.impact.verdicts import Measure
@@ -44,6 +44,8 @@ class TrialProgress:
     answer_in_s: float | None
     # Instances that cannot run trials. They keep the old value, and their requests are in neither arm.
     left_out: list[str]
+    # Why the trial arm's gain may be the control group's loss.
+    doubt: str | None
     # What to bear in mind, each in whole sentences.
     notes: list[str]
     # What a running ramp does next.
@@ -72,29 +74,27 @@ def measures(view: ServiceView, trial: Change, sides: Arms) -> list[Measure]:
     return verdicts.measures(sides, view.state.origin(trial).predicted, view.chain.primary, view.settings, trial.name)
 
 
+def shares_queue(view: ServiceView, trial: Change) -> bool:
+    return any(step.shares_queue for step in view.state.steps_of(trial))
+
+
 def progress(
     view: ServiceView, trial: Change, sides: Arms, found: Sequence[Measure], before: ComparedPeriod
 ) -> TrialProgress:
     """`before` is the traffic before its first step."""
     assert trial.share is not None
     is_running, ran = view.state.status_of(trial, view.now) == "active", span(view, trial).length
-    has_answer = control_group.result(found)[0] != "too_few"
-    answer_in = control_group.time_to_answer(found, ran) if is_running and not has_answer else None
-    worse = _control_worse(
-        view, trial, BeforeAndAfter(before, ComparedPeriod(sides.control.tally, sides.control.steps))
-    )
-    step = (
-        ramp.next_step(trial.share, found, sides.trial.tally.requests, ran, worse)
-        if is_running and trial.ramp
-        else None
-    )
-    notes = list(_notes(trial, sides, worse))
+    is_open = is_running and control_group.result(found)[0] == "too_few" and not _has_few_keys(sides)
+    answer_in = control_group.time_to_answer(found, ran) if is_open else None
+    doubt = spillover.doubt(before, sides, view.chain.primary, view.settings, is_queued=shares_queue(view, trial))
+    step = ramp.next_step(trial.share, found, sides.trial.tally.requests, ran, doubt) if trial.ramp else None
     return TrialProgress(
-        trial.share,
-        None if answer_in is None else answer_in.total_seconds(),
-        left_out(view) if is_running else [],
-        notes,
-        step,
+        share=trial.share,
+        answer_in_s=None if answer_in is None else answer_in.total_seconds(),
+        left_out=left_out(view) if is_running else [],
+        doubt=doubt.why if doubt else None,
+        notes=list(_notes(trial, sides, is_doubted=doubt is not None)),
+        ramp=step if is_running else None,
     )
 
 
@@ -102,25 +102,22 @@ def left_out(view: ServiceView) -> list[str]:
     return [each.name for each in view.instances if each.is_live(view.now) and not each.report.runs_trials]
 
 
-def _control_worse(view: ServiceView, trial: Change, sides: BeforeAndAfter) -> str | None:
-    found = verdicts.measures(sides, None, view.chain.primary, view.settings, trial.name)
-    return before_after.moves([each for each in found if each.verdict == "worse"]) or None
+def _has_few_keys(sides: Arms) -> bool:
+    """Unless its requests have been as few."""
+    keyed = sum(each.requests for each in (*sides.control.keys, *sides.trial.keys))
+    return keyed > 10 * (len(sides.control.keys) + len(sides.trial.keys)) and len(sides.trial.keys) < _ENOUGH_KEYS
 
 
-def _notes(trial: Change, sides: Arms, control_worse: str | None) -> Iterator[str]:
+def _notes(trial: Change, sides: Arms, *, is_doubted: bool) -> Iterator[str]:
     assert trial.share is not None
-    if control_worse:
-        yield (
-            f"The control group is worse off than before the trial: {control_worse}. Either something else has "
-            "happened, or the trial slows a queue that both arms share, and then it looks better than it is."
-        )
-    elif trial.name in _LOADS_A_BACKEND:
+    if trial.name in _LOADS_A_BACKEND and not is_doubted:
         yield (
             f"If both arms wait in one queue, {formats.exact_percent(trial.share)} of requests understate what all of "
             "them would do to it. A ramp checks each wider step."
         )
-    if sides.control.met_open_breaker or sides.trial.met_open_breaker:
+    if sides.control.open_share or sides.trial.open_share:
         yield "A breaker has opened. Each arm has its own, and the one with fewer requests is slower to open and close."
-    if sides.control.keys and (buckets := len(sides.trial.keys)) < _ENOUGH_KEYS:
+    if _has_few_keys(sides):
+        buckets = len(sides.trial.keys)
         some = f"only about {formats.counted(buckets, 'key')}" if buckets else "no key"
         yield f"Requests are drawn by their key, and the trial has {some}. An answer needs more of them."

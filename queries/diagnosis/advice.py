@@ -20,6 +20,7 @@ from model.changes.change import Change
 from model.changes.descriptions import describe_tried
 from model.rollups.tally import Metric, Stat, Tally
 from model.times import Range
+from queries.changes import trials
 from queries.changes.safety_checks import review
 from queries.service import ServiceView, usable_paths
 from queries.whatif.predictions import deadline_preview, undone_by_guard
@@ -170,7 +171,10 @@ def _with_deadline(view: ServiceView, finding: Finding, range_: Range) -> Findin
     assert path is not None
     trial = view.state.trial(view.now)
     if trial and not trial.by_autopilot and (trial.name, trial.target) == ("deadline_ms", path):
-        told = f"Version {trial.version} is trying {describe_tried(trial)}: promote it if it helps."
+        step = "promote it if it helps"
+        if trials.shares_queue(view, trial):
+            step = "its calls queue, so promote it only if all requests together gain"
+        told = f"Version {trial.version} is trying {describe_tried(trial)}: {step}."
         return replace(finding, advice=f"{told} {finding.advice}")
     if view.where or not (weighed := (preview := deadline_preview(view, path, range_)).from_here_up()):
         return finding
@@ -195,7 +199,9 @@ def _with_deadline(view: ServiceView, finding: Finding, range_: Range) -> Findin
         if view.number("finish_rate", path):
             waiting = "Too few cut-off calls have finished yet to tell whether a longer deadline would help."
             return replace(finding, advice=f"{finding.advice} {waiting}")
-        return _with(rules.with_no_better_deadline(finding, is_known=False, can_finish=learn is not None), learn)
+        return _with(
+            rules.with_no_better_deadline(finding, is_known=False, can_finish=view.offers("finish_rate", path)), learn
+        )
     if best.deadline_ms == preview.live_ms:
         change = view.state.in_force("deadline_ms", path, view.now)
         is_new = change is not None and change.time >= range_.start

@@ -11,6 +11,7 @@ from insights.diagnosis.faults import Fault
 from insights.diagnosis.moves import NEW_USUAL_AFTER, Move, RecentPast, is_daily, must_last
 from insights.diagnosis.symptoms import Symptom
 from insights.stats.sensitivity import Sums
+from insights.traffic.summary import cut_off_share
 from model.records import Origin
 from model.times import Range
 from queries.diagnosis.comparison import SEARCH_BASELINE, SEARCHED, Comparer
@@ -113,6 +114,8 @@ def _is_news(comparer: Comparer, past: RecentPast, fault: Fault, trouble: Episod
         return True
     if not must_last(symptom) <= move.during.length <= NEW_USUAL_AFTER:
         return False
+    if symptom.figure in ("wait", "first_chunk") and _fewer_are_cut_off(past, symptom.path, move):
+        return False
     now = fault_findings.present(fault, past)
     seen = past.pooled(past.of(symptom), move.during)
     if symptom.sensitivity.scale == "share" and seen.total < comparer.view.settings.alerts.min_bad:
@@ -122,6 +125,12 @@ def _is_news(comparer: Comparer, past: RecentPast, fault: Fault, trouble: Episod
     ):
         return False
     return places.shifted_mix(symptom, comparer.labels(move)) is None
+
+
+def _fewer_are_cut_off(past: RecentPast, path: str, move: Move) -> bool:
+    """Then the path's answers take longer only because its slow calls are now among them."""
+    now, usual = (cut_off_share(past.tally(each), path) or 0 for each in (move.settled, move.baseline))
+    return usual - now >= 0.04
 
 
 def _is_its_own(comparer: Comparer, past: RecentPast, fault: Fault) -> bool:

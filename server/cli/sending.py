@@ -37,6 +37,8 @@ def send_to_one(server: ApiClient, service: str, body: dict[str, Any], wait_s: f
     _warn(*accepted["warnings"])
     if "share" in body:
         named = f"{plain(shlex.quote(service))} {accepted['version']} --reason REASON"
+        if body["ramp"]:
+            print("It widens and promotes itself while it does well.")
         print(f"To give it to all: breakerboard promote {named}\nTo stop it: breakerboard undo {named}", flush=True)
     _follow(server, {service: accepted["version"]}, wait_s, body)
 

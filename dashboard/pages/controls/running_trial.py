@@ -23,7 +23,7 @@ def draw(visit: Visit, view: ServiceView, trial: Change) -> None:
                 markup.line(rollout_status.byline(view, trial)),
             )
             with st.container(horizontal=True, gap="xsmall", width="content"):
-                is_good = found.result == "helped"
+                is_good = found.result == "helped" and not (found.trial and found.trial.doubt)
                 if st.button(
                     "Promote", key="promote", type="primary" if is_good else "secondary", disabled=not may_change
                 ):

@@ -82,6 +82,15 @@ def test_one_error_undoes_nothing_and_too_few_requests_prove_nothing(on_call):
 
 
 @one_engine
+def test_a_figure_that_is_past_its_bound_but_not_surely_is_not_said_to_have_stayed_within_it(on_call):
+    on_call.deadline(1000, guard=Guard(watch_s=60))
+    traffic(on_call, (96, {}), (4, {"error": "Timeout"}))
+    on_call.wait(80)
+    status, log = look(on_call)
+    assert (status.state, len(log), "rose from 0% to 4%. That is past its bound" in status.why) == ("unproven", 1, True)
+
+
+@one_engine
 def test_noisy_traffic_that_is_no_worse_passes_however_often_it_is_looked_at(on_call):
     rng = Random(5)
 

@@ -5,6 +5,7 @@ import pytest
 from controlplane.changes import auto_rollback, autopilot, ramping
 from controlplane.changes.long_poll import live_config
 from controlplane.changes.requests import Guard, Promote, SetAutopilot, Widen
+from insights.whatif import queueing
 from model.changes.descriptions import describe
 from model.errors import Refused
 from model.times import Range
@@ -215,7 +216,44 @@ def test_a_ramp_holds_while_the_control_group_suffers_as_from_a_shared_queue(on_
     advance(on_call)
     found = outcome(on_call, 1).trial
     assert (len(log(on_call)), found.ramp.action) == (1, "wait")
-    assert "the fallback share went from 14% to 80%" in found.notes[0]
+    assert "the fallback share went from 14% to 80%" in found.doubt
+
+
+@one_engine
+def test_at_a_known_queue_a_ramp_does_not_promote_and_a_promotion_is_held_against_the_time_before(on_call, monkeypatch):
+    monkeypatch.setattr(queueing, "follows_rate", lambda *_: queueing.QueueSign("load", "It queues."))
+    run(on_call, 300)
+    on_call.deadline(830, share=0.5, ramp=True)
+    run(on_call, count=8000)
+    advance(on_call)
+    found = outcome(on_call, 1)
+    assert (found.result, len(log(on_call)), "Both arms wait in one queue" in found.summary) == ("helped", 1, True)
+    promote(on_call, 1)
+    assert outcome(on_call, 2).before.end == found.before.start
+
+
+@one_engine
+def test_the_same_value_on_a_wider_share_is_the_next_step_and_keeps_its_keys(on_call):
+    on_call.deadline(1000, share=0.25)
+    salt = sent(on_call).trial.salt
+    assert on_call.deadline(1000, share=0.5).warnings == ()
+    assert (sent(on_call).trial.salt, sent(on_call).trial.share, ramping.ramping(on_call.plane)) == (salt, 0.5, [])
+
+
+@one_engine
+def test_slow_calls_that_a_longer_deadline_lets_answer_are_no_longer_wait(on_call):
+    def minutes(length, deadline_ms):
+        for needs_ms, count in ((200, 400), 120), ((880, 920), 80):
+            records = served(count * length, 60 * length, on_call.now, needs_ms=needs_ms, deadline_ms=deadline_ms)
+            add(on_call.plane.store, records, on_call.now)
+
+    minutes(20, 800)
+    on_call.deadline(1320)
+    on_call.wait(900)
+    on_call.report("pod", config_version=1)
+    minutes(15, 1320)
+    with on_call.view() as view:
+        assert diagnosis(view, Range.last(timedelta(minutes=5), view.now)).main.severity == "ok"
 
 
 @one_engine

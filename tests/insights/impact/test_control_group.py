@@ -3,8 +3,10 @@ from datetime import timedelta
 import pytest
 
 from insights.impact import control_group, ramp
+from insights.impact.before_after import ComparedPeriod
 from insights.impact.control_group import Arm, Arms
 from insights.impact.regression import find_regression
+from insights.impact.spillover import Spillover, doubt
 from insights.impact.verdicts import measures
 from model.changes.change import GuardBounds
 from model.config.services import ServiceSettings
@@ -74,6 +76,24 @@ def test_with_a_breaker_open_it_waits_for_six_steps():
     assert [judged(arm(*[skipped] * n), arm(*[sound] * n))[0].verdict for n in (5, 6)] == ["too_few", "better"]
 
 
+def test_a_gap_that_the_two_breakers_make_by_themselves_is_no_verdict():
+    def outages(count, found_open):
+        return arm(*[fell_back(found_open, miss("breaker_open"), ms=100) + mix(count - found_open, 0.1)] * 20)
+
+    assert judged(outages(900, 108), outages(100, 5))[0].verdict == "unclear"
+
+
+def test_a_gain_is_doubted_if_the_control_group_has_lost_or_at_a_queue_until_all_requests_have_gained():
+    def doubted(control, trial, is_queued):
+        arms = Arms(arm(mix(1000, control)), arm(mix(1000, trial)))
+        found = doubt(ComparedPeriod(tally(mix(3000, 0.33))), arms, "primary", SETTINGS, is_queued=is_queued)
+        return found and found.is_control_worse
+
+    assert [doubted(0.49, 0.1, is_queued) for is_queued in (False, True)] == [True, True]
+    assert [doubted(0.37, 0.25, is_queued) for is_queued in (False, True)] == [None, False]
+    assert doubted(0.33, 0.01, is_queued=True) is None
+
+
 def test_the_time_to_an_answer_is_about_when_the_same_figures_give_one():
     found = judged(arm(mix(1800, 0.3)), arm(mix(200, 0.25)))
     more = 1 + control_group.time_to_answer(found, timedelta(minutes=1)) / timedelta(minutes=1)
@@ -83,21 +103,23 @@ def test_the_time_to_an_answer_is_about_when_the_same_figures_give_one():
 
 
 @pytest.mark.parametrize(
-    ("share", "trial", "minutes", "control_worse", "step"),
+    ("share", "trial", "minutes", "doubted", "step"),
     [
         (0.1, mix(300, 0.1), 2, None, ("widen", 0.25)),
         (0.01, mix(300, 0.1), 2, None, ("widen", 0.1)),
         (0.5, mix(300, 0.1), 2, None, ("promote", None)),
         (0.1, mix(300, 0.1), 0.5, None, ("wait", None)),
         (0.1, mix(100, 0.1), 2, None, ("wait", None)),
-        (0.5, mix(300, 0.1), 2, "it fell back", ("wait", None)),
+        (0.1, mix(300, 0.1), 2, Spillover("", is_control_worse=True), ("wait", None)),
+        (0.1, mix(300, 0.1), 2, Spillover("", is_control_worse=False), ("widen", 0.25)),
+        (0.5, mix(300, 0.1), 2, Spillover("", is_control_worse=False), ("wait", None)),
         (0.1, mix(100, 0.9), 0.5, None, ("stop", None)),
         (0.1, answered(300, 900), 2, None, ("wait", None)),
         (0.1, mix(600, 0.4), 2, None, ("widen", 0.25)),
         (0.5, mix(600, 0.4), 2, None, ("wait", None)),
     ],
 )
-def test_a_ramp_widens_while_it_is_safe_and_promotes_only_on_an_answer(share, trial, minutes, control_worse, step):
+def test_a_ramp_widens_while_it_is_safe_and_promotes_only_on_an_answer(share, trial, minutes, doubted, step):
     found = judged(arm(mix(3000, 0.4)), arm(trial))
-    taken = ramp.next_step(share, found, len(trial), timedelta(minutes=minutes), control_worse)
+    taken = ramp.next_step(share, found, len(trial), timedelta(minutes=minutes), doubted)
     assert (taken.action, taken.share) == step
