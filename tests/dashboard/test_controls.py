@@ -90,7 +90,7 @@ def test_the_slider_is_set_by_a_link_by_the_recommendation_and_by_the_live_deadl
     card.get_by_role("slider").press("ArrowLeft")
     expect_shown(590)
     expect(card).to_contain_text("Recommended: 800 ms")
-    button(card, "Try it").click()
+    card.get_by_role("button", name=re.compile("^Show ")).click()
     expect_shown(800)
     server.change(service, kind="deadline", path="primary", deadline_ms=900)
     expect_shown(900)

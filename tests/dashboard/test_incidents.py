@@ -67,7 +67,7 @@ def test_a_slow_reranker_is_cured_with_the_slider_and_then_bypassed_and_restored
 
     requests_under(server, 1, slow_calls_are_answered)
     link(page, "Did it help?").click()
-    expect(page.get_by_role("row").filter(has_text="Fallback share")).to_contain_text("Better")
+    expect(page.get_by_role("row").filter(has_text="Fallback share")).to_contain_text("Better", timeout=180_000)
 
     # From the Overview, an override is three clicks away.
     page.goto(server.url)

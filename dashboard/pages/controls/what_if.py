@@ -60,7 +60,7 @@ def _recommendation(known: DeadlinePreview, deadline_ms: float, move: Callable[[
         )
         markup.show(advice, markup.aside(rests_on))
         if best and round(to_ms := best.trial_ms or best.deadline_ms) != deadline_ms:
-            label = f"Show {formats.latency(to_ms)}" if best.is_queued or best.trial_ms else "Try it"
+            label = f"Show {formats.latency(to_ms)}"
             st.button(label, key=f"recommended-{known.path}", size="small", on_click=move, args=(to_ms,))
 
 

@@ -92,3 +92,8 @@ def test_two_minutes_with_no_requests_decide_nothing():
 
 def test_the_target_is_given_as_it_was_typed():
     assert "99.75% allows 0.25%" in judged(spell(60, traffic(primary=3, failed=7)), target=0.9975).message
+
+
+def test_the_first_minute_of_a_total_outage_is_not_told_as_a_mild_one():
+    found = judged(failing(30, 0), failing(1, 1, step_s=10))
+    assert found.message.startswith("1,667 of the last 1,667 requests were not answered. ")
