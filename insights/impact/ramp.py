@@ -47,7 +47,7 @@ def next_step(
         needs = f"{formats.duration(LEAST_TIME)} and {LEAST_REQUESTS} requests of its own"
         return RampStep("wait", f"Each step of the ramp takes at least {needs}.")
     if doubt and not wider:
-        return RampStep("wait", "The ramp holds. At a queue it promotes only once all requests together have gained.")
+        return RampStep("wait", "The ramp holds, since no share can show what all requests would do to the queue.")
     if result != "too_few":
         return RampStep("widen" if wider else "promote", summary, wider)
     rise = next(each.difference.high for each in found if each.name == "failed_share")

@@ -26,7 +26,7 @@ class Spillover:
 def doubt(
     before: ComparedPeriod, arms: Arms, primary: str | None, settings: ServiceSettings, *, is_queued: bool
 ) -> Spillover | None:
-    """None if the control group is as it was and, at a known queue, all requests together have gained."""
+    """None if the control group is as it was, and no queue is known."""
     shares: list[JudgedFigure] = [*([figures.fallback_share(primary)] if primary else []), figures.failed_share("")]
     control = BeforeAndAfter(before, ComparedPeriod(arms.control.tally, arms.control.steps))
     for figure in (*shares, figures.WaitFigure(), *figures.scores(control.tallies, settings)):
@@ -39,9 +39,8 @@ def doubt(
         return None
     steps = [Tally.joined(both) for both in zip(arms.control.steps, arms.trial.steps, strict=False)]
     whole = BeforeAndAfter(before, ComparedPeriod(Tally.joined(arms.tallies), steps)).gap(shares[0], RISK)
-    if whole.verdict(shares[0]) == "better":
-        return None
-    told = f" Over all requests, {_moved(shares[0], whole)}, which is no clear gain." if whole.bounds else ""
+    # Even a gain over all requests may be gone once none is cut off sooner than the rest.
+    told = f" Over all requests, {_moved(shares[0], whole)}." if whole.bounds else ""
     return Spillover(f"Both arms wait in one queue, so the trial's gain may be the control group's loss.{told}", False)
 
 

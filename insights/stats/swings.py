@@ -16,6 +16,8 @@ from insights.stats.dispersion import FEWEST_BLOCKS, Blocks, StepSums
 
 LENGTHS_S = (60, 600, 3600)
 _LATELY_MS = 2 * 3_600_000
+# How many times the usual share an incident has, and the requests that keep a small step from seeming one.
+_APART, _STEADYING = 8, 10
 _NORMAL = NormalDist()
 probit = _NORMAL.inv_cdf
 
@@ -30,6 +32,8 @@ class Swings:
     @classmethod
     def of(cls, sums: StepSums) -> Swings | None:
         """None if there is too little time to tell."""
+        if len(sums.counts) and sums.ends_ms[-1] - sums.starts_ms[0] < _LATELY_MS:
+            sums = _without_an_incident(sums)
         levels = ((each, sums.blocks(each)) for each in LENGTHS_S)
         seen = {each: _swing(blocks, each) for each, blocks in levels if len(blocks.counts) >= FEWEST_BLOCKS}
         if not seen:
@@ -51,6 +55,16 @@ class Swings:
 
 def _share(sums: StepSums | Blocks) -> float:
     return float((sums.totals.sum() + 0.5) / (sums.counts.sum() + 1))
+
+
+def _without_an_incident(sums: StepSums) -> StepSums:
+    """In a short past, one spell that stands far apart from the rest would pass for the service's habit."""
+    shares = sums.totals / (sums.counts + _STEADYING)
+    usual, worst = max(0.01, float(np.median(sums.totals / sums.counts))), int(shares.argmax())
+    if shares[worst] < _APART * usual:
+        return sums
+    spells = (shares < _APART / 2 * usual).cumsum()
+    return sums.only((spells != spells[worst]) | (shares < _APART / 2 * usual))
 
 
 def _swing(blocks: Blocks, length_s: int) -> float:

@@ -77,7 +77,7 @@ def test_an_edited_bound_asks_for_the_guard_and_a_cleared_one_is_not_watched(ser
     type_in(dialog, "Within (minutes)", "20")
     type_in(dialog, "The p95 wait rises by (%)", "")
     confirm_after_typing(controls, "A score gets worse by (%)", "10")
-    guard = {"watch_s": 1200, "failed_rise": 0.02, "wait_rise": None, "score_drop": 0.1}
+    guard = {"watch_s": 1200, "failed_rise": 0.02, "wait_rise": None, "score_drop": 0.1, "fallback_rise": None}
     assert [change["guard"] for change in server.get(service, "changes")] == [guard]
 
 

@@ -53,6 +53,17 @@ def calm_past(tmp_path_factory):
     return file
 
 
+def test_an_earlier_incident_in_a_short_history_does_not_excuse_the_next(tmp_path):
+    with closing(Store(str(tmp_path / "store.db"))) as store:
+        slow = [incidents.SLOW_RERANKER]
+        for start, end, active in (60, 43, ()), (43, 38, slow), (38, 10, ()), (10, 0, slow):
+            arrive(store, NOW - timedelta(minutes=start), NOW - timedelta(minutes=end), active)
+        alert_loop = AlertLoop(store, service=simulation.SERVICE)
+        alert_loop.look()
+        play(alert_loop, 1, slow)
+        assert alert_loop.firing
+
+
 @pytest.mark.parametrize(
     ("incident", "titles", "says"),
     [

@@ -83,7 +83,7 @@ def test_a_gap_that_the_two_breakers_make_by_themselves_is_no_verdict():
     assert judged(outages(900, 108), outages(100, 5))[0].verdict == "unclear"
 
 
-def test_a_gain_is_doubted_if_the_control_group_has_lost_or_at_a_queue_until_all_requests_have_gained():
+def test_a_gain_is_doubted_if_the_control_group_has_lost_or_a_queue_is_known():
     def doubted(control, trial, is_queued):
         arms = Arms(arm(mix(1000, control)), arm(mix(1000, trial)))
         found = doubt(ComparedPeriod(tally(mix(3000, 0.33))), arms, "primary", SETTINGS, is_queued=is_queued)
@@ -91,7 +91,6 @@ def test_a_gain_is_doubted_if_the_control_group_has_lost_or_at_a_queue_until_all
 
     assert [doubted(0.49, 0.1, is_queued) for is_queued in (False, True)] == [True, True]
     assert [doubted(0.37, 0.25, is_queued) for is_queued in (False, True)] == [None, False]
-    assert doubted(0.33, 0.01, is_queued=True) is None
 
 
 def test_the_time_to_an_answer_is_about_when_the_same_figures_give_one():

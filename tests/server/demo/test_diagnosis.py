@@ -75,15 +75,17 @@ def test_with_no_incident_all_stays_well_and_the_fallback_is_ready(store):
     ],
 )
 def test_an_incident_is_diagnosed_while_it_lasts_and_not_after(store, incident, kind, path, stage, advice):
-    play(store, NOW, later(minutes=2), incident)
-    main = diagnosed(store, later(minutes=2)).main
+    # With so short a past, a fall in scores needs more evidence.
+    end = later(minutes=3 if kind == "quality" else 2)
+    play(store, NOW, end, incident)
+    main = diagnosed(store, end).main
     assert (main.kind, main.path, main.stage) == (kind, path, stage)
     assert advice in main.advice
     # Only about four requests a minute reach the cache.
     assert abs(main.since - NOW) <= timedelta(seconds=60 if path == simulation.CACHE else 30)
 
-    play(store, later(minutes=2), later(minutes=7))
-    assert diagnosed(store, later(minutes=7)).main.kind == "well"
+    play(store, end, end := end + timedelta(minutes=5))
+    assert diagnosed(store, end).main.kind == "well"
 
 
 def test_the_slow_reranker_gets_a_deadline_that_cures_it(store):
