@@ -1,1 +1,1 @@
-"""What a change did: before against after, and whether it passed the bounds of its guard."""
+"""What a change did: against its control group or the time before, and whether it passed the bounds of its guard."""
