@@ -155,6 +155,10 @@ class ServiceView:
         setting = self.config.get((name, target))
         return None if setting is None or isinstance(setting.live_value, str) else setting.live_value
 
+    def number_in_code(self, name: str, target: str = "") -> float | None:
+        setting = self.config.get((name, target))
+        return None if setting is None or isinstance(setting.code_value, str) else setting.code_value
+
     @cached_property
     def breakers(self) -> list[health.InstanceBreaker]:
         return health.breakers(self.reporters, self.now)

@@ -45,8 +45,7 @@ class StoredPath:
 
     @property
     def code_ms(self) -> float | None:
-        setting = self.view.config.get(("deadline_ms", self.path))
-        return setting.code_value if setting and not isinstance(setting.code_value, str) else None
+        return self.view.number_in_code("deadline_ms", self.path)
 
     @property
     def longest_ms(self) -> float:

@@ -123,16 +123,13 @@ def _config(view: ServiceView, path: str, range_: Range, tally: Tally) -> PathCo
 
 def undone_by_guard(view: ServiceView, path: str, deadline_ms: float | None) -> UndoneDeadline | None:
     """What a guard has lately undone that speaks against this deadline. None stands for the one in the app's code."""
-    return PathConfig(undone=_undone(view, path)).ruling_out(deadline_ms or _code_ms(view, path) or math.inf)
+    return PathConfig(undone=_undone(view, path)).ruling_out(
+        deadline_ms or view.number_in_code("deadline_ms", path) or math.inf
+    )
 
 
 def _undone(view: ServiceView, path: str) -> tuple[UndoneDeadline, ...]:
-    return undone_deadlines(view.state, path, _code_ms(view, path), view.now)
-
-
-def _code_ms(view: ServiceView, path: str) -> float | None:
-    setting = view.config.get(("deadline_ms", path))
-    return setting.code_value if setting and not isinstance(setting.code_value, str) else None
+    return undone_deadlines(view.state, path, view.number_in_code("deadline_ms", path), view.now)
 
 
 def _windows(view: ServiceView, path: str) -> list[tuple[int, int] | None]:
