@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import faulthandler
 import gc
 import logging
 import signal
@@ -36,6 +37,8 @@ log = logging.getLogger("breakerboard")
 Task = Callable[[Runtime], Coroutine[Any, Any, None]]
 
 _GRACE_S = 5
+# Under the 20 s after which the manifests in deploy/ have the server killed.
+_STOP_WITHIN_S = 15
 _OPEN_FILES = 65_536
 
 
@@ -166,6 +169,8 @@ class _Uvicorn(uvicorn.Server):
         self._tasks = [asyncio.create_task(task(self._runtime)) for task in self._to_start]
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # A thread that waits for the store cannot be interrupted. What was acknowledged is stored, so nothing is lost.
+        faulthandler.dump_traceback_later(_STOP_WITHIN_S, exit=True)
         await _cancel(self._tasks)
         self._runtime.long_polls.stop()
         await super().shutdown(sockets)

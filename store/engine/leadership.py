@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import threading
 from pathlib import Path
 
 from sqlalchemy import Connection, exc, func, select, text
@@ -20,22 +21,27 @@ class Leadership:
         self._connection: Connection | None = None
         self._lock_file: sqlite3.Connection | None = None
         self._held = False
+        # A connection that is closed while another thread waits on it can hang or crash the process.
+        self._in_use = threading.RLock()
 
     def hold(self) -> bool:
         """Takes the lead if it is free, and says whether this server has it. Call it every second or two."""
-        try:
-            self._held = self._hold_file() if self._store.is_sqlite else self._hold_advisory_lock()
-        except (exc.SQLAlchemyError, sqlite3.Error):
-            self.release()
-        return self._held
+        with self._in_use:
+            try:
+                self._held = self._hold_file() if self._store.is_sqlite else self._hold_advisory_lock()
+            except (exc.SQLAlchemyError, sqlite3.Error):
+                self.release()
+            return self._held
 
     def release(self) -> None:
-        if self._connection is not None:
-            self._connection.invalidate()
-            self._connection.close()
-        if self._lock_file is not None:
-            self._lock_file.close()
-        self._connection, self._lock_file, self._held = None, None, False
+        """Waits for a `hold` that is under way in another thread."""
+        with self._in_use:
+            if self._connection is not None:
+                self._connection.invalidate()
+                self._connection.close()
+            if self._lock_file is not None:
+                self._lock_file.close()
+            self._connection, self._lock_file, self._held = None, None, False
 
     def _hold_file(self) -> bool:
         """An empty database beside the store serves as a lock that works on every system."""

@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import httpx
@@ -73,10 +74,13 @@ class Server:
         if self.process.poll() is None:
             self.process.send_signal(how)
         try:
-            return self.process.wait(30)
+            code = self.process.wait(30)
         except subprocess.TimeoutExpired:
             self.process.kill()
-            raise
+            raise AssertionError(f"the server did not stop:\n{self.output[-8000:]}") from None
+        if stacks := re.search(r"^Timeout \(.*", self.output, re.MULTILINE | re.DOTALL):
+            warnings.warn(f"the server had to cut its stop short: {stacks[0]}", stacklevel=2)
+        return code
 
     def reload(self, config):
         (self.folder / "breakerboard.toml").write_text(config)

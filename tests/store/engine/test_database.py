@@ -1,10 +1,12 @@
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import event, text
 
 from model.errors import StoreError, StoreUnavailable
 from store.engine import database
@@ -68,6 +70,20 @@ def test_a_password_stays_out_of_the_error(postgres):
 
     assert "does not exist" in str(refusal.value)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_letting_go_waits_for_a_check_of_the_lead_that_is_under_way(postgres):
+    with closing(Store(postgres.new_database())) as store, ThreadPoolExecutor() as pool:
+        leadership, asking, answered = Leadership(store), threading.Event(), threading.Event()
+        event.listen(store.engine, "before_cursor_execute", lambda *_: (asking.set(), answered.wait(30)))
+        holding = pool.submit(leadership.hold)
+        assert asking.wait(30)
+
+        releasing = pool.submit(leadership.release)
+        assert not wait([releasing], timeout=0.2).done
+        answered.set()
+
+        assert (holding.result(), releasing.result()) == (True, None)
 
 
 def test_one_of_two_leads_until_it_lets_go(db):

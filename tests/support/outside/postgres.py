@@ -3,11 +3,14 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support.programs import free_port
+from tests.support.waiting import eventually
 
 
 def find_programs():
@@ -40,6 +43,22 @@ class Postgres:
 
     def stop(self, mode="fast"):
         self._run("pg_ctl", "-D", "data", "-m", mode, "-w", "stop")
+
+    @contextmanager
+    def hung(self):
+        """Its connections stay open, and nothing answers on them or on new ones."""
+        first = psutil.Process(int((self.folder / "data" / "postmaster.pid").read_text().split()[0]))
+        first.suspend()
+        eventually(lambda: first.status() == psutil.STATUS_STOPPED)
+        # Until the first process goes on, it neither starts nor reaps any other.
+        others = first.children()
+        try:
+            for each in others:
+                each.suspend()
+            yield
+        finally:
+            for each in (*others, first):
+                each.resume()
 
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"
