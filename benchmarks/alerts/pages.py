@@ -105,7 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["quiet", "incidents"])
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seed", type=int, default=1000, help="the first; the rules were tuned on those under 1000")
+    parser.add_argument("--seed", type=int, default=2000, help="the first; the rules were tuned on those under 2000")
     options, data = parser.parse_args(), recorded.data_folder()
     if "quiet" in options.parts:
         _quiet(options.seed, 1 if options.quick else 30, data)

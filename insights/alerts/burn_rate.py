@@ -40,7 +40,7 @@ _UNANSWERED = (
 )
 _MANY_UNANSWERED = 0.05
 # Of the usual evidence, the part that is asked of requests with no answer.
-_UNANSWERED_CAUTION = 0.55
+_UNANSWERED_CAUTION = 0.62
 _NOW = timedelta(minutes=2)
 # A firing alert lasts until the share is this far under its threshold, so that one near it does not flap.
 _HOLD = 0.75

@@ -18,6 +18,9 @@ LENGTHS_S = (60, 600, 3600)
 _LATELY_MS = 2 * 3_600_000
 # How many times the usual share an incident has, and the requests that keep a small step from seeming one.
 _APART, _STEADYING = 8, 10
+# Among few requests, chance hides the swings. So they are taken to be at least the first of these over the root of the
+# requests in ten minutes, up to the second.
+_HIDDEN, _MOST_HIDDEN = 1.7, 0.25
 _NORMAL = NormalDist()
 probit = _NORMAL.inv_cdf
 
@@ -38,6 +41,9 @@ class Swings:
         seen = {each: _swing(blocks, each) for each, blocks in levels if len(blocks.counts) >= FEWEST_BLOCKS}
         if not seen:
             return None
+        if (middle := LENGTHS_S[1]) in seen:
+            hidden = _HIDDEN / math.sqrt(sums.blocks(middle).usual_count)
+            seen[middle] = max(seen[middle], min(hidden, _MOST_HIDDEN))
         # Each length is known from few blocks, so the others check it: a block swings no less than a longer one, and
         # at best averages out the shorter ones in it.
         checked = {each: max(sd * min(1, other / each) ** 0.5 for other, sd in seen.items()) for each in seen}
