@@ -10,6 +10,7 @@ rules also run with `allow_for_swings = false`.
 from __future__ import annotations
 
 import argparse
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ OUTAGE = Incident("no request gets an answer", failing=1)
 HALF = Incident("50% fall back", falling_back=0.5)
 JUST_OVER = Incident("25% fall back", falling_back=0.25)
 _SCORES_EVERY_MS, _QUIET_EVERY_MS = 10 * MINUTE_MS, 30_000
+# These worlds page now and then, and one month says little of a rate near one a month.
+_MUCH_DRIFT, _RUNS_WITH_DRIFT = 0.1, 4
 
 
 def false_pages(
@@ -70,11 +73,13 @@ def _looks(seen: Traffic, by_threshold_alone: bool) -> Looks:
 
 def _quiet(seed: int, days: float, data: Path) -> None:
     for world in QUIET_WORLDS:
-        pages = false_pages(world, seed, 1 + days, data)
-        early = sum(day_of(each) < 1 for each in pages)
-        report.figure(f"{world.name}: false pages in the service's first day", early)
-        report.target(f"{world.name}: in the next {days:g} days", len(pages) - early, at_most=1)
-        for each in pages:
+        seeds = range(seed, seed + (_RUNS_WITH_DRIFT if world.world.drift >= _MUCH_DRIFT and days > 1 else 1))
+        runs = [false_pages(world, each, 1 + days, data) for each in seeds]
+        later = [sum(day_of(each) >= 1 for each in pages) for pages in runs]
+        early = [len(pages) - count for pages, count in zip(runs, later, strict=True)]
+        report.figure(f"{world.name}: false pages in the service's first day, {early}", float(np.mean(early)))
+        report.target(f"{world.name}: in the next {days:g} days, {later}", float(np.mean(later)), at_most=1)
+        for each in chain(*runs):
             print(f"  after {24 * day_of(each):.1f} h: {each.message}")
         plain = false_pages(world, seed, 0.25, data, by_threshold_alone=True)
         report.figure(f"{world.name}: by the threshold alone, in the first 6 hours", len(plain))

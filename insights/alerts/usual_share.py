@@ -13,8 +13,8 @@ from datetime import timedelta
 import numpy as np
 
 from insights.stats.dispersion import FEWEST_BLOCKS, Blocks, StepSums
-from insights.stats.proportions import divergence
-from insights.stats.swings import LENGTHS_S, Swings, probit
+from insights.stats.proportions import divergence, probit
+from insights.stats.swings import LENGTHS_S, Swings
 from insights.traffic.bad_requests import BadCount, BadRequests
 from model.alerts import Alert, AlertKey
 from model.cached import cached_property

@@ -1,8 +1,15 @@
 """How sure a share is."""
 
 import math
+from statistics import NormalDist
 
 Z_95 = 1.96
+NORMAL = NormalDist()
+
+
+def probit(share: float) -> float:
+    """How many standard deviations from the mean this share of a normal distribution ends."""
+    return NORMAL.inv_cdf(min(max(share, 1e-6), 1 - 1e-6))
 
 
 def wilson(share: float, count: float, z: float = Z_95) -> tuple[float, float]:

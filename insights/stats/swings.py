@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
 from insights.stats.dispersion import FEWEST_BLOCKS, Blocks, StepSums
+from insights.stats.proportions import NORMAL, probit
 
 LENGTHS_S = (60, 600, 3600)
 _LATELY_MS = 2 * 3_600_000
@@ -21,8 +21,6 @@ _APART, _STEADYING = 8, 10
 # Among few requests, chance hides the swings. So they are taken to be at least the first of these over the root of the
 # requests in ten minutes, up to the second.
 _HIDDEN, _MOST_HIDDEN = 1.7, 0.25
-_NORMAL = NormalDist()
-probit = _NORMAL.inv_cdf
 
 
 @dataclass(frozen=True)
@@ -86,4 +84,4 @@ def _swing(blocks: Blocks, length_s: int) -> float:
     # Less what chance adds to such an estimate, so that independent requests mostly give 0.
     excess = max(0, variance - share * (1 - share) * (1 + math.sqrt(2 / degrees))) / float(blocks.counts.mean())
     depth = max(0.1, abs(probit(share)))
-    return math.sqrt(math.log1p(excess * (depth / _NORMAL.pdf(depth)) ** 2)) / depth
+    return math.sqrt(math.log1p(excess * (depth / NORMAL.pdf(depth)) ** 2)) / depth

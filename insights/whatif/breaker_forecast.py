@@ -6,7 +6,8 @@ import math
 from dataclasses import dataclass
 
 from insights.stats import proportions
-from insights.whatif.drift import Drift, calls_to, probit, shifted
+from insights.stats.proportions import probit
+from insights.whatif.drift import Drift, calls_to, shifted
 from insights.whatif.inputs import Evidence
 from model.rollups.tally import Metric
 

@@ -10,10 +10,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from statistics import NormalDist
 
 import numpy as np
 
+from insights.stats.proportions import NORMAL, probit
 from insights.stats.wander import BlockSeries, Leeway, leeway
 from insights.traffic.outcomes import classify
 from insights.whatif.attempt_samples import Floats
@@ -23,19 +23,14 @@ from model.rollups.timeline import Step
 
 # A change is judged by at least this much of the traffic after it.
 HORIZON_S = 900
-_NORMAL = NormalDist()
 _BLOCKS, _FEWEST_IN_A_BLOCK, _FEWEST_RARE_IN_A_BLOCK = 40, 15, 3
 _MARKS = (0.15, 0.5, 0.85, 0.97)
 # In standard deviations of one score.
 _SLIGHT = 0.2
 
 
-def probit(share: float) -> float:
-    return _NORMAL.inv_cdf(min(max(share, 1e-6), 1 - 1e-6))
-
-
 def shifted(share: float, probits: float) -> float:
-    return _NORMAL.cdf(probit(share) + probits) if probits else share
+    return NORMAL.cdf(probit(share) + probits) if probits else share
 
 
 def in_shares(moves: Leeway, low: float, high: float, noise: float = 0) -> Leeway:
@@ -172,7 +167,7 @@ class Drift:
         variance = np.empty(len(counts))
         for side in (slice(-recent), slice(-recent, None)):
             share = (hits[side].sum() + 1) / (counts[side].sum() + 2)
-            variance[side] = share * (1 - share) / _NORMAL.pdf(probit(share)) ** 2 / counts[side]
+            variance[side] = share * (1 - share) / NORMAL.pdf(probit(share)) ** 2 / counts[side]
         return leeway(BlockSeries(start_s, end_s, values, variance, recent), self._horizon_s)
 
     def _blocks(self, sums: Floats, counts: Floats, least: float) -> tuple[Floats, Floats, Floats, Floats, int]:

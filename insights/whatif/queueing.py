@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 
 from breakerboard._protocol.records import Record
 from insights.stats import proportions
+from insights.stats.proportions import probit
 from insights.whatif.attempt_samples import ENOUGH_FINISHED, Floats
-from insights.whatif.drift import answered_within, calls_to, probit
+from insights.whatif.drift import answered_within, calls_to
 from model import formats
 from model.rollups.tally import Metric, Tally
 from model.rollups.timeline import Step
