@@ -11,7 +11,7 @@ from controlplane.plane import ControlPlane
 from model.access import SERVER
 from model.changes.change import Change
 from model.errors import Refused
-from queries.changes.impact import change_impact
+from queries.changes.impact import trial_so_far
 from queries.changes.overrides import states
 
 
@@ -22,8 +22,8 @@ def ramping(plane: ControlPlane) -> list[Change]:
 
 def advance(plane: ControlPlane, trial: Change) -> None:
     with plane.view(SERVER, trial.service) as view:
-        progress, version = change_impact(view, trial).trial, view.state.version
-    if progress is None or (step := progress.ramp) is None or step.action == "wait":
+        (*_, progress), version = trial_so_far(view, trial), view.state.version
+    if (step := progress.ramp) is None or step.action == "wait":
         return
     shared = {"reason": f"Ramp: {step.why}"[:2000], "version": trial.version, "expected_version": version}
     request: AnyRequest

@@ -35,12 +35,12 @@ class Swings:
         """None if there is too little time to tell."""
         if len(sums.counts) and sums.ends_ms[-1] - sums.starts_ms[0] < _LATELY_MS:
             sums = _without_an_incident(sums)
-        levels = ((each, sums.blocks(each)) for each in LENGTHS_S)
-        seen = {each: _swing(blocks, each) for each, blocks in levels if len(blocks.counts) >= FEWEST_BLOCKS}
+        levels = {each: sums.blocks(each) for each in LENGTHS_S}
+        seen = {each: _swing(blocks, each) for each, blocks in levels.items() if len(blocks.counts) >= FEWEST_BLOCKS}
         if not seen:
             return None
         if (middle := LENGTHS_S[1]) in seen:
-            hidden = _HIDDEN / math.sqrt(sums.blocks(middle).usual_count)
+            hidden = _HIDDEN / math.sqrt(levels[middle].usual_count)
             seen[middle] = max(seen[middle], min(hidden, _MOST_HIDDEN))
         # Each length is known from few blocks, so the others check it: a block swings no less than a longer one, and
         # at best averages out the shorter ones in it.

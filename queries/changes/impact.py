@@ -54,12 +54,18 @@ def change_impact(view: ServiceView, change: Change) -> ChangeImpact:
     return _of_trial(view, change) if change.is_trial else _before_and_after(view, change)
 
 
-def _of_trial(view: ServiceView, trial: Change) -> ChangeImpact:
-    sides, span = trials.arms(view, trial), trials.span(view, trial)
+def trial_so_far(
+    view: ServiceView, trial: Change
+) -> tuple[control_group.Arms, list[verdicts.Measure], trials.TrialProgress]:
+    sides = trials.arms(view, trial)
     measures = trials.measures(view, trial, sides)
-    result, summary = control_group.result(measures)
     (earlier,) = samples.in_steps(view, samples.before(view, view.state.origin(trial)))
-    progress = trials.progress(view, trial, sides, measures, earlier)
+    return sides, measures, trials.progress(view, trial, sides, measures, earlier)
+
+
+def _of_trial(view: ServiceView, trial: Change) -> ChangeImpact:
+    (sides, measures, progress), span = trial_so_far(view, trial), trials.span(view, trial)
+    result, summary = control_group.result(measures)
     control, tried = (ComparedRange(span.start, span.end, round(tally.requests)) for tally in sides.tallies)
     return ChangeImpact(
         version=trial.version,
