@@ -5,6 +5,10 @@ BIN := $(VENV)/bin
 RAG_VENV := .venv-rag
 RAG_PIP := $(RAG_VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 LOWEST := .venv-lowest
+# LiteLLM pins much that the server uses too, so the tests run it from an environment of its own.
+LITELLM_VENV := .venv-litellm
+LITELLM_PINS := tests/integrations/litellm-constraints.txt
+NODE_CLIENT := .venv-node
 FAST := -m 'not slow' tests/test_layout.py $(addprefix tests/dashboard/test_,csv_text.py export.py streamlit_compat.py) \
 	$(addprefix tests/,model insights store queries controlplane collectors sdk released)
 # Only what the fast tests need, since the other test tools would hold some dependencies above their lower bounds.
@@ -15,11 +19,12 @@ TORCH = $(shell grep ^torch examples/rag/requirements.txt)
 ifneq ($(shell command -v uv),)
 CREATE := uv venv --quiet --python '>=3.11'
 WITH_PIP := --seed
-INSTALL := uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
+PIP = uv pip install --quiet --compile-bytecode --python $(1)/bin/python
 else
 CREATE := $(PYTHON) -m venv
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP = $(1)/bin/python -m pip install --quiet --disable-pip-version-check
 endif
+INSTALL := $(call PIP,$(VENV)) --constraint constraints.txt
 
 .PHONY: demo install test test-fast test-lowest lint rag-example constraints
 
@@ -34,7 +39,7 @@ rag-example: $(RAG_VENV)/installed
 install: $(VENV)/installed
 
 # Three workers even on two cores, since a test spends a third of its time waiting for the servers it started.
-test: $(VENV)/installed-dev
+test: $(VENV)/installed-dev $(LITELLM_VENV)/installed $(NODE_CLIENT)/installed
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadscope
 
 # The rules, the SDK and the store, with no browser and no outside program.
@@ -67,6 +72,8 @@ lint: $(VENV)/installed-dev
 constraints:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --upgrade --no-header --no-annotate \
 		pyproject.toml --output-file constraints.txt
+	echo 'litellm[proxy]' | uv pip compile --quiet --universal --python-version 3.11 --upgrade --no-header --no-annotate \
+		- --output-file $(LITELLM_PINS)
 
 $(BIN)/python:
 	$(CREATE) $(VENV)
@@ -80,6 +87,19 @@ $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Breakerboard and its test tools into $(VENV)"
 	@$(INSTALL) --editable '.[dev]'
 	@touch $@ $(VENV)/installed
+
+$(LITELLM_VENV)/bin/python:
+	$(CREATE) $(LITELLM_VENV)
+
+$(LITELLM_VENV)/installed: $(LITELLM_PINS) | $(LITELLM_VENV)/bin/python
+	@echo "Installing LiteLLM into $(LITELLM_VENV)"
+	@$(call PIP,$(LITELLM_VENV)) --constraint $(LITELLM_PINS) 'litellm[proxy]' --editable ./sdk
+	@touch $@
+
+# OpenAI's client for Node, in its last major version that runs on Node 20. Without npm, its tests are skipped.
+$(NODE_CLIENT)/installed:
+	@if command -v npm >/dev/null; then \
+		npm install --silent --prefix $(NODE_CLIENT) --no-save --no-package-lock openai@6.30.1 && touch $@; fi
 
 $(RAG_VENV)/bin/python:
 	$(CREATE) $(WITH_PIP) $(RAG_VENV)
