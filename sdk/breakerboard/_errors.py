@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -12,6 +13,7 @@ _TRANSIENT_TYPES = frozenset(
     {"ConnectionError", "TimeoutError", "TimeoutException", "NetworkError", "RemoteProtocolError", "APIConnectionError"}
 )
 _TRANSIENT_CODES = ("overloaded_error", "rate_limit_error", "api_error", "server_error", "rate_limit_exceeded")
+_TOO_LONG = re.compile("context.(length|window)|(prompt|input) is too long|input token count", re.IGNORECASE)
 
 
 def is_transient(error: Exception) -> bool:
@@ -32,6 +34,15 @@ def is_caller_error(error: Exception) -> bool:
     401, 403 and 404 are left out: a revoked key or a retired model is a reason to fall back.
     """
     return status_of(error) in (400, 413, 422)
+
+
+def exceeds_context(error: BaseException) -> bool:
+    """Whether the request does not fit this model, so that another model may still take it."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(exceeds_context, error.exceptions))
+    if any(kind.__name__ == "ContextWindowExceededError" for kind in type(error).__mro__):
+        return True
+    return status_of(error) in (400, 413, 422) and bool(_TOO_LONG.search(f"{_codes(error)} {error}"))
 
 
 def status_of(error: BaseException) -> int | None:
@@ -62,7 +73,7 @@ def retry_after_s(response: object) -> float | None:
     return None if math.isnan(seconds) else max(seconds, 0)
 
 
-def _codes(error: Exception) -> tuple[object, object]:
+def _codes(error: BaseException) -> tuple[object, object]:
     """The `type` and `code` in the provider's error object, with or without its envelope."""
     try:
         body = _read(error, "body") or _read(error, "response").json()

@@ -190,6 +190,14 @@ class Service(Generic[R_contra, T_co]):
         self._instance.settings.refresh()
         return await self._instance.checks.health(AsyncDriver(self._blocking.clock, asyncio.get_running_loop()))
 
+    def flush(self, timeout_s: float = 2) -> bool:
+        """Send what is buffered now, and wait up to `timeout_s`. True once the server has stored all of it.
+
+        For a process that may be frozen or ended without notice. What is not sent in time stays buffered.
+        """
+        validate.number("flush", "timeout_s", timeout_s, 0, 3600)
+        return not self._instance.connection or self._instance.connection.sender.flush(timeout_s)
+
     def close(self) -> None:
         """Send what is buffered and sign off, within 5 s. It also runs at exit. Later calls work, unreported."""
         if self._instance.connection:

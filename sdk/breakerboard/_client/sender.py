@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import gzip
+import math
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 
 import msgspec
 
-from breakerboard._client.buffer import Buffered, SendBuffer
+from breakerboard._client.buffer import BATCH, Buffered, SendBuffer
 from breakerboard._client.http import HttpClient
 from breakerboard._protocol.records import Receipt
 
 EVERY_S = 0.5
 GZIP_OVER = 16_384
+PAUSE_IN_A_FLUSH_S = 0.25
 
 
 class Sender:
@@ -23,13 +25,17 @@ class Sender:
         self._buffer = buffer
         self._epoch = epoch
         self._in_hand: list[tuple[str, list[Buffered]]] = []
+        self._lock = threading.RLock()  # Reentrant, because a signal handler may flush.
+        self._flushes: set[threading.Event] = set()
+        self._asked_to_wait = False
         self._stopping = False
         self._resume = threading.Event()
         self.finished = threading.Event()
 
     @property
     def unsent(self) -> int:
-        return sum(map(len, self._buffer.queues.values())) + sum(len(batch) for _, batch in list(self._in_hand))
+        with self._lock:
+            return sum(map(len, self._buffer.queues.values())) + sum(len(batch) for _, batch in list(self._in_hand))
 
     def run(self) -> None:
         while not self._stopping:
@@ -38,6 +44,7 @@ class Sender:
             if pause_s := self._try_flush():
                 self._resume.wait(pause_s)
                 self._resume.clear()
+                self._buffer.batch_ready.set()
         for _ in range(3):
             # A server that is busy may yet take it. One that is gone must not hold up the app's exit.
             if not (pause_s := self._try_flush(patient=False)) or pause_s > 1.5:
@@ -57,23 +64,63 @@ class Sender:
         self._buffer.batch_ready.set()
         self._resume.set()
 
+    def flush(self, timeout_s: float) -> bool:
+        """From any thread: whether the server took, in time, all that is unsent now."""
+        dropped, sent = self._buffer.dropped, threading.Event()
+        if not self.unsent:
+            return True
+        if self.finished.is_set():
+            return False
+        self._flushes.add(sent)
+        self._buffer.batch_ready.set()
+        if not self._asked_to_wait:
+            self._resume.set()
+        try:
+            return sent.wait(timeout_s) and self._buffer.dropped == dropped
+        finally:
+            self._flushes.discard(sent)
+
     def _try_flush(self, *, patient: bool = True) -> float:
         """How long to pause before the next try: 0 if nothing failed."""
         try:
-            if not self._in_hand:
-                self._pick_up()
-            while self._in_hand:
-                self._send(*self._in_hand[-1])
-                self._server.recovered()
-                # Less than a batch waits for the next round, or steady traffic would cost a request for each record.
-                if not self._in_hand and (self._stopping or self._buffer.has_batch):
-                    self._pick_up()
+            self._send_round()
         except Exception as error:
-            return self._server.pause_s(error) if patient else getattr(error, "wait_s", None) or 0.05
+            asked_s: float | None = getattr(error, "wait_s", None)
+            self._asked_to_wait = bool(asked_s)
+            if not patient:
+                return asked_s or 0.05
+            pause_s = self._server.pause_s(error)
+            return min(pause_s, PAUSE_IN_A_FLUSH_S) if self._flushes and not asked_s else pause_s
+        self._asked_to_wait = False
         return 0
 
+    def _send_round(self) -> None:
+        if not self._in_hand:
+            self._pick_up()
+        while True:
+            # A flush waits for what was there before it, or steady traffic would never let it end.
+            flushes = self._flushes.copy()
+            owed = math.ceil(max(map(len, self._buffer.queues.values())) / BATCH) if flushes else 0
+            self._send_in_hand()
+            for _ in range(owed):
+                self._pick_up()
+                self._send_in_hand()
+            self._flushes -= flushes
+            for sent in flushes:
+                sent.set()
+            # Less than a batch waits for the next round, or steady traffic would cost a request for each record.
+            if not (self._flushes or self._buffer.has_batch or (self._stopping and self.unsent)):
+                return
+            self._pick_up()
+
     def _pick_up(self) -> None:
-        self._in_hand = [(route, batch) for route in ("scores", "requests") if (batch := self._buffer.take(route))]
+        with self._lock:
+            self._in_hand = [(route, batch) for route in ("scores", "requests") if (batch := self._buffer.take(route))]
+
+    def _send_in_hand(self) -> None:
+        while self._in_hand:
+            self._send(*self._in_hand[-1])
+            self._server.recovered()
 
     def _send(self, route: str, batch: list[Buffered]) -> None:
         body, headers = _body(batch, self._epoch()), {}

@@ -1,0 +1,88 @@
+"""`flush` against a server that misbehaves on request."""
+
+import threading
+
+import pytest
+
+import breakerboard as bb
+from breakerboard._client import sender
+
+PATHS = [bb.Path("primary", str.upper, deadline_ms=8000)]
+
+
+@pytest.fixture
+def rag(mock, monkeypatch):
+    monkeypatch.setattr(sender, "EVERY_S", 3600)
+    with bb.Service("rag", PATHS, url=mock.url, startup_wait_ms=10_000) as service:
+        yield service
+        mock.fault = lambda route, body: None
+
+
+def test_it_returns_once_every_record_and_score_is_stored_and_reporting_goes_on(rag, mock):
+    ids = [rag.record("primary", 1) for _ in range(2500)]
+    rag.score(ids[0], faithfulness=1)
+    assert rag.flush(30) is True
+    assert ([record["id"] for record in mock.records], len(mock.scores), rag.status().buffered) == (ids, 1, 0)
+    rag.call("more")
+    assert rag.flush(timeout_s=30)
+    assert len(mock.records) == 2501
+
+
+def test_with_nothing_buffered_it_is_true_at_once(rag):
+    assert rag.flush(0) is True
+    assert bb.Service("alone", PATHS, url="").flush() is True
+    rag.call("question")
+    rag.close()
+    assert rag.flush(0) is True
+
+
+def test_it_is_false_while_the_server_fails_and_keeps_the_records_for_later(rag, mock):
+    mock.fault = lambda route, body: (503, {}, {}) if route == "requests" else None
+    rag.call("question")
+    assert rag.flush(0.05) is False
+    assert (rag.status().buffered, rag.status().dropped) == (1, 0)
+    mock.fault = lambda route, body: None
+    assert rag.flush(30)
+    assert len(mock.records) == 1
+
+
+def test_it_tries_again_within_its_time(rag, mock):
+    faults = [(503, {}, {}), (503, {}, {"Retry-After": "0.01"})]
+    mock.fault = lambda route, body: faults.pop() if route == "requests" and faults else None
+    rag.call("question")
+    assert rag.flush(30)
+    assert (len(mock.records), faults) == (1, [])
+
+
+def test_it_is_false_if_the_server_refuses_the_records(rag, mock):
+    mock.fault = lambda route, body: (400, {}, {}) if route == "requests" else None
+    rag.call("question")
+    assert rag.flush(30) is False
+    assert rag.status().dropped == 1
+
+
+def test_it_does_not_wait_for_records_that_came_after_it(rag, mock):
+    def one_more_for_each_batch(route, body):
+        if route == "requests":
+            rag.record("primary", 1)
+
+    mock.fault = one_more_for_each_batch
+    first = rag.record("primary", 1)
+    assert rag.flush(30)
+    assert mock.records[0]["id"] == first
+
+
+def test_each_of_many_threads_finds_its_own_record_stored(rag, mock):
+    found = []
+
+    def serve():
+        for _ in range(10):
+            request_id = rag.call("question").request_id
+            found.append(rag.flush(30) and request_id in [record["id"] for record in mock.records])
+
+    threads = [threading.Thread(target=serve) for _ in range(6)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert found == [True] * 60
