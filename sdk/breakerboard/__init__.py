@@ -10,6 +10,7 @@ from breakerboard._policies.load_shedding import Load
 from breakerboard._policies.rate_limit import Limits
 from breakerboard._policies.retry import Retry
 from breakerboard._protocol.records import Attempt
+from breakerboard._run import run
 from breakerboard._runtime.context import report_tokens, report_usage, time_left_s
 from breakerboard._runtime.health import Check, Health
 from breakerboard._runtime.path import Path
@@ -45,6 +46,7 @@ __all__ = [
     "is_transient",
     "report_tokens",
     "report_usage",
+    "run",
     "testing",
     "time_left_s",
 ]

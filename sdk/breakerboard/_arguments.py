@@ -37,12 +37,25 @@ def apply_options(options: CallOptions, call: RequestContext) -> None:
     check_amount("tokens", tokens := options.get("tokens", 0))
     call.deadline_ms, call.urgent, call.estimate = deadline_ms, priority == "high", float(tokens)
     call.key = options.get("key")
-    # These often come from a client's headers. One that the server would reject must not cost the record.
-    if (request_id := options.get("request_id")) is not None and validate.is_name(str(request_id)):
-        call.id = str(request_id)
-    if (trace_id := options.get("trace_id")) is not None:
-        text = f"{trace_id:032x}" if isinstance(trace_id, int) else str(trace_id)
-        call.trace_id = text if validate.is_name(text) else None
+    call.id = id_text(options.get("request_id")) or call.id
+    call.trace_id = id_text(options.get("trace_id"), trace=True)
+
+
+def id_text(given: object, *, trace: bool = False) -> str | None:
+    """Ids often come from a client's headers. One that the server would reject must not cost the record."""
+    if given is None:
+        return None
+    text = f"{given:032x}" if trace and isinstance(given, int) else str(given)
+    return text if validate.is_name(text) else None
+
+
+def checked_server(owner: str, url: str | None, token: str | None) -> tuple[str, str]:
+    """The server's address and the token, from the environment where not given. Either may be empty."""
+    if url := or_environment(url, "URL"):
+        validate.url(f"{owner}: url (or BREAKERBOARD_URL)", url, "http://127.0.0.1:8501")
+    if (token := or_environment(token, "TOKEN")) and not (token.isascii() and token.isprintable()):
+        raise ValueError(f"{owner}: token must be one line, as `breakerboard token create` printed it")
+    return (url or "").rstrip("/"), token or ""
 
 
 def or_environment(value: str | None, variable: str) -> str:
@@ -68,7 +81,12 @@ def checked_paths(owner: str, paths: Sequence[Path[R, C]], scorer: Scorer | None
     validate.distinct(owner, "paths", [path.name for path in paths])
     if paths[0].shadow_rate:
         raise ValueError(f"{owner}: shadow_rate is for fallbacks; remove it from the primary {paths[0].name!r}")
-    for path in paths:
+    for position, path in enumerate(paths):
+        if path.hedge_after_ms is not None and not (path.function and any(p.function for p in paths[position + 1 :])):
+            raise ValueError(
+                f"{owner}: hedge_after_ms starts the next path beside {path.name!r}, so both need a function; "
+                "put it on the path that is slow"
+            )
         if path.score_rate and scorer is None:
             raise ValueError(f"{owner}: the path {path.name!r} has a score_rate, so give the service a scorer=")
     return paths

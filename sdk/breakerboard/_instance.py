@@ -56,6 +56,7 @@ class Instance:
         paths: Sequence[Path[Any, Any]],
         *,
         budget_ms: float | None,
+        hedge_budget: float = 0.1,
         release: str | None,
         labels: Mapping[str, object] | None,
         passthrough: Callable[[Exception], bool],
@@ -70,13 +71,19 @@ class Instance:
         self.settings = settings = LiveSettings(clock)
         self.buffer = SendBuffer(name, release, labels, warnings)
         self._registry = BreakerRegistry(settings, clock, self._changed)
-        runtimes = [PathRuntime(path, self._registry, primary=path is paths[0], scored=bool(scorer)) for path in paths]
+        last = max((position for position, path in enumerate(paths) if path.function), default=0)
+        runtimes = [
+            PathRuntime(path, self._registry, primary=not position, scored=bool(scorer), has_next=position < last)
+            for position, path in enumerate(paths)
+        ]
         self.paths = {path.name: path for path in runtimes}
         self._limiter = Limiter(limits, settings, clock)
         self._shedder = LoadShedder(load, settings, warnings, self._changed)
         self.sampler = Sampler(runtimes, self._limiter, scorer, self.buffer, warnings)
         admission = Admission(runtimes, self._limiter, self._shedder, load)
-        self.chain = Chain(runtimes, self._registry, admission, self.sampler, self.buffer, budget_ms, passthrough)
+        self.chain = Chain(
+            runtimes, self._registry, admission, self.sampler, self.buffer, budget_ms, hedge_budget, passthrough
+        )
         self.checks = Checks(checks, settings, clock, self._changed)
         if not any(path.function for path in runtimes):
             settings.withdraw("", keep=())

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, Self, TypeVar, Unpack
 
 from breakerboard import _validate as validate
 from breakerboard._answer import Answer
-from breakerboard._arguments import CallOptions, apply_options, checked_paths, full_name, or_environment
+from breakerboard._arguments import CallOptions, apply_options, checked_paths, checked_server, full_name, or_environment
 from breakerboard._client import connection
 from breakerboard._concurrency.clock import SYSTEM, Clock
 from breakerboard._concurrency.drivers import AsyncDriver, Driver, drive
@@ -20,6 +20,7 @@ from breakerboard._policies.rate_limit import Limits
 from breakerboard._runtime.context import RequestContext
 from breakerboard._runtime.health import Check, Health, HealthApp
 from breakerboard._runtime.path import Path, R_contra, T_co
+from breakerboard._runtime.run_context import current_run, open_run
 from breakerboard._sampling.scoring import Scorer
 from breakerboard._streaming.stream import AsyncStream, Stream
 
@@ -34,7 +35,7 @@ class Service(Generic[R_contra, T_co]):
     alone with neither. It decides every request locally, and serves on if the server is lost. Construction waits up
     to `startup_wait_ms` for the server's config, then uses its copy on disk, then the values in the code.
 
-    - `budget_ms` limits a whole request.
+    - `budget_ms` limits a whole request. `hedge_budget` limits the extra calls that hedging makes, per request.
     - `release` names the app's version. `env` (else `BREAKERBOARD_ENV`) makes the name `name@env`.
     - `labels` go on every request, such as `{"region": "eu"}`. The figures can be narrowed and split by them.
     - `passthrough` names the exceptions that are the caller's fault, as types or a test. They are raised as they are,
@@ -49,6 +50,7 @@ class Service(Generic[R_contra, T_co]):
         paths: Sequence[Path[R_contra, T_co]],
         *,
         budget_ms: float | None = None,
+        hedge_budget: float = 0.1,
         url: str | None = None,
         token: str | None = None,
         release: str | None = None,
@@ -68,21 +70,20 @@ class Service(Generic[R_contra, T_co]):
         checks = validate.listed(owner, "checks", checks, Check)
         validate.distinct(owner, "checks", [check.name for check in checks])
         validate.setting(owner, "budget_ms", budget_ms, optional=True)
+        validate.setting(owner, "hedge_budget", hedge_budget)
         validate.number(owner, "startup_wait_ms", startup_wait_ms, 0, 600_000)
         validate.instance(owner, "limits", limits, Limits)
         validate.instance(owner, "load", load, Load)
         validate.function(owner, "scorer", scorer)
         if release := release or None:
             validate.name(f"{owner}: release", release)
-        if url := or_environment(url, "URL"):
-            validate.url(f"{owner}: url (or BREAKERBOARD_URL)", url, "http://127.0.0.1:8501")
-        if (token := or_environment(token, "TOKEN")) and not (token.isascii() and token.isprintable()):
-            raise ValueError(f"{owner}: token must be one line, as `breakerboard token create` printed it")
+        url, token = checked_server(owner, url, token)
 
         self._instance = Instance(
             self.name,
             paths,
             budget_ms=budget_ms,
+            hedge_budget=hedge_budget,
             release=release,
             labels=labels,
             passthrough=validate.error_test(owner, "passthrough", passthrough or ()),
@@ -99,7 +100,7 @@ class Service(Generic[R_contra, T_co]):
         self.health_app = HealthApp(self.ahealth)
         """`health` as an ASGI app, as in `app.add_route("/health", service.health_app)`."""
         if url:
-            self._instance.connect(url.rstrip("/"), token, startup_wait_ms / 1000)
+            self._instance.connect(url, token, startup_wait_ms / 1000)
 
     def call(self, request: R_contra, **options: Unpack[CallOptions]) -> Answer[T_co]:
         """Try each path in turn, and give the first answer. Raises `NoAnswer` if there is none.
@@ -158,7 +159,12 @@ class Service(Generic[R_contra, T_co]):
         instance.in_use()
         request_id = random_source.new_id() if fields.get("id") in (None, "") else str(fields["id"])
         given = {"path": path, "latency_ms": latency_ms, **fields, "id": request_id}
-        instance.buffer.add_own({"config_version": instance.settings.version} | given)
+        if run := open_run():
+            labels = run.labels | instance.buffer.checked_labels(given.get("labels"))
+            given |= {"labels": labels, "trace_id": given.get("trace_id") or run.trace_id, "in_run": run.link}
+        record = instance.buffer.add_own({"config_version": instance.settings.version} | given)
+        if run and record and record.kind == "request":
+            run.note_record(record, instance.chain.paths[0].name)
         return request_id
 
     def deadline_ms(self, path: str) -> float:
@@ -227,6 +233,8 @@ class Service(Generic[R_contra, T_co]):
             apply_options(options, call)
             if "labels" in options:
                 call.labels = instance.buffer.checked_labels(options["labels"])
+        if current_run.get():
+            call.join_run()
         return call
 
     def _begin_stream(

@@ -77,7 +77,7 @@ class SendBuffer(ForkAware):
             )
             self._add("requests", record, SYSTEM.now())
 
-    def add_own(self, fields: dict[str, Any]) -> None:
+    def add_own(self, fields: dict[str, Any]) -> Record | None:
         """Never raises. A bad score costs only itself, and any other bad value only its record."""
         for name in fields.keys() - Record.__struct_fields__:
             self._warnings.once(f"field {name}", f"record() ignores {name!r}, which is not a field of a record")
@@ -91,9 +91,10 @@ class SendBuffer(ForkAware):
             record.scores = {each.name: each.value for each in self._checked(fields["id"], scores)}
         except Exception as error:
             self.drop(1, f"record() dropped a record: {error}")
-        else:
-            if self.open:
-                self._add("requests", record, None if record.time else SYSTEM.now())
+            return None
+        if self.open:
+            self._add("requests", record, None if record.time else SYSTEM.now())
+        return record
 
     def add_scores(self, request_id: str, scores: Mapping[str, Any]) -> bool:
         """Whether every one was a score."""

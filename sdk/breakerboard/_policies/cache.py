@@ -8,7 +8,7 @@ import hashlib
 import inspect
 import math
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -22,10 +22,12 @@ from breakerboard._concurrency.fork import ForkAware
 from breakerboard._concurrency.workers import Workers
 from breakerboard._log import Warnings
 from breakerboard._settings import LiveSettings, LiveValue
+from breakerboard._snapshot import copied
 from breakerboard._trial import RunningTrial
 
 Vector = tuple[float, ...]
 CacheKey = tuple[Hashable, bytes]
+_Identity = tuple[object, CacheKey | None]
 
 # Told the age in seconds of the answer that is served.
 OnHit = Callable[[float], None]
@@ -39,6 +41,8 @@ class CachedRequest(Protocol):
     streaming: bool
     driver: Driver
     trial: RunningTrial | None
+    cache_keys: Mapping[object, Any]
+    """What each cache's `identify` gave, before any path had the request."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,10 +96,24 @@ class CacheStore(ForkAware):
         self._embedding = Background("cache", 2, backlog=100)
         self._embedders = Workers("embed", 4)
 
+    def identify(self, call: CachedRequest) -> _Identity | Exception:
+        """The question and its key. An error is kept until the cache is used, so that it costs no other path."""
+        code = self._code
+        try:
+            scope = code.scope(call.request) if callable(code.scope) else call.key if code.scope == "key" else ""
+            if scope is None:
+                return None, None
+            question = code.question(call.request) if code.question else call.request
+            digest = hashlib.sha256(msgspec.json.encode(question, enc_hook=_fields, order="sorted")).digest()
+        except Exception as error:
+            return error
+        # A stream's chunks and a call's value are different kinds of answer.
+        return copied(question) if code.embed else None, ((scope, call.streaming), digest)
+
     def prepare(self, call: CachedRequest, value: Any, warnings: Warnings) -> Callable[[], None] | None:
         """Copy an answer. Gives the function that puts it in, or None if it is not to be cached."""
         try:
-            question, key = self._identify(call)
+            question, key = self._identity(call)
             if key is None:
                 return None
             hash(key)
@@ -114,7 +132,7 @@ class CacheStore(ForkAware):
 
     def look_up(self, call: CachedRequest, on_hit: OnHit) -> Any:
         """The answer, or None. With an async `embed` it gives a coroutine, which the job goes on with."""
-        question, key = self._identify(call)
+        question, key = self._identity(call)
         if key is None:
             return None
         if (exact := self._entries.get(key)) and exact.saved_at >= self._oldest(call):
@@ -126,15 +144,11 @@ class CacheStore(ForkAware):
             return self._nearest_later(call, on_hit, key[0], vector)
         return self._nearest(call, on_hit, key[0], vector)
 
-    def _identify(self, call: CachedRequest) -> tuple[object, CacheKey | None]:
-        code = self._code
-        scope = code.scope(call.request) if callable(code.scope) else call.key if code.scope == "key" else ""
-        if scope is None:
-            return None, None
-        question = code.question(call.request) if code.question else call.request
-        digest = hashlib.sha256(msgspec.json.encode(question, enc_hook=_fields, order="sorted")).digest()
-        # A stream's chunks and a call's value are different kinds of answer.
-        return question, ((scope, call.streaming), digest)
+    def _identity(self, call: CachedRequest) -> _Identity:
+        identity: _Identity | Exception = call.cache_keys[self]
+        if isinstance(identity, Exception):
+            raise identity
+        return identity
 
     def _put(self, key: CacheKey, entry: _Entry) -> None:
         with self._lock:

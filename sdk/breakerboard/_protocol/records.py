@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from datetime import datetime
+from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -21,7 +22,11 @@ from breakerboard._protocol.labels import label_text, tidy_labels
 
 ScoreValue = Annotated[float, Meta(ge=-1e15, le=1e15)]
 RecordKind = Literal["request", "late", "shadow"]
-MOST_TOKENS, MOST_USD, MOST_MODEL_CALLS = 1e12, 1e6, 200
+MOST_TOKENS, MOST_USD, MOST_MODEL_CALLS, MOST_RUN_CALLS = 1e12, 1e6, 200, 200
+# The causes of calls that were stopped while they were still at work.
+CUT_OFF = ("deadline", "budget", "cancelled")
+# A run's attempt has the cause of a call within it, and as its error this and the call's service.
+IN_SERVICE = "in "
 Dollars = Annotated[float, Meta(ge=0, le=MOST_USD)]
 # The SDK gives apps a whole number. Other senders may estimate, so decoding takes any number.
 if TYPE_CHECKING:
@@ -60,6 +65,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     status code, never its text. `retries` has the error of each try that was followed by another.
     `input_tokens` includes `cached_tokens` and `cache_write_tokens`. With `model_calls`, those are what is priced, and
     the attempt's own counts are their sums. `usage_partial` says that it used more than it could report.
+    `start_ms` counts from the request's start. It is None unless attempts overlapped, since each then follows the last.
     """
 
     # Apps may build one by position, so a new field goes at the end.
@@ -79,10 +85,31 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     cache_write_tokens: Tokens | None = None
     model_calls: Annotated[tuple[ModelCall, ...], Meta(max_length=MOST_MODEL_CALLS)] = ()
     usage_partial: bool = False
+    start_ms: Milliseconds | None = None
+
+
+class RunLink(Struct, frozen=True, gc=False):
+    """The record of the run that a request was made in."""
+
+    service: SegmentName
+    id: Name
+
+
+class RunCall(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A request that a run made, with its last path. `cause` is why it fell back or, if not `answered`, failed."""
+
+    service: SegmentName
+    path: Name
+    start_ms: Milliseconds
+    total_ms: Milliseconds
+    id: Name | None = None
+    cause: Name | None = None
+    error: Name | None = None
+    answered: bool = True
 
 
 class Record(Attempt, frozen=False, kw_only=True):  # type: ignore[misc]
-    """One request. Its own attempt fields describe the last attempt.
+    """One request. Its own attempt fields describe the attempt that answered, or else the last.
 
     Once stored, it has a `time` and a `total_ms`, and every attempt that gave no answer has a `cause`.
     """
@@ -105,10 +132,30 @@ class Record(Attempt, frozen=False, kw_only=True):  # type: ignore[misc]
     host: Name | None = None
     # The server tidies them, which costs far less than checking each as it is decoded.
     labels: dict[str, str] = {}
+    in_run: RunLink | None = None
+    run_calls: Annotated[tuple[RunCall, ...], Meta(max_length=MOST_RUN_CALLS)] = ()
 
     @property
     def attempts(self) -> tuple[Attempt, ...]:
-        return (*self.earlier_attempts, self)
+        """In the order in which they began, so a hedge that lost comes after the attempt that answered."""
+        if not self.earlier_attempts or not self.is_hedged:
+            return (*self.earlier_attempts, self)
+        return tuple(each for _, each in self.timeline)
+
+    @property
+    def is_hedged(self) -> bool:
+        return any(each.start_ms is not None or each.cause == "cancelled" for each in (*self.earlier_attempts, self))
+
+    @property
+    def timeline(self) -> list[tuple[float, Attempt]]:
+        """Each attempt with its start. One that gives none follows the one before, but ends with a hedged request."""
+        starts, next_ms = [], 0.0
+        for each in (*self.earlier_attempts, self):
+            if each is self and self.total_ms is not None and self.is_hedged:
+                next_ms = min(next_ms, max(self.total_ms - self.latency_ms, 0))
+            starts.append((next_ms if each.start_ms is None else each.start_ms, each))
+            next_ms = starts[-1][0] + each.latency_ms
+        return sorted(starts, key=itemgetter(0))
 
 
 class Score(Struct, gc=False):
@@ -131,6 +178,13 @@ class Receipt(Struct):
     rejected: list[Rejection]
 
 
+_LATER_NUMBERS = {
+    **dict.fromkeys(("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens"), MOST_TOKENS),
+    "cost_usd": MOST_USD,
+    "start_ms": 1e9,
+}
+
+
 def tidied(fields: dict[str, Any]) -> dict[str, Any]:
     """The fields of a record or score, with what senders commonly write put right where it can only mean one thing.
 
@@ -148,12 +202,12 @@ def tidied(fields: dict[str, Any]) -> dict[str, Any]:
     # Senders had fields of these names before they meant anything here, and their records were taken.
     if "model" in tidy and not (isinstance(tidy["model"], str) and NAME_PATTERN.fullmatch(tidy["model"])):
         del tidy["model"]
-    for name in ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "cost_usd"):
-        most = MOST_USD if name == "cost_usd" else MOST_TOKENS
+    for name, most in _LATER_NUMBERS.items():
         if name in tidy and not (type(tidy[name]) in (int, float) and 0 <= tidy[name] <= most):
             del tidy[name]
-    if not isinstance(tidy.get("model_calls", ()), list | tuple):
-        del tidy["model_calls"]
+    for name, kind in (("model_calls", list | tuple), ("run_calls", list | tuple), ("in_run", dict)):
+        if name in tidy and not isinstance(tidy[name], kind):
+            del tidy[name]
     for name in ("instance", "host", "release"):
         if text := label_text(tidy.pop(name, None)):
             tidy[name] = text

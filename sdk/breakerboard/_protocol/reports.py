@@ -82,6 +82,8 @@ class Report(Struct, frozen=True, omit_defaults=True):
     # By name and target, the settings that only the app's own code can apply, and that it has never asked for.
     unread: Annotated[tuple[tuple[Name, Text], ...], Meta(max_length=5000)] = ()
     runs_trials: bool = False
+    # Its requests are runs, and its paths only their outcomes.
+    is_run: bool = False
 
 
 class ReportReply(Struct):

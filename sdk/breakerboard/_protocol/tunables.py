@@ -42,6 +42,8 @@ TUNABLES = {
     for tunable in (
         Tunable("deadline_ms", "path", "Deadline", "ms", 1, HOUR_MS),
         Tunable("stall_ms", "path", "Longest pause in a stream", "ms", 1, HOUR_MS),
+        Tunable("hedge_after_ms", "path", "Start the next path beside it after", "ms", 0, HOUR_MS),
+        Tunable("hedge", "path", "Which answer a hedge takes", choices=("prefer", "race")),
         Tunable("max_retries", "path", "Retries", high=100, whole=True),
         Tunable("retry_base_s", "path", "First retry wait", "s", high=3600),
         Tunable("retry_factor", "path", "Retry wait growth", low=1, high=100),
@@ -60,6 +62,7 @@ TUNABLES = {
         Tunable("half_open_max_calls", "breaker", "Probes", low=1, high=10_000, whole=True),
         Tunable("check_timeout_s", "check", "Health check time limit", "s", 0.001, 3600),
         Tunable("budget_ms", "service", "Request budget", "ms", 1, HOUR_MS),
+        Tunable("hedge_budget", "service", "Extra calls allowed per request for hedging", high=100),
         Tunable("requests_per_minute", "service", "Requests per minute"),
         Tunable("tokens_per_minute", "service", "Tokens per minute"),
         Tunable("tokens_per_hour", "service", "Tokens per hour"),
@@ -76,6 +79,7 @@ TUNABLES = {
 PER_REQUEST = frozenset(
     {"deadline_ms", "stall_ms", "stage_deadline_ms", "budget_ms", "forced", "cache_max_age_s", "cache_threshold"}
     | {"max_retries", "retry_base_s", "retry_factor", "retry_cap_s", "score_rate", "finish_rate", "shadow_rate"}
+    | {"hedge_after_ms", "hedge"}
 )
 
 SettingKey = tuple[str, str]  # a setting's name and its target

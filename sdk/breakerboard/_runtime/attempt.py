@@ -8,14 +8,17 @@ import math
 from contextvars import copy_context
 from typing import Any
 
+from msgspec.structs import replace
+
 from breakerboard._answer import StageUnavailable
 from breakerboard._concurrency.chunk_pump import ChunkPump
 from breakerboard._concurrency.clock import to_ms
+from breakerboard._concurrency.drivers import Driver
 from breakerboard._concurrency.jobs import Job, Promise
-from breakerboard._errors import label
+from breakerboard._errors import exceeds_context, label
 from breakerboard._log import log
 from breakerboard._policies.breaker import Permit
-from breakerboard._protocol.records import Attempt, StageTiming
+from breakerboard._protocol.records import CUT_OFF, Attempt, StageTiming
 from breakerboard._runtime.context import AttemptContext, RequestContext, current, ran_out
 from breakerboard._runtime.path import is_empty
 from breakerboard._runtime.path_runtime import PathRuntime
@@ -32,9 +35,13 @@ class PathAttempt(AttemptContext):
     error: BaseException | None = None
     first_chunk_ms: float | None = None
     is_cut_short = False
+    start_ms: float | None = None
+    ready_at: float | None = None
+    """In a hedged walk: when it had its answer, which is taken only at `chosen_at`."""
+    chosen_at: float | None = None
 
     def __init__(self, call: RequestContext, path: PathRuntime, started: float) -> None:
-        AttemptContext.__init__(self, call, started, path.deadline_ms.of(call.trial))
+        AttemptContext.__init__(self, call, path.name, started, path.deadline_ms.of(call.trial))
         self.path = path
         self.breaker = path.breaker.of(call.trial)
 
@@ -65,25 +72,28 @@ class PathAttempt(AttemptContext):
             self.path.name,
             to_ms(now - self.started),
             cause,
-            label(self.error) if cause == "error" and self.error is not None else None,
+            label(self.error) if cause in ("error", "too_long") and self.error is not None else None,
             stages,
             self.retries,
             None if self.tokens is None else round(self.tokens),
             self.first_chunk_ms,
         )
+        if self.start_ms is not None:
+            written = replace(written, start_ms=self.start_ms)
         if self.usage is None:
             return written
         # A stream tells its usage last, so one that broke or was closed early has told at most that of other calls.
-        is_cut = cause in ("deadline", "budget") or (self.is_cut_short and not self.usage.has_output)
+        was_whole = self.ready_at is not None and self.pump is None
+        is_cut = (cause in CUT_OFF and not was_whole) or (self.is_cut_short and not self.usage.has_output)
         return self.usage.written_into(written, is_cut=is_cut)
 
 
-async def run_attempt(attempt: PathAttempt) -> str | None:
+async def run_attempt(attempt: PathAttempt, driver: Driver) -> str | None:
     """The cause, or None with the answer in `attempt.value`. For a stream, that is the chunks up to its commit.
 
     What the caller must see is raised: its own mistakes, its cancellation and Ctrl-C.
     """
-    path, driver = attempt.path, attempt.call.driver
+    path = attempt.path
     if path.retries.spent:
         path.retries.earn()
     while True:
@@ -131,8 +141,12 @@ def cause_of_error(attempt: PathAttempt, error: BaseException) -> str:
     # A cancellation that arrives as a result came from within the path, not from the caller.
     if not isinstance(error, Exception | asyncio.CancelledError):
         raise error
-    if isinstance(error, Exception) and attempt.call.passthrough(error):
-        raise error
+    if isinstance(error, Exception) and (call := attempt.call).passthrough(error):
+        if not exceeds_context(error):
+            raise error
+        attempt.error = call.error = error
+        call.too_long = {**call.too_long, attempt.path.name: error}
+        return "too_long"
     log.debug("path %s raised", attempt.path.name, exc_info=error)
     attempt.error = attempt.call.error = error
     return "error"
@@ -148,7 +162,9 @@ def _start(attempt: PathAttempt) -> Promise | None:
         attempt.pump = pump = ChunkPump(function, call.commit_on or path.code.commit_on or _has_content, driver.clock)
         is_async = is_async or inspect.isasyncgenfunction(function)
         function = pump.arun if is_async else pump.run
-    attempt.job = job = Job(function, (call.request,), context, driver.clock, driver.loop)
+    request = call.as_sent() if call.is_handed_out else call.request
+    call.is_handed_out = True
+    attempt.job = job = Job(function, (request,), context, driver.clock, driver.loop)
     attempt.promise = job
     if attempt.pump:
         attempt.pump.follow(job)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 from breakerboard._answer import Answer, NoAnswer
@@ -11,12 +12,16 @@ from breakerboard._client.buffer import SendBuffer
 from breakerboard._concurrency.clock import to_ms
 from breakerboard._concurrency.fork import random_source
 from breakerboard._errors import label
-from breakerboard._protocol.records import Attempt, StageTiming
+from breakerboard._policies.call_budget import CallBudget
+from breakerboard._protocol.records import CUT_OFF, Attempt, StageTiming
 from breakerboard._runtime.admission import Admission
 from breakerboard._runtime.attempt import PathAttempt, run_attempt
 from breakerboard._runtime.breaker_registry import BreakerRegistry
 from breakerboard._runtime.context import RequestContext
+from breakerboard._runtime.hedging import HedgedWalk
 from breakerboard._runtime.path_runtime import PathRuntime
+from breakerboard._settings import LiveValue
+from breakerboard._snapshot import IMMUTABLE, ValueSnapshot
 
 FINISH_WITHIN_DEADLINES = 10
 
@@ -40,6 +45,7 @@ class Chain:
         observer: AttemptObserver,
         buffer: SendBuffer,
         budget_ms: float | None,
+        hedge_budget: float,
         passthrough: Callable[[Exception], bool],
     ) -> None:
         self.paths = paths
@@ -50,6 +56,11 @@ class Chain:
         self._observer = observer
         self._buffer = buffer
         self._budget_ms = registry.settings.declare("budget_ms", "", budget_ms)
+        self._caches = [path.cache for path in paths if path.cache]
+        share = LiveValue(hedge_budget)
+        if any(path.can_hedge for path in paths):
+            share = registry.settings.declare("hedge_budget", "", hedge_budget)
+        self._hedge_budget = CallBudget(share)
 
     async def answer(self, call: RequestContext) -> Answer[Any]:
         attempt = await self.walk(call)
@@ -72,9 +83,15 @@ class Chain:
             call.trial, call.labels = trial if is_tried else None, (call.labels or {}) | labels
         budget_ms = self._budget_ms.of(call.trial)
         budget_ends = math.inf if budget_ms is None else now + budget_ms / 1000
+        if call.run:
+            budget_ends = min(budget_ends, now + call.run.left_s())
         first = self._admission.admit(call)
         if not isinstance(first, int):
             raise self._refusal(call, first or await self._admission.shed(call)) from call.error
+        if type(call.request) not in IMMUTABLE:
+            call.snapshot = ValueSnapshot(call.request)
+        if self._caches:
+            call.cache_keys = {cache: cache.identify(call) for cache in self._caches}
 
         for position, path in enumerate(self.paths):
             attempt = PathAttempt(call, path, now)
@@ -83,14 +100,25 @@ class Chain:
                 if skipped:
                     call.attempts.append(skipped)
                     continue
-                cause = await run_attempt(attempt)
-            except BaseException:
-                self.drop(attempt)
+                if path.hedge_after_ms.of(call.trial) is not None:
+                    admit, others = partial(self._admit, budget_ends=budget_ends), self.paths[position + 1 :]
+                    if winner := await HedgedWalk(attempt, others, self._hedge_budget, admit, self._give_up).walk():
+                        return winner
+                    break
+                cause = await run_attempt(attempt, call.driver)
+            except BaseException as error:
+                self.drop(attempt, error)
                 raise
             if cause is None:
                 return attempt
             now = clock.now()
-            self._observer.give_up(attempt, cause, now)
+            self._give_up(attempt, cause, now)
+        # The request is the caller's mistake only if it did not fit the path that it was meant for.
+        if call.too_long and (
+            mistake := call.too_long.get(next(each.path for each in call.attempts if each.cause != "skipped"))
+        ):
+            self.drop(attempt, mistake)
+            raise mistake
         raise self._refusal(call, NoAnswer()) from call.error
 
     def finish(self, attempt: PathAttempt, cause: str | None, value: Any) -> tuple[Attempt, float]:
@@ -100,24 +128,34 @@ class Chain:
         if call.estimate and call.tokens is None and spent:
             attempt.tokens = call.estimate
         now = call.driver.clock.now()
-        call.attempts.append(last := attempt.end(cause, now))
+        call.attempts.append(last := attempt.end(cause, now if call.streaming else attempt.ready_at or now))
         total_ms = self._close(call, now, spent=spent)
         if cause is None:
             self._observer.answered(attempt, value)
         return last, total_ms
 
-    def drop(self, attempt: PathAttempt) -> None:
+    def drop(self, attempt: PathAttempt, error: BaseException) -> None:
         """End a request that its caller gave up, or was to blame for. It is no failure, so nothing counts it."""
         spent = attempt.error is None and attempt.job is not None and attempt.job.error is None
         attempt.end("skipped", attempt.call.driver.clock.now())
         attempt.stop()
         self._admission.leave(attempt.call, spent=spent)
+        if attempt.call.run:
+            attempt.call.run.mistake = error
+
+    def tell_run(self, call: RequestContext, attempts: Sequence[Attempt], total_ms: float) -> None:
+        if call.run:
+            call.run.note(self._buffer.service, call.id, attempts, total_ms, self.paths[0].name)
+
+    def _give_up(self, attempt: PathAttempt, cause: str, now: float) -> None:
+        attempt.call.has_code_running |= cause in CUT_OFF
+        self._observer.give_up(attempt, cause, now)
 
     def _admit(self, attempt: PathAttempt, budget_ends: float) -> Attempt | None:
         """Give the attempt its time and its permit, or say why it is skipped."""
         call, path, now = attempt.call, attempt.path, attempt.started
         try:
-            if path.function is None or (path.code.when and not path.code.when(call.request)):
+            if path.function is None or (path.code.when and not path.code.when(call.as_sent())):
                 return Attempt(path.name, 0, "skipped")
         except Exception as error:
             call.error = error
@@ -149,9 +187,11 @@ class Chain:
     def _close(self, call: RequestContext, now: float, *, spent: bool) -> float:
         # A call that was cut off was most likely billed all the same.
         if call.reservation and not spent:
-            spent = any(each.cause in ("deadline", "budget") and each.latency_ms for each in call.attempts)
+            spent = any(each.cause in CUT_OFF and each.latency_ms for each in call.attempts)
         self._admission.leave(call, spent=spent)
         total_ms = to_ms(now - call.started)
+        if call.run:
+            self.tell_run(call, call.attempts, total_ms)
         if self._buffer.open:
             self._buffer.add(
                 call.attempts[-1],
@@ -162,5 +202,6 @@ class Chain:
                 total_ms=total_ms,
                 level=call.level,
                 earlier_attempts=tuple(call.attempts[:-1]),
+                in_run=call.run and call.run.link,
             )
         return total_ms

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Mapping
 from contextvars import ContextVar
+from types import MappingProxyType
 from typing import Any, Literal
 
 from breakerboard._concurrency.drivers import Driver
@@ -14,8 +16,10 @@ from breakerboard._protocol.fields import Level
 from breakerboard._protocol.records import Attempt
 from breakerboard._runtime.breaker_registry import BreakerRegistry
 from breakerboard._runtime.replies import Reading, read_reply
+from breakerboard._runtime.run_context import RunContext, open_run
 from breakerboard._runtime.stage_call import KeptResult, StageCall
 from breakerboard._runtime.usage import UsageLog
+from breakerboard._snapshot import ValueSnapshot
 from breakerboard._trial import RunningTrial
 
 # "counted" moves breakers. "sampled" is a late or shadow call, which moves none. "cut" may start no further stage.
@@ -46,6 +50,15 @@ class RequestContext:
     tokens: float | None = None
     settled = False
     error: BaseException | None = None
+    run: RunContext | None = None
+    snapshot: ValueSnapshot | None = None
+    """The request as it was sent, if it is of a kind that can change."""
+    is_handed_out = False
+    has_code_running = False
+    """Whether an earlier attempt may still be at work, as one that was cut off or hedged may."""
+    cache_keys: Mapping[object, Any] = MappingProxyType({})
+    too_long: Mapping[str, Exception] = MappingProxyType({})
+    """By path, the errors that said that the request does not fit its model."""
 
     def __init__(
         self,
@@ -62,6 +75,18 @@ class RequestContext:
         self.driver = driver
         self.attempts: list[Attempt] = []
         self.kept: dict[str, list[KeptResult]] = {}
+
+    def join_run(self) -> None:
+        """A call from code that the request no longer waits for, such as a shadow call, is no part of the run."""
+        if (run := open_run()) and ((inside := current.get()) is None or inside[0].mode in ("counted", "over")):
+            self.run, self.labels = run, run.labels | (self.labels or {})
+            self.trace_id = self.trace_id or run.trace_id
+
+    def as_sent(self, *, for_later: bool = False) -> Any:
+        """The request, free of what any path has done to it. Work `for_later` runs while the caller has it again."""
+        if self.snapshot is None or not self.is_handed_out:
+            return self.request
+        return self.snapshot.restored(is_in_use=for_later or self.has_code_running)
 
     def settle(self, *, spent: bool) -> None:
         """Charge what the paths reported. If they reported nothing, the estimate stands when a path `spent` any."""
@@ -83,12 +108,12 @@ class AttemptContext:
     finish_by: float | None = None
     """Set if it was drawn to be left running at its deadline: when it is given up instead."""
 
-    def __init__(self, call: RequestContext, started: float, deadline_ms: float) -> None:
+    def __init__(self, call: RequestContext, path_name: str, started: float, deadline_ms: float) -> None:
         self.call = call
         self.started = started
         self.deadline_ms = deadline_ms
         self.until = started + deadline_ms / 1000
-        self.position = len(call.attempts)
+        self.path_name = path_name
 
     @property
     def stops_at(self) -> float:
@@ -107,10 +132,12 @@ def ran_out(started: float, until: float, ended: float) -> bool:
 def time_left_s() -> float | None:
     """Seconds until the path or stage that this code runs in is cut off, to pass to a client as its timeout.
 
-    Never negative, and None outside a path. A call that `finish_rate` picked is told how long it may run on.
+    Never negative. Outside a path it is what is left of the run's budget, or None. A call that `finish_rate` picked is
+    told how long it may run on.
     """
     if (inside := current.get()) is None:
-        return None
+        run = open_run()
+        return max(run.left_s(), 0) if run and run.ends < math.inf else None
     attempt, stage_until = inside
     return max(min(attempt.stops_at, stage_until) - attempt.call.driver.clock.now(), 0)
 

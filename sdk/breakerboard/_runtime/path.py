@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Generic, Never, Required, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Never, Required, TypedDict, Unpack, overload
 
 from breakerboard import _validate as validate
 from breakerboard._policies.breaker import BreakerSettings
@@ -39,6 +39,8 @@ class _PathOptions(TypedDict, total=False):
     finish_rate: float
     shadow_rate: float
     max_threads: int
+    hedge_after_ms: float | None
+    hedge: Literal["prefer", "race"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,9 @@ class Path(Generic[R_contra, T_co]):
     - `shadow_rate` is the share of requests that are also sent to this fallback afterwards, to prove that it works.
     - `max_threads` bounds the threads of a plain function. The path is `saturated` when all are busy, or when cut-off
       calls hold a quarter of them.
+    - `hedge_after_ms` starts the next path beside this one, if it has not answered by then. `hedge="prefer"` still
+      waits for this one until its deadline, and `"race"` takes the first good answer. Both paths may run to their
+      end, so use it only for paths with no side effects.
     """
 
     name: str
@@ -79,6 +84,8 @@ class Path(Generic[R_contra, T_co]):
     finish_rate: float = 0
     shadow_rate: float = 0
     max_threads: int = 256
+    hedge_after_ms: float | None = None
+    hedge: Literal["prefer", "race"] = "prefer"
 
     if TYPE_CHECKING:
         # From the field's union alone, a type checker cannot tell what an `async def` answers with.
@@ -95,9 +102,9 @@ class Path(Generic[R_contra, T_co]):
     def __post_init__(self) -> None:
         validate.name("a path's name", self.name)
         owner = f"Path {self.name!r}"
-        for name in ("deadline_ms", "finish_rate", "shadow_rate"):
+        for name in ("deadline_ms", "finish_rate", "shadow_rate", "hedge"):
             validate.setting(owner, name, getattr(self, name))
-        for name in ("stall_ms", "score_rate"):
+        for name in ("stall_ms", "score_rate", "hedge_after_ms"):
             validate.setting(owner, name, getattr(self, name), optional=True)
         for name in ("is_empty", "when", "commit_on"):
             validate.function(owner, name, getattr(self, name), plain=True)

@@ -22,7 +22,9 @@ FALLBACK_NOTICE = "This answer was produced in a reduced mode and may be less co
 
 
 class PathRuntime:
-    def __init__(self, path: Path[Any, Any], registry: BreakerRegistry, *, primary: bool, scored: bool) -> None:
+    def __init__(
+        self, path: Path[Any, Any], registry: BreakerRegistry, *, primary: bool, scored: bool, has_next: bool
+    ) -> None:
         name, settings = path.name, registry.settings
         self._settings = settings
         self.code = path
@@ -42,6 +44,12 @@ class PathRuntime:
         self.shadow_rate = LiveValue(0.0) if primary else settings.declare("shadow_rate", name, path.shadow_rate)
         score_rate = (0.05 if primary else 0.25) if path.score_rate is None else path.score_rate
         self.score_rate = settings.declare("score_rate", name, score_rate) if scored else LiveValue(0.0)
+        self.can_hedge = has_next and self.function is not None
+        self.hedge_after_ms: LiveValue[float | None] = LiveValue(None)
+        self.hedge = LiveValue(path.hedge)
+        if self.can_hedge:
+            self.hedge_after_ms = settings.declare("hedge_after_ms", name, path.hedge_after_ms)
+            self.hedge = settings.declare("hedge", name, path.hedge)
         if self.is_generator or path.stall_ms or path.commit_on:
             settings.declare("stall_ms", name, path.stall_ms)
         if self.function is None:

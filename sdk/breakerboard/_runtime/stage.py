@@ -20,6 +20,7 @@ from breakerboard._policies.breaker import BreakerSettings
 from breakerboard._runtime.breaker_registry import StageRuntime
 from breakerboard._runtime.context import AttemptContext, current, ran_out
 from breakerboard._runtime.stage_call import KeptResult, StageCall
+from breakerboard._snapshot import ValueSnapshot
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -81,7 +82,7 @@ class Stage:
 
 async def _run(code: Stage, work: partial[Any], attempt: AttemptContext, outer_until: float, driver: Driver) -> Any:
     until = min(attempt.stops_at, outer_until)
-    call, clock, this_try = attempt.call, driver.clock, (attempt.position, len(attempt.retries))
+    call, clock, this_try = attempt.call, driver.clock, (attempt.path_name, len(attempt.retries))
     if attempt.mode == "cut":  # A thread cannot be stopped, but it can be kept from paying for more.
         raise StageUnavailable(code.name, "deadline")
     stage, now = call.registry.stage(code), clock.now()
@@ -92,7 +93,7 @@ async def _run(code: Stage, work: partial[Any], attempt: AttemptContext, outer_u
     for kept in call.kept.get(code.name, ()):
         if kept.by != this_try and _same_work(kept.work, work):
             stage_call.reused, stage_call.ended = True, now
-            return kept.value
+            return kept.result.restored(is_in_use=call.has_code_running)
 
     admitted = breaker.admit(now, until) if attempt.mode == "counted" else breaker.refusal(now)
     if isinstance(admitted, str):
@@ -112,7 +113,7 @@ async def _run(code: Stage, work: partial[Any], attempt: AttemptContext, outer_u
     in_time = clock.in_time(ended, until)
     stage_call.end(None if in_time else attempt.cut_cause, ended, counts=in_time and attempt.mode == "counted")
     if code.reuse and _worth_keeping(value) and len(results := call.kept.setdefault(code.name, [])) < MAX_STAGE_CALLS:
-        results.append(KeptResult(work, value, this_try))
+        results.append(KeptResult(work, ValueSnapshot(value), this_try))
     if not in_time:
         raise StageUnavailable(code.name, attempt.cut_cause)
     return value

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from breakerboard._concurrency.clock import to_ms
 from breakerboard._policies.breaker import Breaker, Permit
-from breakerboard._protocol.records import StageTiming
+from breakerboard._protocol.records import CUT_OFF, StageTiming
+from breakerboard._snapshot import ValueSnapshot
 
 
 class KeptResult(NamedTuple):
     work: partial[Any]
-    value: Any
+    result: ValueSnapshot
     by: object
     """The try that made it. Within one, a repeated call is meant: its arguments may have been changed in place."""
 
@@ -39,7 +40,7 @@ class StageCall:
         """As it stands at the end of the attempt. One that is still running was cut off with it."""
         ended, cause = self.ended, self.cause
         if ended is None:
-            ended, cause = now, attempt_cause if attempt_cause in ("deadline", "budget") else None
+            ended, cause = now, attempt_cause if attempt_cause in CUT_OFF else None
             self._release("skipped", now)
         latency_ms = to_ms(ended - self.started)
         return StageTiming(self._breaker.name, latency_ms, self._start_ms, cause, self.error, self.reused)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from breakerboard._client.buffer import SendBuffer
 from breakerboard._concurrency.background import Background
+from breakerboard._concurrency.clock import to_ms
 from breakerboard._concurrency.drivers import Driver
 from breakerboard._concurrency.fork import random_source
 from breakerboard._concurrency.jobs import Promise
+from breakerboard._protocol.records import Attempt
 from breakerboard._runtime.attempt import PathAttempt, cause_of_result
 from breakerboard._runtime.path_runtime import PathRuntime
 
@@ -31,6 +34,17 @@ class LateCalls:
         attempt.call.attempts.append(attempt.end(cause, now))
         if not (late and self.pools[attempt.path].start(self._finish, attempt, promise)):
             attempt.stop()
+        if cause == "cancelled" and attempt.job and self._buffer.open:
+            attempt.job.wakers.append(partial(self._count_usage, attempt))
+
+    def _count_usage(self, attempt: PathAttempt) -> None:
+        """A thread that lost a hedge runs on, and what it then reports is billed all the same."""
+        if attempt.usage:
+            took_ms = to_ms(attempt.call.driver.clock.now() - attempt.started)
+            is_cut = attempt.pump is not None or not attempt.usage.has_output
+            rest = attempt.usage.written_into(Attempt(attempt.path.name, took_ms, "cancelled"), is_cut=is_cut)
+            if rest.input_tokens or rest.output_tokens or rest.cost_usd:
+                self._add(attempt, rest, None)
 
     async def _finish(self, attempt: PathAttempt, promise: Promise) -> None:
         assert attempt.finish_by is not None
@@ -43,8 +57,11 @@ class LateCalls:
         finally:
             attempt.stop()
         # Stopped by an open breaker or a lack of threads, it shows only that it takes at least this long.
-        cause = cause if cause in (None, "error", "empty") else "deadline"
+        cause = "error" if cause == "too_long" else cause if cause in (None, "error", "empty") else "deadline"
         late = attempt.end(cause, min(promise.ended, attempt.finish_by) if ended else attempt.finish_by)
+        self._add(attempt, late, attempt.deadline_ms)
+
+    def _add(self, attempt: PathAttempt, late: Attempt, cut_at_ms: float | None) -> None:
         call = attempt.call
         self._buffer.add(
             late,
@@ -53,5 +70,5 @@ class LateCalls:
             id=random_source.new_id(),
             config_version=call.config_version,
             trace_id=call.trace_id,
-            cut_at_ms=attempt.deadline_ms,
+            cut_at_ms=cut_at_ms,
         )

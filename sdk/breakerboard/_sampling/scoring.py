@@ -12,6 +12,7 @@ from breakerboard._concurrency.workers import Workers
 from breakerboard._log import Warnings
 from breakerboard._runtime.context import RequestContext
 from breakerboard._runtime.path_runtime import PathRuntime
+from breakerboard._runtime.run_context import current_run
 
 Scores = Mapping[str, float | None]
 Scorer = Callable[[Any, Any], Scores | Coroutine[Any, Any, Scores | None] | None]
@@ -37,8 +38,9 @@ class Scoring:
 
     async def _judge(self, call: RequestContext, value: Any) -> None:
         assert self._scorer is not None
+        current_run.set(None)
         try:
-            args = (call.request, value)
+            args = (call.as_sent(for_later=True), value)
             scores = await call_within(JUDGE_WITHIN_S, self._scorer, args, copy_context(), call.driver, self._scorers)
             judged = scores is None or self._buffer.add_scores(call.id, dict(scores))
         except Exception as error:

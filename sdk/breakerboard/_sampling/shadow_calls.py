@@ -12,6 +12,7 @@ from breakerboard._policies.rate_limit import Limiter, OverLimit
 from breakerboard._runtime.attempt import PathAttempt, run_attempt
 from breakerboard._runtime.context import RequestContext
 from breakerboard._runtime.path_runtime import PathRuntime
+from breakerboard._runtime.run_context import current_run
 from breakerboard._sampling.scoring import Scoring
 from breakerboard._streaming.reader import StreamReader
 
@@ -43,9 +44,12 @@ class ShadowCalls:
         """Run a fallback as if it were the first path tried: with its whole deadline and no kept results."""
         clock = real.driver.clock
         driver = Driver(clock, real.driver.loop)
-        call = RequestContext(real.request, random_source.new_id(), driver, real.registry, real.passthrough)
+        current_run.set(None)
+        request = real.as_sent(for_later=True)
+        call = RequestContext(request, random_source.new_id(), driver, real.registry, real.passthrough)
         call.key, call.streaming, call.commit_on = real.key, real.streaming, real.commit_on
         call.trace_id, call.config_version, call.estimate = real.trace_id, real.config_version, real.estimate
+        call.snapshot, call.cache_keys = real.snapshot, real.cache_keys
         call.trial, now = real.trial, clock.now()
         if path.breaker.of(call.trial).refusal(now) or path.blocked_stage(now, (), call.trial):
             return
@@ -59,7 +63,7 @@ class ShadowCalls:
         attempt = PathAttempt(call, path, now)
         attempt.mode = "sampled"
         try:
-            cause = await run_attempt(attempt)
+            cause = await run_attempt(attempt, driver)
             if cause is None and call.streaming:
                 cause, attempt.value = await StreamReader(attempt, keep=True).drain()
         finally:

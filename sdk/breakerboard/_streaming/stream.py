@@ -56,6 +56,10 @@ class _StreamBase:
         self.path, self.degraded, self.age_s = attempt.path.name, not attempt.path.primary, attempt.age_s
         self.notice = attempt.path.notice(attempt.age_s)
         self.first_chunk_ms = (attempt.started - call.started) * 1000 + (attempt.first_chunk_ms or 0)
+        if attempt.chosen_at is not None:
+            self.first_chunk_ms = (attempt.chosen_at - call.started) * 1000
+        if call.run:
+            self._chain.tell_run(call, [*call.attempts, Attempt(attempt.path.name, 0)], self.first_chunk_ms)
 
     async def _next(self) -> Any:
         await self._open()
@@ -64,9 +68,9 @@ class _StreamBase:
         if not reader.unread:
             try:
                 cause = await reader.more()
-            except Exception:  # The caller's own mistake.
+            except Exception as mistake:
                 self._reader = None
-                self._chain.drop(reader.attempt)
+                self._chain.drop(reader.attempt, mistake)
                 raise
             except BaseException:  # The consumer went away, with the chunks that it wanted.
                 self.close()
