@@ -15,6 +15,8 @@ _LABELS = {
     "rate_limited": "Rate limited",
     "shed": "Shed under load",
     "saturated": "No free worker",
+    "cancelled": "Lost a hedge",
+    "too_long": "Too long for the model",
 }
 
 

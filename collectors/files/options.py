@@ -23,7 +23,7 @@ USAGE = (
 # Read beside the other fields. They change neither a row's id, nor its outcome, nor whether it is taken, since stores
 # hold rows that were imported without them.
 EXTRAS = (*USAGE, "host", "labels")
-_NOT_COLUMNS = ("service", "chose_first_path", *EXTRAS)
+_NOT_COLUMNS = ("service", "chose_first_path", "start_ms", "in_run", "run_calls", *EXTRAS)
 # `name` and `value` are those of a file with one score to a row.
 FIELDS = (*(name for name in Record.__struct_fields__ if name not in _NOT_COLUMNS), "name", "value")
 # `status` gives the cause and the error, and `date` the day of a `time` that has none.

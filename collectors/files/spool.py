@@ -125,7 +125,9 @@ class Spool:
         if record.id is None:
             # Scores count among the other cells, so that naming one more with --score makes no new requests.
             # So do labels and usage.
-            earlier = tuple(msgspec.structs.replace(each, **_NO_USAGE) for each in as_written.earlier_attempts)
+            earlier = tuple(
+                msgspec.structs.replace(each, start_ms=None, **_NO_USAGE) for each in as_written.earlier_attempts
+            )
             bare = msgspec.structs.replace(as_written, scores={}, labels={}, host=None, **_NO_USAGE)
             values = _encode_sorted(
                 msgspec.structs.replace(bare, path=_path_key(record.path), earlier_attempts=earlier)

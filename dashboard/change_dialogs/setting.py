@@ -12,12 +12,14 @@ from markupsafe import Markup
 from breakerboard._protocol.tunables import PER_REQUEST, TUNABLES
 from controlplane.changes.requests import SetDeadline, SetSetting
 from dashboard import dialogs
-from dashboard.change_dialogs import rollout_status
+from dashboard.change_dialogs import forecast, rollout_status
 from dashboard.change_dialogs.confirm import Proposal, propose
 from dashboard.ui import markup
 from dashboard.visit import Visit
+from insights.whatif.deadline_preview import DeadlinePreview
 from model.changes.descriptions import format_value
 from queries.service import ServiceView, Setting
+from queries.whatif.predictions import deadline_preview
 
 
 def open_deadline_dialog(
@@ -49,6 +51,8 @@ def open_deadline_dialog(
 
 
 def open_dialog(visit: Visit, view: ServiceView, setting: Setting, proposed: float | None = None) -> NoReturn:
+    is_hedge = setting.name in ("hedge_after_ms", "hedge") and setting.target in view.chain.paths
+    known = deadline_preview(view, setting.target) if is_hedge else None
     tunable, current = TUNABLES[setting.name], _current_value(view, setting)
 
     def explain() -> None:
@@ -72,12 +76,28 @@ def open_dialog(visit: Visit, view: ServiceView, setting: Setting, proposed: flo
                 label, value=None, key=key, step=step, format="%.15g", placeholder="As in the code"
             )
         in_code = setting.change is not None and st.checkbox("Return to the code's value")
+        if known:
+            _draw_hedged(known, setting.name, setting.code_value if in_code or chosen is None else chosen)
         return {"value": None if in_code else chosen}
 
     build = partial(SetSetting, name=setting.name, target=setting.target)
     proposal = Proposal(view.name, view.state.version, build, explain, more=value, guardable=True)
     proposal.trial = "offered" if setting.name in PER_REQUEST else "never"
     propose(visit, "Change a setting", proposal)
+
+
+def _draw_hedged(known: DeadlinePreview, name: str, value: float | str | None) -> None:
+    if known.live_ms is None:
+        return
+    if isinstance(value, str):
+        changed = known.hedged(None, value)
+    elif TUNABLES[name].problem(value) is None:
+        changed = known.hedged(value, None)
+    else:  # No hedge, which is one that would begin at the deadline.
+        changed = known.hedged(known.live_ms, None)
+    then = changed.at(known.live_ms)
+    figures = forecast.tiles("Predicted", then, known.at(known.live_ms)) if then.failed_share.high is not None else ""
+    markup.show(figures, figures and forecast.bill_line(then.bill), *(markup.notice("warn", w) for w in then.warnings))
 
 
 def values(setting: Setting | None) -> Markup:

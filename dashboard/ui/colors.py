@@ -20,6 +20,7 @@ _CAUSES = {
     "rate_limited": PALETTE[2],
     "shed": PALETTE[7],
     "saturated": PALETTE[0],
+    "cancelled": NEUTRAL,
 }
 
 

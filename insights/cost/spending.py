@@ -43,7 +43,7 @@ class Spending:
     shadow_usd: float | None
     # Dearest first.
     models: list[ModelSpending]
-    # Attempts that were cut off at a deadline, and whose usage is not known in full.
+    # Attempts that were cut off at a deadline or lost a hedge, and whose usage is not known in full.
     unknown_cut_offs: int
 
 
@@ -77,7 +77,8 @@ def attempt_costs(record: Record, prices: Mapping[str, Price]) -> list[Cost]:
 
 
 def _unknown_cut_offs(ledger: CostLedger, path: str) -> float:
-    return min(ledger.unknown(path, "miss"), ledger.tally.count(Metric.MISS, path, "deadline"))
+    cut_off = sum(ledger.tally.count(Metric.MISS, path, cause) for cause in ("deadline", "cancelled"))
+    return min(ledger.unknown(path, "miss"), cut_off)
 
 
 def _of_model(path: str, model: str, lines: list[LedgerLine]) -> ModelSpending:

@@ -20,6 +20,8 @@ from model.rollups.tally import Metric, Tally
 _MISSES = {
     "deadline": "missed the deadline of",
     "budget": "ran out of budget on",
+    "cancelled": "were answered by a hedge before",
+    "too_long": "were too long for",
     "error": "failed on",
     "empty": "got an empty answer from",
 }

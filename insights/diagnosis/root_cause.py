@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from breakerboard._protocol.records import IN_SERVICE
 from breakerboard._protocol.tunables import TUNABLES
 from insights.diagnosis.error_kinds import ErrorKind, error_kind
 from insights.diagnosis.findings import FindingKind
@@ -13,7 +14,7 @@ from insights.diagnosis.slow_stage import Slowdown, has_baseline, made, slowdown
 from insights.fleet.chain import PathChain
 from insights.traffic.outcomes import unintended_misses
 from model import formats
-from model.causes import FAULTS, is_per_key
+from model.causes import FAULTS, cause_label, error_label, is_per_key
 from model.changes.change import Change
 from model.changes.descriptions import describe, format_value
 from model.rollups.tally import Cell, Metric, Tally
@@ -25,6 +26,7 @@ QUALITY_ADVICE = "Look at what changed then: a release, an index, a prompt or a 
 _TIGHTENED = {
     "deadline": ("deadline_ms", "stage_deadline_ms", "stall_ms"),
     "budget": ("budget_ms",),
+    "cancelled": ("hedge_after_ms",),
     "error": ("max_retries", "retry_budget"),
     "empty": ("cache_max_age_s",),
     "shed": ("high_at", "critical_at"),
@@ -71,6 +73,8 @@ def find_root_cause(data: IncidentData, path: str, cause: str | None = None) -> 
             "Send earlier_attempts with each record to see the cause. "
             f"If the app is traced, check whether a breaker of its own keeps calls off {path}.",
         )
+    if data.chain.is_run:
+        return _in_run(data, path, cause)
     if cause in _RULES:
         return _after_tightening(data, path, cause, _RULES[cause](data, path))
     return RootCause(
@@ -313,6 +317,34 @@ def _budget(data: IncidentData, path: str) -> RootCause:
     )
 
 
+def _overtaken(data: IncidentData, path: str) -> RootCause:
+    found = slower(path, slowdown(data.tally, data.usual, path) if has_baseline(data.usual, path) else None)
+    cause = f"{path} races the next path, and loses. {found.cause if found.slowdown else ''}".rstrip()
+    return replace(found, cause=cause, advice=f'{found.advice} To wait for {path}, set its hedge to "prefer".')
+
+
+def _too_long(data: IncidentData, path: str) -> RootCause:
+    return RootCause(
+        "errors",
+        f"The requests do not fit the context window of {path}.",
+        "Look at what made the prompts longer, or give this path a model with a larger window.",
+    )
+
+
+def _in_run(data: IncidentData, path: str, cause: str) -> RootCause:
+    """A run has no deadline or breaker of its own, so the trouble is that of a service which it calls."""
+    error = _commonest(_beyond_usual(data, Metric.MISS, path, "detail", cause)) or ""
+    if not error.startswith(IN_SERVICE):
+        told = f"Runs end with {error_label(cause, error) or 'an error'}."
+        return RootCause("errors", told, "Open one on the Requests page to see the calls that it made.")
+    service = error.removeprefix(IN_SERVICE)
+    advice = f"Open {service} to see why."
+    if cause == "budget":
+        advice = f"Raise the run's budget, or that of {service}, or look at the Requests page for the slow call."
+    told = f"Most often it is the call to {service} that falls back or fails: {cause_label(cause).lower()}."
+    return RootCause("budget" if cause == "budget" else "unexplained", told, advice)
+
+
 _RULES: dict[str, Callable[[IncidentData, str], RootCause]] = {
     "deadline": _deadline,
     "error": _error,
@@ -323,6 +355,8 @@ _RULES: dict[str, Callable[[IncidentData, str], RootCause]] = {
     "shed": _shed,
     "saturated": _saturated,
     "budget": _budget,
+    "cancelled": _overtaken,
+    "too_long": _too_long,
 }
 
 

@@ -17,6 +17,8 @@ class PathChain:
     stages: dict[str, tuple[str, ...]]
     # False if no instance has declared the order, and the paths are only those that records have named.
     declared: bool
+    # Whether its requests are runs. Its paths are then only their outcomes, with no deadline or breaker.
+    is_run: bool = False
 
     @classmethod
     def of(
@@ -34,7 +36,9 @@ class PathChain:
         for path in (path for report in reports for path in report.paths):
             stages[path.name] = tuple(dict.fromkeys((*stages.get(path.name, ()), *path.stages)))
         if stages:
-            return cls(tuple(stages), next(iter(stages)), stages, declared=True)
+            return cls(
+                tuple(stages), next(iter(stages)), stages, declared=True, is_run=all(each.is_run for each in reports)
+            )
         inferred = tried_first[0] if len(tried_first) == 1 else None
         primary = primary_path or ("primary" if "primary" in named_paths else inferred)
         paths = tuple(dict.fromkeys([primary, *named_paths] if primary else named_paths))
@@ -50,7 +54,12 @@ class PathChain:
         return (path, *self.stages.get(path, ()))
 
 
+def passed_on(tally: Tally, path: str) -> float:
+    """The requests that came to the path and left it with no answer. A hedge that was not needed is none."""
+    return tally.count(Metric.MISS, path) - sum(tally.count(Metric.CANCELLED, path, how) for how in ("cut", "unused"))
+
+
 def usually_first(candidates: Sequence[str], tally: Tally) -> list[str]:
     """For records that disagree on the order: the path that nine in ten of the requests that went on had left."""
-    left = {path: tally.count(Metric.MISS, path) - tally.count(Metric.FAILED, path) for path in candidates}
+    left = {path: passed_on(tally, path) - tally.count(Metric.FAILED, path) for path in candidates}
     return [path for path, count in left.items() if count > 0.9 * sum(left.values())]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from breakerboard._protocol.records import CUT_OFF
 from insights.fleet.health import InstanceBreaker
 from insights.stats.proportions import wilson
 from model import formats
@@ -59,7 +60,7 @@ class StageCalls:
         for cell in tally.cells(Metric.STAGE_ERROR, name=stage):
             errors[cell.detail] += round(cell.count)
         misses = tally.split(Metric.STAGE_MISS, "detail", name=stage)
-        others = sum(stat.count for cause, stat in misses.items() if cause not in (*_NOT_MADE, "deadline", "budget"))
+        others = sum(stat.count for cause, stat in misses.items() if cause not in (*_NOT_MADE, *CUT_OFF))
         calls, timed_out = round(tally.count(Metric.STAGE, name=stage)), _timed_out(tally, stage)
         # A sender may name a call's error and no cause.
         faults = min(calls, max(round(others), errors.total()) + timed_out)

@@ -98,11 +98,16 @@ def classify(tally: Tally, primary: str | None = None) -> Outcomes:
 
 
 def unintended_misses(tally: Tally, path: str | None) -> dict[str, float]:
-    """By cause, the path's attempts that gave no answer, without those that were routed or refused on purpose."""
+    """By cause, the path's attempts that gave no answer, without those that were routed or refused on purpose.
+
+    Nor is a hedge a miss when the path before it answered.
+    """
     counts: dict[str, float] = {}
     for cell in tally.cells(Metric.MISS, path):
-        if cell.name != "skipped" and not (cell.name == "rate_limited" and is_per_key(cell.detail)):
+        if cell.name not in ("skipped", "cancelled") and not (cell.name == "rate_limited" and is_per_key(cell.detail)):
             counts[cell.name] = counts.get(cell.name, 0) + cell.count
+    if overtaken := tally.count(Metric.CANCELLED, path, "overtaken"):
+        counts["cancelled"] = overtaken
     return counts
 
 

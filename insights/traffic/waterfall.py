@@ -25,9 +25,9 @@ class Waterfall:
 
 
 def waterfall(record: Record) -> Waterfall:
-    """A record has no start for its attempts, so each follows the one before. So does a stage that has none."""
-    attempts, start_ms, end_ms = [], 0.0, record.total_ms or 0.0
-    for attempt in record.attempts:
+    """An attempt or a stage that has no start follows the one before."""
+    attempts, end_ms, busy_until_ms, busy_ms = [], record.total_ms or 0.0, 0.0, 0.0
+    for start_ms, attempt in record.timeline:
         stages, next_ms = [], start_ms
         for stage in attempt.stages:
             at_ms = next_ms if stage.start_ms is None else start_ms + stage.start_ms
@@ -35,5 +35,6 @@ def waterfall(record: Record) -> Waterfall:
             next_ms = at_ms + stage.latency_ms
             end_ms = max(end_ms, next_ms)
         attempts.append(AttemptBar(attempt, start_ms, tuple(stages)))
-        start_ms += attempt.latency_ms
-    return Waterfall(tuple(attempts), max(end_ms, start_ms), max(0.0, (record.total_ms or 0) - start_ms))
+        busy_ms += max(0, attempt.latency_ms - max(0, busy_until_ms - start_ms))
+        busy_until_ms = max(busy_until_ms, start_ms + attempt.latency_ms)
+    return Waterfall(tuple(attempts), max(end_ms, busy_until_ms), max(0.0, (record.total_ms or 0) - busy_ms))

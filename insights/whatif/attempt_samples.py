@@ -21,6 +21,7 @@ Floats = NDArray[np.float64]
 # Fewer finished calls than this give no estimate.
 ENOUGH_FINISHED = 10
 _ENOUGH_LOOSER = 20
+_ENOUGH_OUTLASTING = 5
 _SPREAD = GROWTH ** np.linspace(-0.4, 0.4, 5)
 
 
@@ -30,11 +31,13 @@ class Ending(IntEnum):
     FAULT = 1
     # It takes at least that long.
     CUT = 2
+    # The same, but it lost a hedge, so no deadline was missed.
+    CANCELLED = 3
     # A fallback answered, and the record does not say what became of this path.
-    UNTOLD = 3
-    SKIPPED = 4
+    UNTOLD = 4
+    SKIPPED = 5
     # The request ends here, whatever the deadline.
-    REFUSED = 5
+    REFUSED = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +90,9 @@ def observed(
         # The bucket that holds a deadline reaches past it, but those answers came in time.
         answers.ms[(answers.ms > limit_ms) & (answers.ms <= limit_ms * GROWTH)] = limit_ms
     parts = [answers, cut]
+    misses.pop("cancelled", None)
+    for how, stat in tally.split(Metric.CANCELLED, "name", path).items():
+        parts.append(_spread(stat, Ending.ANSWER if how == "unused" else Ending.CANCELLED))
     for cause, stat in misses.items():
         if cause in ("error", "empty", "budget"):
             faults = _spread(stat, Ending.FAULT)
@@ -98,7 +104,21 @@ def observed(
             refused = min(stat.count, tally.count(Metric.FAILED, path, cause))
             parts.append(AttemptSample.of([stat.mean or 0], [refused], Ending.REFUSED))
             parts.append(AttemptSample.of([stat.mean or 0], [stat.count - refused], Ending.SKIPPED))
-    return AttemptSample.joined(parts)
+    return _with_cancelled_imputed(AttemptSample.joined(parts))
+
+
+def _with_cancelled_imputed(attempts: AttemptSample) -> AttemptSample:
+    """Kaplan and Meier's rule again: a call that lost a hedge goes on as those did that were seen to outlast it."""
+    if not attempts.count(Ending.CANCELLED):
+        return attempts
+    calls = attempts.where(attempts.end <= Ending.CANCELLED)
+    order = np.lexsort((calls.end, calls.ms))
+    ms, weight, end = calls.ms[order], calls.weight[order], calls.end[order]
+    longer, longer_seen = (each[::-1].cumsum()[::-1] - each for each in (weight, weight * (end != Ending.CANCELLED)))
+    is_moved = (end == Ending.CANCELLED) & (longer_seen >= _ENOUGH_OUTLASTING)
+    gain = np.cumprod(1 + np.divide(weight, longer, out=np.zeros_like(weight), where=is_moved))
+    imputed = AttemptSample(ms, weight * gain, end).where(~is_moved)
+    return AttemptSample.joined([imputed, attempts.where(attempts.end > Ending.CANCELLED)])
 
 
 def sampled_calls(tally: Tally, metric: Metric, path: str, exact_ms: Sequence[float] = ()) -> AttemptSample:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from breakerboard._protocol.tunables import TUNABLES
 from insights.cost.bill import Bill
@@ -11,8 +11,9 @@ from insights.whatif.cost_forecast import CostForecast
 from insights.whatif.deadline_advice import Recommendation
 from insights.whatif.inputs import UNNAMED
 from insights.whatif.predictor import Prediction, Predictor
+from insights.whatif.simulation import Hedge
 from model.cached import cached_property
-from model.changes.forecasts import Forecast
+from model.changes.forecasts import Estimate, Forecast
 from model.config.services import ObjectiveSettings
 from model.errors import Refused
 from model.rollups.tally import Metric
@@ -31,6 +32,9 @@ class WhatIf(Forecast):
     bill: Bill
     # Whether there are only bounds because the path's calls queue.
     is_queued: bool = False
+    # The path's hedge that this is for, if any, and the calls for each request that only hedging makes.
+    hedge: Hedge | None = None
+    extra_calls: Estimate = field(default_factory=Estimate)
 
 
 class DeadlinePreview:
@@ -57,6 +61,18 @@ class DeadlinePreview:
         if problem := TUNABLES["deadline_ms"].problem(deadline_ms):
             raise Refused("invalid", problem)
         return self._shown(deadline_ms, self._predictor.at_deadline(deadline_ms))
+
+    def hedged(self, after_ms: float | None, mode: str | None) -> DeadlinePreview:
+        """The same evidence under another hedge. What is None stays as it is. Raises `Refused` for a bad value."""
+        for name, value in (("hedge_after_ms", after_ms), ("hedge", mode)):
+            if value is not None and (problem := TUNABLES[name].problem(value)):
+                raise Refused("invalid", problem)
+        evidence = self._predictor.evidence
+        config = evidence.of(self.path)
+        after_ms = config.hedge_after_ms if after_ms is None else after_ms
+        config = replace(config, hedge_after_ms=after_ms, hedge_mode=mode or config.hedge_mode)
+        evidence = replace(evidence, config={**evidence.config, self.path: config})
+        return DeadlinePreview(self.path, self.range, Predictor(evidence, self.path), self._objectives)
 
     @cached_property
     def curve(self) -> list[WhatIf]:
@@ -104,4 +120,6 @@ class DeadlinePreview:
             warnings=deadline_advice.warnings(self._predictor, deadline_ms, prediction),
             bill=self._costs.of(prediction),
             is_queued=prediction.is_queued,
+            hedge=self._predictor.evidence.of(self.path).hedge,
+            extra_calls=prediction.extra_calls if prediction.run else Estimate(),
         )

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from insights.fleet.chain import PathChain
+from insights.fleet.chain import PathChain, passed_on
 from insights.traffic.correlated_errors import shared_errors
 from insights.whatif import attempt_samples
 from insights.whatif.attempt_samples import AttemptSample, Ending
 from insights.whatif.breaker_model import BreakerModel
 from insights.whatif.queueing import QueueSign
-from insights.whatif.simulation import PathModel, Simulation
+from insights.whatif.simulation import Hedge, PathModel, Simulation
 from insights.whatif.undone import UndoneDeadline
 from model.config.prices import Price
 from model.rollups.tally import Metric, Tally
@@ -41,6 +41,12 @@ class PathConfig:
     # Whether it has the setting `finish_rate`.
     can_finish: bool = False
     undone: tuple[UndoneDeadline, ...] = ()
+    hedge_after_ms: float | None = None
+    hedge_mode: str = "prefer"
+
+    @property
+    def hedge(self) -> Hedge | None:
+        return None if self.hedge_after_ms is None else Hedge(self.hedge_after_ms, self.hedge_mode)
 
     def ruling_out(self, deadline_ms: float) -> UndoneDeadline | None:
         return next((each for each in self.undone if each.rules_out(deadline_ms)), None)
@@ -64,6 +70,8 @@ class Evidence:
     steps_before: Sequence[Step] = ()
     # For the path whose deadline is in question, what shows that its calls queue.
     queue: QueueSign | None = None
+    # The extra calls that hedging may make for each request.
+    hedge_budget: float | None = None
 
     def of(self, path: str) -> PathConfig:
         return self.config.get(path) or PathConfig()
@@ -85,11 +93,11 @@ class Evidence:
 
 
 def reached(tally: Tally, path: str) -> float:
-    return tally.count(Metric.ANSWERED, path) + tally.count(Metric.MISS, path)
+    return tally.count(Metric.ANSWERED, path) + passed_on(tally, path)
 
 
 def calls_made(sample: AttemptSample) -> float:
-    return sample.count(Ending.ANSWER, Ending.FAULT, Ending.CUT)
+    return sample.count(Ending.ANSWER, Ending.FAULT, Ending.CUT, Ending.CANCELLED)
 
 
 def build_simulation(evidence: Evidence, subject: str | None) -> Simulation:
@@ -128,12 +136,13 @@ def build_simulation(evidence: Evidence, subject: str | None) -> Simulation:
                 calls=calls,
                 cut_off=cut_off,
                 witnesses=witnesses,
+                hedge=evidence.of(path).hedge,
             )
         )
         faults_before = faults
     if not evidence.chain.declared and len(paths) == 1 and not tally.count(Metric.FAILED, paths[0], "deadline"):
         models.append(PathModel(UNNAMED, None))
-    return Simulation(models, evidence.budget_ms, overhead_ms)
+    return Simulation(models, evidence.budget_ms, overhead_ms, evidence.hedge_budget)
 
 
 def _sample(evidence: Evidence, path: str, is_subject: bool, shared: float) -> AttemptSample:

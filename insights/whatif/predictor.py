@@ -30,6 +30,7 @@ _MOST_IN_QUEUE = 0.02
 _QUEUE_SWINGS = 1.6
 _NEARLY_ALL = 0.9
 _ENDLESS = 1e9
+_NONE = Estimate(0, 0, 0)
 NOTHING_KNOWN = Forecast(Estimate(), Estimate(), Estimate(), {})
 
 
@@ -51,6 +52,8 @@ class Prediction:
     is_queued: bool = False
     # Whether the bounds are wider because the breaker's window is not known.
     assumes_window: bool = False
+    # For each request, the calls that only hedging makes.
+    extra_calls: Estimate = _NONE
 
     @property
     def lacks_calls(self) -> bool:
@@ -132,10 +135,13 @@ class Predictor:
             runs += [run(hopeful=False, stretch=stretch) for stretch in stretches]
             missed = [each.missed[subject] for each in runs]
             unknown = likely.called[subject] * (missed[1] - missed[0])
+            if self.evidence.tally.count(Metric.CANCELLED):
+                unknown = max(unknown, likely.failed - hoped.failed)
             in_queue = called * (max(missed) - min(missed)) if stretches else 0
             moves = self._moves(subject, deadlines_ms[subject])
             slack = in_shares(moves, min(missed), max(missed), noise / called)
-            breaker = self._breakers.forecast(missed[1], _widened(min(missed), max(missed), noise / called, slack))
+            faults = [_without(each.missed[subject], each.overtaken[subject]) for each in runs]
+            breaker = self._breakers.forecast(faults[1], _widened(min(faults), max(faults), noise / called, slack))
             slack = slack * called
             if breaker.most >= 0.001:
                 least, usual, most = ({subject: share} for share in (breaker.least, breaker.share, breaker.most))
@@ -152,7 +158,19 @@ class Predictor:
             total_ms_p95=replace(p95, estimate=None) if is_queued else p95,
             scores=self._scores.of(runs, math.hypot(math.sqrt(2) * noise, max(slack.down, slack.up)), is_known),
         )
-        return Prediction(forecast, breaker.share, unknown, likely, tuple(runs), is_queued, breaker.is_assumed)
+        extra = self._extra_calls(runs, subject)
+        return Prediction(forecast, breaker.share, unknown, likely, tuple(runs), is_queued, breaker.is_assumed, extra)
+
+    def _extra_calls(self, runs: Sequence[SimulationResult], subject: str | None) -> Estimate:
+        values = [run.extra_calls for run in runs]
+        if not any(config.hedge for config in self.evidence.config.values()):
+            return _NONE
+        hedge = self._subject.hedge
+        moves = self._drift.of_misses(subject, hedge.after_ms) if subject and hedge else Leeway()
+        noise = math.sqrt(2) * proportions.margin(min(values[1], 1), self.calls or self.evidence.tally.requests)
+        slack = in_shares(moves, min(*values, 1), min(max(values), 1), noise)
+        low, high = min(values) - math.hypot(noise, slack.down), max(values) + math.hypot(noise, slack.up)
+        return Estimate.rounded(values[1], max(0, low), high)
 
     @cached_property
     def _breakers(self) -> BreakerForecasts:
@@ -160,6 +178,8 @@ class Predictor:
 
     def _moves(self, subject: str, deadline_ms: float) -> Leeway:
         moves = self._drift.of_misses(subject, deadline_ms)
+        if (hedge := self._subject.hedge) and hedge.mode == "race" and hedge.after_ms < deadline_ms:
+            moves |= self._drift.of_misses(subject, hedge.after_ms)
         is_longer = deadline_ms > min(self._ran_under_ms, default=math.inf)
         moves |= self._drift.of_late_calls(subject) if is_longer else Leeway()
         return moves * _QUEUE_SWINGS if self.queue else moves
@@ -243,6 +263,11 @@ class Predictor:
         estimate = likely.wait_ms(0.95)
         is_known = estimate <= 1.05 * hoped.wait_ms(0.95)
         return Estimate.rounded(estimate if is_known else None, low, max(high, least_high_ms))
+
+
+def _without(missed: float, overtaken: float) -> float:
+    """The share that a breaker sees miss. It does not count a call that lost a race."""
+    return (missed - overtaken) / (1 - overtaken) if overtaken < 1 else 0
 
 
 def _widened(low: float, high: float, noise: float, slack: Leeway) -> tuple[float, float]:

@@ -21,7 +21,7 @@ from typing import Literal
 
 from msgspec.structs import force_setattr, replace
 
-from breakerboard._protocol.records import MOST_MODEL_CALLS, Attempt, ModelCall, Record
+from breakerboard._protocol.records import CUT_OFF, MOST_MODEL_CALLS, Attempt, ModelCall, Record
 from model.cost.list_prices import TokenCounts, list_price
 from model.labels import OTHER
 from model.rollups.tally import Metric
@@ -38,7 +38,6 @@ Accounting = Literal["told", "free", "unmade", "untold"]
 COST_METRICS = (Metric.COST, Metric.USAGE, Metric.ACCOUNTED)
 _COST, _USAGE, _ACCOUNTED = (metric.value for metric in COST_METRICS)
 _UNMADE = frozenset({"skipped", "breaker_open", "forced_open", "rate_limited", "shed", "saturated"})
-_CUT_OFF = ("deadline", "budget")
 # A provider does not bill for a call that it turns down. 408 and 504 are timeouts, behind which it may have worked.
 _TURNED_DOWN = re.compile(r"\b(?!408|504)[45]\d\d$")
 _TIMEOUT = re.compile(r"timed?_?out|\b(?:408|504)$", re.IGNORECASE)
@@ -143,7 +142,7 @@ def _token_counts(call: Attempt | ModelCall) -> TokenCounts:
 
 def _is_whole(call: Attempt | ModelCall, cause: str | None) -> bool:
     """Input that is less than its cached part was counted some other way, so what else it held is unknown."""
-    if call.input_tokens is None or (call.output_tokens is None and cause in _CUT_OFF):
+    if call.input_tokens is None or (call.output_tokens is None and cause in CUT_OFF):
         return False
     return call.input_tokens >= (call.cached_tokens or 0) + (call.cache_write_tokens or 0)
 
@@ -154,6 +153,6 @@ def _without_usage(attempt: Attempt) -> Accounting:
         return "untold" if attempt.tokens is None else "free"
     if cause in _UNMADE or (cause == "budget" and not attempt.latency_ms):
         return "unmade"
-    if cause in _CUT_OFF or any(map(_TIMEOUT.search, attempt.retries)):
+    if cause in ("deadline", "budget") or any(map(_TIMEOUT.search, attempt.retries)):
         return "untold"
     return "free" if attempt.tokens is not None or _TURNED_DOWN.search(attempt.error or "") else "untold"

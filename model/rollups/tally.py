@@ -33,6 +33,9 @@ class Metric(IntEnum):
     # Of the answered and failed requests, those whose first path the app chose, which is the detail. Path and name
     # are the last attempt's path and cause.
     CHOSEN = 7
+    # The misses that lost a hedge again, by the name "overtaken" if a later path won. If an earlier one did, the
+    # name is "unused" for a call that had its answer by then, and "cut" for one that had not.
+    CANCELLED = 8
     # Model calls with their nano-dollars, their tokens, and the attempts whose cost can be told. See model/cost/cells.
     COST = 15
     USAGE = 16

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -41,7 +42,7 @@ def review(view: ServiceView, change: Change) -> Review:
     if not change.has_outcome:
         return Review(None, None, _for_autopilot(view, change))
     danger, warnings = None, [*_unheard(view, change), *_under_demand(view, change), *_paused_guards(view, change)]
-    warnings += _about_trials(view, change)
+    warnings += [*_about_trials(view, change), *_about_hedging(view, change)]
     if change.name == "forced" and change.extends is None:
         danger = _all_blocked(view, change)
     elif change.name in ("deadline_ms", "budget_ms"):
@@ -107,6 +108,16 @@ def _refuses_all(change: Change) -> str | None:
         whose = "every request that has a key" if is_per_key(change.name) else "every request"
         return f"A limit of 0 refuses {whose}. To lift a limit, raise it or return it to the code's value"
     return None
+
+
+def _about_hedging(view: ServiceView, change: Change) -> list[str]:
+    if change.name != "hedge_after_ms" or not isinstance(change.value, int | float):
+        return []
+    if change.value >= (deadline_ms := view.number("deadline_ms", change.target) or math.inf):
+        return [f"{change.target} is cut off at {formats.millis(deadline_ms)}, so it will not be hedged"]
+    if view.number_in_code(change.name, change.target) is not None:
+        return []
+    return [f"The app's code does not hedge {change.target}. Both paths may run, so neither may have side effects"]
 
 
 def _under_demand(view: ServiceView, change: Change) -> list[str]:

@@ -65,6 +65,7 @@ def gather(view: ServiceView, totals: Totals, subject: str | None = None) -> Evi
         steps=steps,
         steps_before=before,
         queue=queue_sign(view, totals, subject, steps, before) if subject else None,
+        hedge_budget=view.number("hedge_budget"),
     )
 
 
@@ -118,6 +119,10 @@ def _config(view: ServiceView, path: str, range_: Range, tally: Tally) -> PathCo
         forced_open="open" in forced.values(),
         can_finish=view.offers("finish_rate", path),
         undone=_undone(view, path),
+        hedge_after_ms=view.number("hedge_after_ms", path) if view.offers("hedge_after_ms", path) else None,
+        hedge_mode="race"
+        if view.offers("hedge", path) and view.config["hedge", path].live_value == "race"
+        else "prefer",
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
@@ -61,12 +61,19 @@ def what_if(
     runtime: CurrentRuntime,
     who: MayRead,
     range_: QueryRange,
-    deadline_ms: Annotated[float, Query(allow_inf_nan=False)],
+    deadline_ms: Annotated[float | None, Query(allow_inf_nan=False, description="Optional with a hedge.")] = None,
     path: _PathParameter = None,
+    hedge_after_ms: Annotated[float | None, Query(allow_inf_nan=False, description="The live one by default.")] = None,
+    hedge: Annotated[Literal["prefer", "race"] | None, Query(description="The live one by default.")] = None,
 ) -> Response:
     """What the range's traffic would have come to at this deadline. `estimate` is null where there are only bounds."""
     with runtime.plane.view(who, service) as view:
         seen = deadline_preview(view, _named(path, view.chain.primary), range_)
+        if hedge_after_ms is not None or hedge:
+            seen = seen.hedged(hedge_after_ms, hedge)
+            deadline_ms = seen.live_ms if deadline_ms is None else deadline_ms
+        if deadline_ms is None:
+            raise Refused("invalid", "Give deadline_ms. It may be left out only with a hedge, where an SDK reports one")
         then, record = seen.at(deadline_ms), track_record(view, seen.path)
     predicted = {field.name: getattr(then, field.name) for field in fields(then)}
     return reply(WhatIfReply(**predicted, queue=seen.queue, track_record=record))

@@ -113,6 +113,8 @@ def _complete(record: Record, now: datetime) -> int:
         if attempt.tokens is None and (attempt.input_tokens or attempt.output_tokens):
             force_setattr(attempt, "tokens", min((attempt.input_tokens or 0) + (attempt.output_tokens or 0), 1e12))
     if record.total_ms is None:
+        if record.earlier_attempts and record.is_hedged:
+            waited_ms = max(start_ms + attempt.latency_ms for start_ms, attempt in record.timeline)
         record.total_ms = min(waited_ms, 1e9)
     return int(record.time.timestamp() * 1000 + 0.0005)
 
@@ -161,7 +163,7 @@ def _note_mentions(record: Record, time_ms: int, mentions: dict[Mention, int]) -
         mentions["release", record.release] = time_ms
     for name in record.scores:
         mentions["score", name] = time_ms
-    first = record.earlier_attempts[0].path if record.earlier_attempts else record.path
+    first = record.attempts[0].path if record.earlier_attempts else record.path
     for attempt in (*record.earlier_attempts, record):
         mentions["path", attempt.path] = time_ms
         if attempt.path != first:

@@ -96,6 +96,8 @@ class RollupDelta:
         path = record.path
         add_cost(values, record)
         if record.kind != "request":
+            if record.cause == "cancelled":  # It brings only the rest of a lost hedge's usage.
+                return
             metric = Metric.LATE if record.kind == "late" else Metric.SHADOW
             values[metric, path, record.cause or "", ""].append(record.latency_ms)
             self._add_scores(time_ms, record.kind, record)
@@ -115,6 +117,8 @@ class RollupDelta:
             values[_LEVEL, "", record.level, ""].append(0)
         for attempt in record.earlier_attempts:
             _add_attempt(values, attempt)
+            if attempt.cause == "cancelled":
+                values[Metric.CANCELLED, attempt.path, _how_lost(record, attempt), ""].append(attempt.latency_ms)
         _add_attempt(values, record)
 
     def _add_scores(self, time_ms: int, kind: str, record: Record) -> None:
@@ -212,6 +216,15 @@ def _add_attempt(values: dict[SeriesKey, list[float]], attempt: Attempt) -> None
         values[_TOKENS, path, "", ""].append(attempt.tokens)
     if attempt.first_chunk_ms is not None:
         values[Metric.FIRST_CHUNK, path, "", ""].append(attempt.first_chunk_ms)
+
+
+def _how_lost(record: Record, loser: Attempt) -> str:
+    starts = {id(attempt): (place, start_ms) for place, (start_ms, attempt) in enumerate(record.timeline)}
+    (place, start_ms), (winners_place, winners_ms) = starts[id(loser)], starts[id(record)]
+    if place < winners_place:
+        return "overtaken"
+    won_ms = winners_ms + (record.latency_ms if record.first_chunk_ms is None else record.first_chunk_ms)
+    return "unused" if start_ms + loser.latency_ms < won_ms - 0.01 else "cut"
 
 
 def _summed(series: SeriesKey, values: list[float]) -> Cell:

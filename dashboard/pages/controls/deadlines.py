@@ -12,6 +12,7 @@ from dashboard.pages.controls import autopilot, what_if
 from dashboard.pages.controls.draft import Draft
 from dashboard.ui import colors, markup
 from dashboard.visit import REFRESH_S, Visit
+from model import formats
 from queries.service import ServiceView
 
 # Where the slider starts for a path whose deadline no instance has declared.
@@ -20,7 +21,12 @@ _UNKNOWN_MS = 1000
 
 def draw(visit: Visit) -> None:
     with visit.view() as view:
-        paths = view.chain.paths
+        paths, is_run = view.chain.paths, view.chain.is_run
+    if is_run:
+        told = (
+            "These are runs. Deadlines and breakers belong to the services that they call; a run has only its budget."
+        )
+        return markup.show(markup.heading("Deadlines"), markup.quiet(told))
     markup.show(markup.heading("Deadlines"), "" if paths else markup.quiet("This service has named no path yet."))
 
     def cards() -> None:
@@ -30,7 +36,15 @@ def draw(visit: Visit) -> None:
                 with st.container(border=True, gap="xsmall", key=f"deadline-{path}"):
                     _card(visit, view, path, may_change)
 
-    visit.live(cards, every_s=REFRESH_S)
+    return visit.live(cards, every_s=REFRESH_S)
+
+
+def _hedge_text(view: ServiceView, path: str) -> str:
+    if (after_ms := view.number("hedge_after_ms", path)) is None:
+        return ""
+    mode = view.config.get(("hedge", path))
+    rule = "the first answer wins" if mode and mode.live_value == "race" else "this one is preferred until its deadline"
+    return f"The next path starts after {formats.millis(after_ms)}, and {rule}."
 
 
 def _card(visit: Visit, view: ServiceView, path: str, may_change: bool) -> None:
@@ -60,5 +74,10 @@ def _card(visit: Visit, view: ServiceView, path: str, may_change: bool) -> None:
         label = "Return to the code's value"
         if st.button(label, key=f"default-{draft.key}", size="small", disabled=not may_change):
             changing.open_deadline_dialog(visit, view, path, None, view.state.version, lambda: None)
+    if view.offers("hedge_after_ms", path) and (path == view.chain.paths[0] or _hedge_text(view, path)):
+        with st.container(horizontal=True, vertical_alignment="center", gap="small"):
+            markup.show(markup.line(markup.strong("Hedge. "), _hedge_text(view, path) or markup.quiet("None.")))
+            if st.button("Change", key=f"hedge-{path}", size="small", disabled=not may_change):
+                changing.open_dialog(visit, view, view.config["hedge_after_ms", path])
     if path in view.state.autopilots or (path == view.chain.paths[0] and view.offers("deadline_ms", path)):
         autopilot.draw(visit, view, path, may_change)

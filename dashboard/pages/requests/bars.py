@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from typing import Literal
 
 from markupsafe import Markup
 
-from breakerboard._protocol.records import Attempt, StageTiming
+from breakerboard._protocol.records import MOST_RUN_CALLS, Attempt, RunCall, StageTiming
 from dashboard.ui import colors, markup
 from insights.traffic.waterfall import Waterfall
 from model import formats
@@ -29,9 +30,52 @@ def waterfall(fall: Waterfall, paths: Sequence[str]) -> Markup:
         rows.append(_row("", markup.quiet(f"and {more:,} more"), "", "", ""))
     if fall.elsewhere_ms >= max(1, fall.length_ms / 100):
         rows.append(_row("", markup.quiet("Outside the attempts"), "", formats.latency(fall.elsewhere_ms), ""))
-    axis = markup.tag(
-        "div", "bb-axis bb-quiet", *(markup.quiet(formats.latency(fall.length_ms * n / 2)) for n in range(3))
-    )
+    return _with_axis(rows, fall.length_ms)
+
+
+def run_strip(calls: Sequence[RunCall], paths: Sequence[str], longest_ms: float) -> Markup:
+    return _track(*(_call_bar(call, paths, longest_ms) for call in calls))
+
+
+def run_waterfall(
+    calls: Sequence[RunCall], paths: Sequence[str], total_ms: float, named: Callable[[RunCall], Markup]
+) -> Markup:
+    """A run's calls. `named` gives each one's service, with the way to its own request."""
+    length_ms = max(total_ms, *(call.start_ms + call.total_ms for call in calls))
+    rows = [
+        _row(
+            "bb-attempt",
+            named(call),
+            _track(_call_bar(call, paths, length_ms)),
+            formats.latency(call.total_ms),
+            _call_ending(call),
+        )
+        for call in calls
+    ]
+    if len(calls) >= MOST_RUN_CALLS - 2:
+        rows.append(_row("", markup.quiet("Any later calls are not listed"), "", "", ""))
+    return _with_axis(rows, length_ms)
+
+
+def _call_bar(call: RunCall, paths: Sequence[str], length_ms: float) -> Markup:
+    """In the colour of the run's outcome that it makes for."""
+    color = colors.path_color(paths, paths[-1 if call.cause else 0]) if paths else colors.NEUTRAL
+    part = Attempt(call.path, call.total_ms, None if call.answered else call.cause)
+    return _bar(part, call.start_ms, length_ms, color)
+
+
+def _call_ending(call: RunCall) -> Markup:
+    why = markup.name(": ".join(filter(None, (cause_label(call.cause or "").lower(), call.error))))
+    by = markup.quiet(markup.name(f" by {call.path}"))
+    if not call.answered:
+        return markup.badge("bad", "No answer: ", why)
+    if call.cause is None or call.cause == "skipped":
+        return markup.join([markup.badge("quiet", "Routed") if call.cause else markup.badge("good", "Answered"), by])
+    return markup.join([markup.badge("warn", "Fell back: ", why), markup.quiet(markup.name(f" to {call.path}"))])
+
+
+def _with_axis(rows: Sequence[Markup], length_ms: float) -> Markup:
+    axis = markup.tag("div", "bb-axis bb-quiet", *(markup.quiet(formats.latency(length_ms * n / 2)) for n in range(3)))
     return markup.tag("div", "bb-waterfall", *rows, _row("", "", axis, "", ""))
 
 
@@ -68,7 +112,8 @@ def _usage(attempt: Attempt) -> str:
 
 def _miss(part: Attempt | StageTiming) -> Markup:
     cause = markup.name(cause_label(part.cause or ""))
-    return markup.badge("warn", markup.join([cause, (part.error and markup.name(part.error)) or ""], ": "))
+    tone: Literal["quiet", "warn"] = "quiet" if part.cause == "cancelled" else "warn"
+    return markup.badge(tone, markup.join([cause, (part.error and markup.name(part.error)) or ""], ": "))
 
 
 def _row(css_class: str, *cells: str) -> Markup:

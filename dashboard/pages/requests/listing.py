@@ -8,7 +8,7 @@ from itertools import islice
 
 from markupsafe import Markup
 
-from breakerboard._protocol.records import Record
+from breakerboard._protocol.records import IN_SERVICE, Record, RunCall
 from dashboard.label_choice import LabelChoice
 from dashboard.pages.requests import bars, cost
 from dashboard.ui import colors, markup
@@ -24,6 +24,7 @@ from queries.requests import trace_link
 
 _MOST_LABELS = 40
 _AROUND = timedelta(minutes=1)
+_LONGEST_RUN = timedelta(hours=6)
 
 
 def table(visit: Visit, records: Sequence[Record], chain: PathChain, trace_url: str | None, *, opened: bool) -> str:
@@ -40,17 +41,37 @@ def table(visit: Visit, records: Sequence[Record], chain: PathChain, trace_url: 
                 _time(visit, record, zone),
                 markup.swatch(colors.path_color(paths, record.path), record.path),
                 _outcome(record, chain.primary),
-                bars.strip(fall, paths, longest_ms),
+                bars.run_strip(record.run_calls, paths, longest_ms)
+                if record.run_calls
+                else bars.strip(fall, paths, longest_ms),
                 formats.latency(record.total_ms),
                 _scores(record),
                 markup.name(labels_of(record).get(shown or "instance", "")),
             ),
-            bars.waterfall(fall, paths),
+            _run_calls(visit, record, paths) if record.run_calls else bars.waterfall(fall, paths),
             markup.join([_labels(visit, record), _facts(visit, record, trace_url)]),
         )
         for record, fall in zip(records, falls, strict=True)
     )
     return markup.tag("div", "bb-requests", markup.tag("div", "bb-titles bb-quiet", _cells(*titles)), *rows)
+
+
+def _run_calls(visit: Visit, run: Record, paths: Sequence[str]) -> Markup:
+    def named(call: RunCall) -> Markup:
+        name = markup.name(call.service)
+        return markup.link(_request_url(visit, run, call.service, call.id), name) if call.id else name
+
+    ended = markup.line(markup.badge("bad", "The run ended with ", markup.name(run.error))) if run.error else ""
+    is_own = not (run.error or "").startswith(IN_SERVICE)
+    return markup.join([bars.run_waterfall(run.run_calls, paths, run.total_ms or 0, named), ended if is_own else ""])
+
+
+def _request_url(visit: Visit, near: Record, service: str, request_id: str) -> str:
+    """Of a run's call or a call's run. A record's time is that of its end."""
+    ended = near.time or visit.now()
+    after = _LONGEST_RUN if near.in_run and near.in_run.id == request_id else _AROUND
+    range_ = Range(ended - timedelta(milliseconds=near.total_ms or 0) - _AROUND, ended + after)
+    return visit.link("requests", {"id": request_id}, service=service, range_=range_, labels=LabelChoice())
 
 
 def _cells(*cells: str) -> Markup:
@@ -110,6 +131,9 @@ def _facts(visit: Visit, record: Record, trace_url: str | None) -> Markup:
     parts = [
         markup.tag("span", "", markup.quiet(f"{name} "), markup.name(fact)) for name, fact in facts.items() if fact
     ]
+    if run := record.in_run:
+        to_run = markup.link(_request_url(visit, record, run.service, run.id), markup.name(run.service))
+        parts.insert(0, markup.tag("span", "", markup.quiet("In a run of "), to_run))
     if url := trace_link(trace_url, record):
         opening = '<a class="bb-button" href="{}" target="_blank" rel="noopener noreferrer">Open trace</a>'
         parts.append(Markup(opening).format(url))

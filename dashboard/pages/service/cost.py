@@ -93,7 +93,9 @@ def _gaps(spent: Spending) -> Iterator[Markup]:
         )
     if spent.unknown_cut_offs:
         calls = formats.counted(spent.unknown_cut_offs, "attempt")
-        yield markup.notice("quiet", f"The cost of {calls} cut off at a deadline is unknown. It may be on the bill.")
+        yield markup.notice(
+            "quiet", f"The cost of {calls} cut off at a deadline or by a hedge is unknown. It may be on the bill."
+        )
 
 
 def _late_calls(page: PageData) -> Markup | str:
