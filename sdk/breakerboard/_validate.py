@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 import httpx
@@ -75,19 +76,22 @@ def function(owner: str, field: str, value: object, *, plain: bool = False, requ
 
 
 def error_test(owner: str, field: str, test: ErrorTest) -> Callable[[Exception], bool]:
-    """One predicate from exception types or the app's own test. A test that itself raises says no."""
+    """One predicate from exception types or the app's own test. A test that itself raises says no.
+
+    An exception group passes if it does so itself, or if all that it holds does.
+    """
     if isinstance(test, type | tuple | list):
         types = (test,) if isinstance(test, type) else tuple(test)
         if not all(isinstance(each, type) and issubclass(each, Exception) for each in types):
             raise TypeError(f"{owner}: {field} must be exception types, or a function of the exception")
-        return lambda error: isinstance(error, types)
+        return error_test(owner, field, lambda error: isinstance(error, types))
     function(owner, field, test, plain=True, required=True)
 
     def matches(error: Exception) -> bool:
-        try:
-            return bool(test(error))
-        except Exception:
-            return False
+        with suppress(Exception):
+            if test(error):
+                return True
+        return isinstance(error, ExceptionGroup) and all(map(matches, error.exceptions))
 
     return matches
 

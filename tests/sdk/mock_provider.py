@@ -53,6 +53,10 @@ def refuses(status, headers=None, **error):
     return lambda handler, body: handler.reply(status, reply, headers)
 
 
+def replies(status, content, headers=None):
+    return lambda handler, body: handler.reply(status, json.dumps(content), headers)
+
+
 def hangs(handler, body):
     handler.server.provider.stopped.wait(60)
 
@@ -75,10 +79,12 @@ def cuts_stream(text, *, cleanly=False):
     return act
 
 
-def fails_in_stream(kind):
+def fails_in_stream(kind, **fields):
+    error = {"type": kind, "message": "x"} | fields
+
     def act(handler, body):
         handler.start_stream(body, None)
-        handler.event(f"event: error\ndata: {json.dumps({'type': 'error', 'error': {'type': kind, 'message': 'x'}})}")
+        handler.event(f"event: error\ndata: {json.dumps({'type': 'error', 'error': error})}")
         handler.wfile.write(b"0\r\n\r\n")
 
     return act

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware, random_source
-from breakerboard._errors import is_transient, retry_after_s
+from breakerboard._errors import asked_wait_s, is_transient
 from breakerboard._settings import LiveSettings
 from breakerboard._trial import RunningTrial
 
@@ -18,7 +18,7 @@ class Retry:
     """Tries a path again after the errors that `on` names: exception types, or a test on the exception.
 
     Wait number n, from 0, is drawn between half and all of `base_s * factor**n`, and is at most `cap_s`. A
-    `Retry-After` on the error's response replaces it. A wait that would pass the deadline is not slept: the request
+    `Retry-After` on the error replaces it. A wait that would pass the deadline is not slept: the request
     goes to the fallback. Each attempt earns `budget` retries, of which 10 can be saved up, so that an outage adds
     only that share to the load.
     """
@@ -58,7 +58,7 @@ class Retries(ForkAware):
         """Take one retry from the budget and say how long to wait for it, or None if there is to be no retry."""
         if retried >= self._max.of(trial) or not self._budget.value or not self._named(error):
             return None
-        wait_s = retry_after_s(getattr(error, "response", None))
+        wait_s = asked_wait_s(error)
         if wait_s is None:
             ceiling = min(self._base_s.of(trial) * self._factor.of(trial) ** retried, self._cap_s.of(trial))
             wait_s = ceiling * (1 + random_source.draw()) / 2

@@ -15,7 +15,7 @@ from breakerboard._concurrency.chunk_pump import ChunkPump
 from breakerboard._concurrency.clock import to_ms
 from breakerboard._concurrency.drivers import Driver
 from breakerboard._concurrency.jobs import Job, Promise
-from breakerboard._errors import exceeds_context, label
+from breakerboard._errors import exceeds_context, label, leaves
 from breakerboard._log import log
 from breakerboard._policies.breaker import Permit
 from breakerboard._protocol.records import CUT_OFF, Attempt, StageTiming
@@ -138,6 +138,8 @@ def cause_of_error(attempt: PathAttempt, error: BaseException) -> str:
     """The cause for an exception out of a path, unless it is one to raise to the caller."""
     if isinstance(error, StageUnavailable):
         return error.cause
+    if isinstance(error, ExceptionGroup) and all(isinstance(each, StageUnavailable) for each in leaves(error)):
+        return cause_of_error(attempt, next(leaves(error)))
     # A cancellation that arrives as a result came from within the path, not from the caller.
     if not isinstance(error, Exception | asyncio.CancelledError):
         raise error
