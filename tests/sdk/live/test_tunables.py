@@ -1,5 +1,6 @@
 """Each live setting, changed through a real server, makes a running app behave differently until it is undone."""
 
+import asyncio
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -28,13 +29,15 @@ class Ask(NamedTuple):
 class App:
     """Its requests say how its primary is to behave, and its clock moves only by them."""
 
-    def __init__(self, connect, *, streams=False, **primary):
+    def __init__(self, connect, *, streams=False, is_async=False, **primary):
         self.clock, self.load, self.check_takes_s, self.streams = FakeClock(), 0, 0, streams
+        self.is_async = is_async
         self.tries, self.fallback_ran, self.scored, self.finished = [], [], [], []
         cache = bb.Cache(scope="everyone", question=lambda ask: ask.text, embed=VECTORS.get)
+        first, second = (self.may_hang, self.at_once) if is_async else (self.primary, self.fallback)
         paths = [
-            bb.Path("primary", self.stream if streams else self.primary, **{"deadline_ms": 800} | primary),
-            bb.Path("fallback", self.fallback, deadline_ms=600, score_rate=0),
+            bb.Path("primary", self.stream if streams else first, **{"deadline_ms": 800} | primary),
+            bb.Path("fallback", second, deadline_ms=600, score_rate=0),
             bb.Path("cache", cache, deadline_ms=100, score_rate=0),
         ]
         self.rag = connect(
@@ -52,6 +55,12 @@ class App:
         if ask.fails:
             raise ConnectionError
         return "" if ask.empty else "first"
+
+    async def may_hang(self, ask):
+        return await asyncio.Event().wait() if ask.text == "hangs" else "first"
+
+    async def at_once(self, ask):
+        return "second"
 
     def stream(self, ask):
         yield "one"
@@ -84,7 +93,7 @@ class App:
     def rest(self):
         """Closes the breakers, and fills the buckets and the retry budget."""
         self.clock.advance(DAY_S / 2)
-        for _ in range(0 if self.streams else 60):
+        for _ in range(0 if self.streams or self.is_async else 60):
             self.attempt()
         self.clock.advance(DAY_S / 2)
         self.tries.clear()
@@ -155,6 +164,26 @@ def level_at_five(app):
     return seen
 
 
+def hedged_causes(app):
+    """The primary hangs, and 0.9 s pass. Nothing runs on the loop while time does, so the order is certain."""
+
+    async def turns():
+        for _ in range(20):
+            await asyncio.sleep(0)
+
+    async def main():
+        call = asyncio.create_task(app.rag.acall(Ask("hangs")))
+        await turns()
+        app.clock.advance(0.9 * (not call.done()))
+        return [(each.cause, each.start_ms is not None) for each in (await call).attempts]
+
+    return asyncio.run(main())
+
+
+HEDGING = {"is_async": True, "hedge_after_ms": 0}
+IN_TURN, OVERLAPPED = [("deadline", False), (None, False)], [("deadline", True), (None, True)]
+
+
 class Case(NamedTuple):
     target: str
     value: float | str
@@ -168,6 +197,9 @@ RETRYING = {"deadline_ms": HOUR_MS, "retry": bb.Retry()}
 CASES = {
     "deadline_ms": Case("primary", 1000, lambda app: app.cause(takes_s=0.92), "deadline", None),
     "stall_ms": Case("primary", 5000, whole_stream, None, ["one", "two"], {"streams": True}),
+    "hedge_after_ms": Case("primary", 0, hedged_causes, IN_TURN, OVERLAPPED, {"is_async": True}),
+    "hedge": Case("primary", "race", hedged_causes, OVERLAPPED, [("cancelled", True), (None, True)], HEDGING),
+    "hedge_budget": Case("", 0, hedged_causes, OVERLAPPED, IN_TURN, HEDGING),
     "max_retries": Case("primary", 2, lambda app: len(waits(app)), 0, 2, {"deadline_ms": HOUR_MS}),
     "retry_base_s": Case("primary", 10, lambda app: waits(app)[0] > 2, False, True, RETRYING),
     "retry_factor": Case("primary", 10, lambda app: waits(app)[1] > 4, False, True, RETRYING),
