@@ -77,7 +77,7 @@ def breakers(view: ServiceView) -> list[FleetBreaker]:
     declared = [target for name, target in view.config if name == "forced"]
     names = dict.fromkeys([*declared, *reported, *view.controls.offered, *overrides])
     paths = view.chain.paths
-    if not names:
+    if not names and not view.chain.is_run:
         names = dict.fromkeys([*paths, *catalog.names(view.session, view.name, "breaker")])
     return [
         FleetBreaker(

@@ -121,7 +121,8 @@ def _traffic(view: ServiceView, alerts: Sequence[Alert], fired: Fired) -> Iterat
     )
     yield None if isinstance(silence, Breach) and view.awaits_counters(past.origin) else silence
     yield traffic.all_refused(past, settings, fired, now)
-    limited = [path for path in view.chain.paths if view.number("budget_ms") or view.number("deadline_ms", path)]
+    is_limited = view.number("budget_ms") or view.chain.is_run  # A run has no deadline to set.
+    limited = [path for path in view.chain.paths if is_limited or view.number("deadline_ms", path)]
     yield from traffic.no_deadline(past, limited, fired, now)
     yield from health.checks_down(view.reporters, fired, now)
     yield from fleet.breakers_open(view.breakers, view.chain, past, settings, fired, now)

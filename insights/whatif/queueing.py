@@ -213,11 +213,11 @@ class _Calls:
         found = []
         for record in records:
             assert record.time is not None
-            at_ms = 1000 * record.time.timestamp()
-            for attempt in reversed(record.attempts):
-                at_ms -= attempt.latency_ms
+            timeline = record.timeline
+            began_ms = 1000 * record.time.timestamp() - max(start_ms + each.latency_ms for start_ms, each in timeline)
+            for after_ms, attempt in timeline:
                 if attempt.path == path and attempt.cause in (None, "deadline"):
-                    found.append((at_ms, attempt.latency_ms, attempt.cause is not None))
+                    found.append((began_ms + after_ms, attempt.latency_ms, attempt.cause is not None))
         start_ms, ran_ms, is_cut = np.array(sorted(found), np.float64).reshape(-1, 3).T
         return cls(start_ms, ran_ms, is_cut.astype(bool))
 

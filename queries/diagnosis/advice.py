@@ -45,7 +45,7 @@ def advised(view: ServiceView, finding: Finding, fault: Fault, past: RecentPast,
         finding = replace(finding, advice=_for_more_work(finding))
     if fault.fewer_instances:
         finding = replace(finding, advice=f"Bring those instances back. {finding.advice}")
-    if not can_act:
+    if not can_act or view.chain.is_run:
         return finding
     if finding.kind == "deadline" and finding.path == view.chain.primary:
         now, whole = present(fault, past).range, Range(max(fault.move.settled.start, past.end - _STEADY_FOR), past.end)

@@ -174,6 +174,8 @@ def deadline_preview(view: ServiceView, path: str, range_: Range | None = None) 
     """
     if path not in view.chain.paths:
         raise Refused("not_found", f"No path is named {path!r}. Known: {', '.join(view.chain.paths) or 'none yet'}")
+    if view.chain.is_run:
+        raise Refused("invalid", f"{view.name} is a run, which has no deadline. Ask about a service that it calls")
     if range_ is None:
         range_, evidence = current_evidence(view, path)
     else:

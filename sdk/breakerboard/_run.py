@@ -27,19 +27,26 @@ WHOLE, DEGRADED = "primary", "degraded"
 MOST_SERVICES = 50
 
 
-class _RunService:
+class _RunService(ForkAware):
     """Reports the runs of one name. Its two paths are outcomes, so it has no deadline or breaker to offer."""
 
     def __init__(self, name: str, budget_ms: float | None, release: str | None, url: str, token: str) -> None:
+        super().__init__()
         warnings = Warnings(name)
         self.settings = LiveSettings(SYSTEM)
         self.budget_ms = self.settings.declare("budget_ms", "", budget_ms)
         self.buffer = SendBuffer(name, release, None, warnings)
         self.connection: Connection | None = None
         if url:
-            self.connection = Connection(url, token, self, self.settings, self.buffer, warnings, lambda: False)
+            self.connection = Connection(
+                url, token, self, self.settings, self.buffer, warnings, lambda: bool(self.under_way)
+            )
+            self.connection.closes_with_last = True
             # It is made inside a user's request, which must not wait for the server.
             self.connection.start(0)
+
+    def renew(self) -> None:
+        self.under_way: set[RunContext] = set()
 
     def describe(self) -> Report:
         self.settings.refresh()
@@ -58,8 +65,9 @@ class _RunServices(ForkAware):
     def get(self, name: str, budget_ms: float | None, release: str | None, url: str, token: str) -> _RunService:
         key = name, url, token
         with self._lock:
-            if key in self._services:
-                return self._services[key]
+            if (known := self._services.get(key)) and known.buffer.open:
+                return known
+            self._services.pop(key, None)
             if url and len(self._services) < MOST_SERVICES:
                 return self._services.setdefault(key, _RunService(name, budget_ms, release, url, token))
         if url:
@@ -116,12 +124,14 @@ class Run:
             self._outer, budget_ms = outer, min(budget_ms, outer.left_s() * 1000)
         self._context = RunContext(RunLink(self.name, self.request_id), labels, trace_id, budget_ms)
         current_run.set(self._context)
+        service.under_way.add(self._context)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         context, outer = self._context, self._outer
         assert context is not None
         context.is_open = False
+        self._service.under_way.discard(context)
         # Not `reset`, which raises where a generator is closed by another task than began it.
         if current_run.get() is context:
             current_run.set(outer)

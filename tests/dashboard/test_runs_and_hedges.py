@@ -2,7 +2,6 @@ import pytest
 from playwright.sync_api import expect
 
 import breakerboard as bb
-from breakerboard._client import connection
 from tests.dashboard.operating import button, confirm, deadline_card, link
 from tests.support.browser import wait_until_drawn
 from tests.support.traffic import missed
@@ -27,10 +26,9 @@ def agent(server, service):
             with bb.run(service, budget_ms=60_000, labels={"tenant": "acme"}, url=server.url) as run:
                 planner.call("plan")
                 writer.call("long" if n % 10 < 3 else "short")
-        assert run.flush(60)
-    eventually(lambda: server.get(service, "instances"))
-    yield run
-    connection.close(run._service.connection)
+        assert all(each.flush(60) for each in (run, planner, writer))
+        eventually(lambda: server.get(service, "instances"))
+        yield
 
 
 def test_a_run_shows_its_calls_together_and_each_leads_to_the_other(server, service, agent, page):

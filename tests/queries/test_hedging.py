@@ -32,7 +32,7 @@ def unhedged():
 
 
 def test_the_worked_example_is_predicted_to_wait_800_ms_with_no_extra_call():
-    known = preview(serve(np.tile([920.0, 300.0], (15, 1)), 800))
+    known = preview(serve(np.tile([[920.0, 300.0], [400, 300], [400, 300]], (100, 1)), 800))
     then = known.hedged(500, None).at(800)
     assert known.at(800).total_ms_p95.estimate == pytest.approx(1100, rel=0.01)
     assert (then.total_ms_p95.estimate, then.extra_calls.estimate) == (pytest.approx(800, rel=0.01), 0)
@@ -87,7 +87,13 @@ def test_the_usage_that_follows_a_lost_race_completes_its_cost_and_is_no_finishe
 def test_the_diagnosis_is_silent_on_spare_hedges_and_names_lost_races(store):
     report(store, "pod", **DECLARED)
     before = NOW - timedelta(minutes=5)
-    add(store, [*steady(900, 900, before, latency_ms=600), *steady(300, 300, latency_ms=600, start_ms=0, earlier_attempts=[LOST])])
+    add(
+        store,
+        [
+            *steady(900, 900, before, latency_ms=600),
+            *steady(300, 300, latency_ms=600, start_ms=0, earlier_attempts=[LOST]),
+        ],
+    )
     with stored.view(store) as view:
         assert diagnosis(view, LATELY).main.kind == "well"
     add(store, fallen(300, 300, missed("cancelled", 800, start_ms=0), start_ms=500))

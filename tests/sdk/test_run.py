@@ -189,3 +189,16 @@ def test_names_past_the_limit_start_no_more_connections(mock, monkeypatch, caplo
     first, again, other = (bb.run(name, url=mock.url)._service for name in ("agent-1", "agent-1", "agent-2"))
     assert (first is again, other.connection, "put what varies in labels" in caplog.text) == (True, None, True)
     connection.close(first.connection)
+
+
+def test_runs_sign_off_with_the_last_service_and_report_again_if_there_are_more(mock, monkeypatch):
+    monkeypatch.setattr(connection, "_open", set())
+    one, two = (bb.Service(name, [bb.Path("a", str, deadline_ms=9)], url=mock.url) for name in ("one", "two"))
+    idle = bb.run("idle", url=mock.url)._service
+    with bb.run("busy", url=mock.url) as busy:
+        one.close()
+        assert idle.buffer.open
+        two.close()
+    assert (idle.buffer.open, busy._service.buffer.open) == (False, True)
+    assert bb.run("idle", url=mock.url)._service.buffer.open
+    connection._close_all()

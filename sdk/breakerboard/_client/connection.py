@@ -30,6 +30,9 @@ _open: set[Connection] = set()
 
 
 class Connection:
+    closes_with_last = False
+    """For one that the app has no way to close: it goes with the last that the app does close."""
+
     def __init__(
         self,
         url: str,
@@ -127,6 +130,8 @@ class Connection:
 def close(*connections: Connection) -> None:
     """Close them side by side, so that many services take no longer than one."""
     connections = tuple(connection for connection in connections if connection in _open)
+    if connections and all(each.closes_with_last for each in _open.difference(connections)):
+        connections += tuple(each for each in _open.difference(connections) if not each.busy())
     _open.difference_update(connections)
     started = SYSTEM.now()
     while (
