@@ -8,6 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Literal, TypedDict, TypeVar
 
 from breakerboard import _validate as validate
+from breakerboard._numbers import plain_number
 from breakerboard._policies.token_bucket import check_amount
 from breakerboard._runtime.context import RequestContext
 from breakerboard._runtime.path import Path
@@ -30,7 +31,7 @@ class CallOptions(TypedDict, total=False):
 def apply_options(options: CallOptions, call: RequestContext) -> None:
     if unknown := options.keys() - CallOptions.__optional_keys__:
         raise TypeError(f"{min(unknown)!r} is not an option; there are {', '.join(CallOptions.__annotations__)}")
-    if (deadline_ms := options.get("deadline_ms")) is not None and math.isnan(deadline_ms):
+    if (deadline_ms := plain_number(options.get("deadline_ms"))) is not None and math.isnan(deadline_ms):
         raise ValueError("deadline_ms must be a number, not NaN")
     if (priority := options.get("priority", "normal")) not in ("normal", "high"):
         raise ValueError(f'priority must be "normal" or "high", not {priority!r}')

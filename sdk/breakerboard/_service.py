@@ -100,7 +100,7 @@ class Service(Generic[R_contra, T_co]):
         self.health_app = HealthApp(self.ahealth)
         """`health` as an ASGI app, as in `app.add_route("/health", service.health_app)`."""
         if url:
-            self._instance.connect(url, token, startup_wait_ms / 1000)
+            self._instance.connect(url, token, float(startup_wait_ms) / 1000)
 
     def call(self, request: R_contra, **options: Unpack[CallOptions]) -> Answer[T_co]:
         """Try each path in turn, and give the first answer. Raises `NoAnswer` if there is none.

@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from breakerboard._concurrency.clock import Clock
 from breakerboard._concurrency.fork import ForkAware
+from breakerboard._numbers import plain_number
 from breakerboard._protocol.live_config import LiveConfig, LiveTrial
 from breakerboard._protocol.reports import DeclaredSetting, RefusedSetting, Report
 from breakerboard._protocol.tunables import PER_REQUEST, TUNABLES, SettingKey
@@ -52,7 +53,7 @@ class LiveSettings(ForkAware):
     def declare(self, name: str, target: str, value: V) -> LiveValue[V]:
         with self._lock:
             if (name, target) not in self._values:
-                self._values[name, target] = LiveValue(value)
+                self._values[name, target] = LiveValue(plain_number(value))
                 if (name, target) in self._wanted or self._wanted_trial:
                     self._resolve()
             return self._values[name, target]
@@ -94,7 +95,7 @@ class LiveSettings(ForkAware):
     @contextmanager
     def holding(self, name: str, target: str, value: object) -> Iterator[None]:
         """Keep one setting at `value`, whatever the code and the server say."""
-        key = (name, target)
+        key, value = (name, target), plain_number(value)
         if why := self._problem(key, value):
             raise ValueError(why)
         with self._lock:

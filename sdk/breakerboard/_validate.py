@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import httpx
 
+from breakerboard._numbers import plain_number
 from breakerboard._protocol.fields import NAME_PATTERN
 from breakerboard._protocol.tunables import TUNABLES
 
@@ -38,11 +39,12 @@ def setting(owner: str, tunable: str, value: object, *, called: str = "", option
     """Hold a value in the code to the same bounds as a live change. `called` is its name in the constructor."""
     if value is None and optional:
         return
-    if problem := TUNABLES[tunable].problem(value):
+    if problem := TUNABLES[tunable].problem(plain_number(value)):
         raise ValueError(f"{owner}: {problem.replace(tunable, called or tunable)}, not {value!r}")
 
 
 def number(owner: str, field: str, value: object, low: float, high: float, *, whole: bool = False) -> None:
+    value = plain_number(value)
     if isinstance(value, bool) or not isinstance(value, int if whole else int | float) or not low <= value <= high:
         kind = "a whole number" if whole else "a number"
         raise ValueError(f"{owner}: {field} must be {kind} from {low:,.15g} to {high:,.15g}, not {value!r}")

@@ -31,7 +31,7 @@ class FakeClock(Clock):
         if not seconds >= 0:
             raise ValueError(f"a monotonic clock cannot advance by {seconds!r}")
         with self._lock:
-            self._now += seconds
+            self._now += float(seconds)
 
     def now(self) -> float:
         return self._now

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import socket
-import ssl
 from contextlib import suppress
-from functools import cache
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
+from breakerboard._client.environment import open_client
 from breakerboard._concurrency.fork import random_source
 from breakerboard._errors import retry_after_s
 from breakerboard._log import Warnings
@@ -37,10 +36,11 @@ class HttpClient:
         self._socket: socket.socket | None = None
         self._failures = 0
         headers = {"User-Agent": f"breakerboard-{CLIENT}", "Content-Type": "application/json"}
-        self._client = httpx.Client(
+        self._client = open_client(
+            url,
+            warnings,
             base_url=f"{url}/api/v1/",
             headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
-            verify=trust(url),
             timeout=TIMEOUT,
         )
 
@@ -80,15 +80,3 @@ class HttpClient:
     def _trace(self, event: str, info: dict[str, Any]) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
             self._socket = info["return_value"].get_extra_info("socket")
-
-
-def trust(url: str) -> ssl.SSLContext:
-    return _trust(url.lower().startswith("https"))
-
-
-@cache
-def _trust(needed: bool) -> ssl.SSLContext:
-    """Loading the certificates takes tens of milliseconds, so do it once, and not for plain HTTP."""
-    # The first lookup imports this codec, and a fork in the middle of an import leaves the child stuck on its lock.
-    "breakerboard".encode("idna")
-    return httpx.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware
+from breakerboard._numbers import make_plain
 from breakerboard._protocol.reports import BreakerReport, BreakerState, Forced
 from breakerboard._settings import LiveSettings, LiveValue
 from breakerboard._trial import RunningTrial
@@ -36,6 +37,7 @@ class BreakerSettings:
     empty_trips: bool = True
 
     def __post_init__(self) -> None:
+        make_plain(self)
         for name in TUNED:
             validate.setting("BreakerSettings", name, getattr(self, name))
         validate.number("BreakerSettings", "window", self.window, 1, 100_000, whole=True)

@@ -21,6 +21,7 @@ from breakerboard._concurrency.drivers import Driver
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._concurrency.workers import Workers
 from breakerboard._log import Warnings
+from breakerboard._numbers import make_plain
 from breakerboard._settings import LiveSettings, LiveValue
 from breakerboard._snapshot import copied
 from breakerboard._trial import RunningTrial
@@ -66,6 +67,7 @@ class Cache:
     threshold: float = 0.95
 
     def __post_init__(self) -> None:
+        make_plain(self)
         if self.scope not in ("key", "everyone") and not callable(self.scope):
             raise ValueError(f'Cache: scope must be a function of the request, "key" or "everyone", not {self.scope!r}')
         validate.function("Cache", "scope", self.scope if callable(self.scope) else None, plain=True)

@@ -9,6 +9,7 @@ from typing import Any
 from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._log import Warnings
+from breakerboard._numbers import make_plain
 from breakerboard._protocol.fields import Level
 from breakerboard._settings import LiveSettings, LiveValue
 
@@ -36,6 +37,7 @@ class Load:
     enqueue_deadline_ms: float = 1000
 
     def __post_init__(self) -> None:
+        make_plain(self)
         validate.setting("Load", "high_at", self.high_at, optional=True)
         validate.setting("Load", "critical_at", self.critical_at, optional=True)
         validate.setting("Load", "deadline_ms", self.enqueue_deadline_ms, called="enqueue_deadline_ms")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from breakerboard import _validate as validate
 from breakerboard._concurrency.clock import Clock
 from breakerboard._concurrency.fork import ForkAware
+from breakerboard._numbers import make_plain
 from breakerboard._policies.token_bucket import TokenBucket
 from breakerboard._settings import LiveSettings
 
@@ -35,6 +36,7 @@ class Limits:
     key_tokens_per_hour: float | None = None
 
     def __post_init__(self) -> None:
+        make_plain(self)
         for name, value in asdict(self).items():
             validate.setting("Limits", name, value, optional=True)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from breakerboard import _validate as validate
 from breakerboard._concurrency.fork import ForkAware, random_source
 from breakerboard._errors import asked_wait_s, is_transient
+from breakerboard._numbers import make_plain
 from breakerboard._settings import LiveSettings
 from breakerboard._trial import RunningTrial
 
@@ -31,6 +32,7 @@ class Retry:
     on: validate.ErrorTest = is_transient
 
     def __post_init__(self) -> None:
+        make_plain(self)
         validate.setting("Retry", "max_retries", self.max_retries)
         for name in ("base_s", "factor", "cap_s", "budget"):
             validate.setting("Retry", f"retry_{name}", getattr(self, name), called=name)

@@ -16,6 +16,7 @@ from breakerboard._concurrency.fork import ForkAware
 from breakerboard._concurrency.jobs import Job, Loop, running_loop
 from breakerboard._concurrency.workers import Workers
 from breakerboard._errors import label
+from breakerboard._numbers import make_plain
 from breakerboard._protocol.reports import CheckReport
 from breakerboard._settings import LiveSettings
 
@@ -38,6 +39,7 @@ class Check:
     interval_s: float = 10
 
     def __post_init__(self) -> None:
+        make_plain(self)
         validate.name("a check's name", self.name)
         owner = f"Check {self.name!r}"
         validate.function(owner, "function", self.function, required=True)

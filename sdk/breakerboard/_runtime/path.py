@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, Never, Required, TypedDict, Unpack, overload
 
 from breakerboard import _validate as validate
+from breakerboard._numbers import make_plain
 from breakerboard._policies.breaker import BreakerSettings
 from breakerboard._policies.cache import Cache
 from breakerboard._policies.retry import Retry
@@ -100,6 +101,7 @@ class Path(Generic[R_contra, T_co]):
         def __init__(self, name: str, function: Any = None, **options: Any) -> None: ...
 
     def __post_init__(self) -> None:
+        make_plain(self)
         validate.name("a path's name", self.name)
         owner = f"Path {self.name!r}"
         for name in ("deadline_ms", "finish_rate", "shadow_rate", "hedge"):

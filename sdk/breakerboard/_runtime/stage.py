@@ -16,6 +16,7 @@ from breakerboard._answer import StageUnavailable
 from breakerboard._concurrency.drivers import AsyncDriver, Driver, drive
 from breakerboard._concurrency.jobs import Job
 from breakerboard._errors import label
+from breakerboard._numbers import make_plain
 from breakerboard._policies.breaker import BreakerSettings
 from breakerboard._runtime.breaker_registry import StageRuntime
 from breakerboard._runtime.context import AttemptContext, current, ran_out
@@ -47,6 +48,7 @@ class Stage:
     max_threads: int = 256
 
     def __post_init__(self) -> None:
+        make_plain(self)
         validate.name("a stage's name", self.name)
         owner = f"Stage {self.name!r}"
         validate.setting(owner, "stage_deadline_ms", self.deadline_ms, called="deadline_ms", optional=True)
