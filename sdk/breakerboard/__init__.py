@@ -2,6 +2,7 @@
 
 from breakerboard import testing
 from breakerboard._answer import Answer, NoAnswer, Overloaded, Queued, RateLimited, StageUnavailable, StreamBroken
+from breakerboard._concurrency.thread_hook import around_thread_work
 from breakerboard._errors import is_caller_error, is_transient
 from breakerboard._instance import Status
 from breakerboard._policies.breaker import BreakerSettings
@@ -42,6 +43,7 @@ __all__ = [
     "Status",
     "Stream",
     "StreamBroken",
+    "around_thread_work",
     "is_caller_error",
     "is_transient",
     "report_tokens",

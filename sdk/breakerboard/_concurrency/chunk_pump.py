@@ -9,25 +9,30 @@ from __future__ import annotations
 import asyncio
 import inspect
 import math
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any
 
+from breakerboard._concurrency.chunk_sources import achunks_of, aentered, chunks_of, entered, needs_loop, needs_thread
 from breakerboard._concurrency.clock import SYSTEM, Clock
 from breakerboard._concurrency.drivers import AsyncDriver, Driver, drive
 from breakerboard._concurrency.jobs import Job, Promise
+from breakerboard._concurrency.workers import Workers
 
 MAX_HELD = 10_000
-_END = object()
 
 
 class ChunkPump:
     """`ready` settles with the next chunks, with an error, or with no chunks at the stream's end."""
 
-    def __init__(self, function: Callable[[Any], Any], commits: Callable[[Any], object], clock: Clock) -> None:
+    def __init__(
+        self, function: Callable[[Any], Any], commits: Callable[[Any], object], clock: Clock, workers: Workers
+    ) -> None:
         self._function = function
         self._commits: Callable[[Any], object] | None = commits
         self._clock = clock
+        self._workers = workers
         self._held: list[Any] = []
         self._asked = Promise()
         self._closed = False
@@ -54,32 +59,53 @@ class ChunkPump:
     def run(self, request: Any) -> Any:
         """In a thread. If the stream turns out to be async, this gives a coroutine for the job to go on with."""
         source = self._function(request)
-        if inspect.isawaitable(source) or isinstance(source, AsyncIterable):
+        if needs_loop(source):
             return self._pump_async(source)
-        try:
-            for chunk in _chunks(source):
-                if not drive(self._hand_over(chunk, Driver(SYSTEM))):
-                    break
-        finally:
-            if hasattr(source, "close"):
-                source.close()
+        self._pump(source)
         return None
 
     async def arun(self, request: Any) -> None:
         await self._pump_async(self._function(request))
 
+    def _pump(self, source: Any) -> None:
+        if hasattr(source, "__enter__"):
+            source = entered(source)
+        try:
+            for chunk in chunks_of(source):
+                if not drive(self._hand_over(chunk, Driver(SYSTEM))):
+                    break
+        finally:
+            if hasattr(source, "close"):
+                source.close()
+
     async def _pump_async(self, source: Any) -> None:
         if inspect.isawaitable(source):
             source = await source
         driver = AsyncDriver(SYSTEM, asyncio.get_running_loop())
+        if needs_thread(source):
+            await self._pump_in_thread(source, driver)
+            return
+        if hasattr(source, "__aenter__"):
+            source = aentered(source)
         try:
-            async for chunk in source if isinstance(source, AsyncIterable) else _off_the_loop(_chunks(source)):
+            async for chunk in achunks_of(source):
                 if not await self._hand_over(chunk, driver):
                     break
         finally:
             close = getattr(source, "aclose", None) or getattr(source, "close", None)
             if close and inspect.isawaitable(closing := close()):
                 await closing
+
+    async def _pump_in_thread(self, source: Any, driver: AsyncDriver) -> None:
+        # The job is never cancelled before it runs, so a stream that is already open is always closed.
+        job = Job(self._pump, (source,), copy_context(), SYSTEM, driver.loop)
+        if not job.start(False, self._workers):
+            if hasattr(source, "close"):
+                source.close()
+            raise RuntimeError("the path has no thread free to read its stream; raise its max_threads")
+        await driver.wait(job, math.inf)
+        if job.error is not None:
+            raise job.error
 
     async def _hand_over(self, chunk: Any, driver: Driver) -> bool:
         """Whether to read on."""
@@ -97,17 +123,3 @@ class ChunkPump:
         if not ready.done:
             ready.value, ready.error, ready.ended = chunks, error, self._clock.now()
             ready.settle()
-
-
-def _chunks(source: Any) -> Iterable[Any]:
-    """A path that returns a whole answer, such as a fixed text, gives a stream of one chunk."""
-    whole = isinstance(source, str | bytes | Mapping) or hasattr(source, "model_dump")
-    if isinstance(source, Iterable) and not whole:
-        return source
-    return () if source is None else (source,)
-
-
-async def _off_the_loop(chunks: Iterable[Any]) -> AsyncIterator[Any]:
-    iterator, in_memory = iter(chunks), isinstance(chunks, list | tuple)
-    while (chunk := next(iterator, _END) if in_memory else await asyncio.to_thread(next, iterator, _END)) is not _END:
-        yield chunk

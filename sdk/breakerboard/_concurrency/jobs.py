@@ -10,6 +10,7 @@ from contextlib import suppress
 from contextvars import Context
 from typing import Any
 
+from breakerboard._concurrency import thread_hook
 from breakerboard._concurrency.clock import Clock
 from breakerboard._concurrency.fork import ForkAware
 from breakerboard._concurrency.workers import Work, Workers
@@ -101,7 +102,10 @@ class Job(Promise):
     def run(self) -> None:
         try:
             if not self.cancelled:
-                self.value = self._context.run(self._function, *self._args)
+                if thread_hook.hook is None:
+                    self.value = self._context.run(self._function, *self._args)
+                else:
+                    self.value = self._context.run(thread_hook.hooked, self._function, *self._args)
         except BaseException as error:
             self.error = error
         self.ended = self._clock.now()

@@ -161,7 +161,8 @@ def _start(attempt: PathAttempt) -> Promise | None:
     context = copy_context()
     context.run(current.set, (attempt, math.inf))
     if call.streaming:
-        attempt.pump = pump = ChunkPump(function, call.commit_on or path.code.commit_on or _has_content, driver.clock)
+        commits = call.commit_on or path.code.commit_on or _has_content
+        attempt.pump = pump = ChunkPump(function, commits, driver.clock, path.workers)
         is_async = is_async or inspect.isasyncgenfunction(function)
         function = pump.arun if is_async else pump.run
     request = call.as_sent() if call.is_handed_out else call.request

@@ -8,6 +8,7 @@ from breakerboard._client.buffer import SendBuffer
 from breakerboard._concurrency.background import Background
 from breakerboard._concurrency.drivers import Driver
 from breakerboard._concurrency.fork import random_source
+from breakerboard._concurrency.thread_hook import hooked
 from breakerboard._policies.rate_limit import Limiter, OverLimit
 from breakerboard._runtime.attempt import PathAttempt, run_attempt
 from breakerboard._runtime.context import RequestContext
@@ -53,7 +54,7 @@ class ShadowCalls:
         call.trial, now = real.trial, clock.now()
         if path.breaker.of(call.trial).refusal(now) or path.blocked_stage(now, (), call.trial):
             return
-        if path.code.when and not path.code.when(call.request):
+        if path.code.when and not hooked(path.code.when, call.request):
             return
         # Its tokens are real money, so the fleet's limits count them. The user did not ask for it, so no key's do.
         reserved = self._limiter.reserve(None, call.estimate, requests=0)
