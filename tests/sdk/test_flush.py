@@ -1,11 +1,14 @@
 """`flush` against a server that misbehaves on request."""
 
 import threading
+import time
+from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
 import breakerboard as bb
-from breakerboard._client import sender
+from breakerboard._client import reporter, sender
 
 PATHS = [bb.Path("primary", str.upper, deadline_ms=8000)]
 
@@ -86,3 +89,20 @@ def test_each_of_many_threads_finds_its_own_record_stored(rag, mock):
     for thread in threads:
         thread.join()
     assert found == [True] * 60
+
+
+def test_a_freeze_while_a_report_is_answered_does_not_date_later_records_early(rag, mock, monkeypatch):
+    def frozen_for_an_hour(route, body):
+        if route != "report" or mock.ahead:
+            return None
+        reply = mock.answer(route, {}, body)
+        mock.ahead = timedelta(hours=1)
+        return reply
+
+    monkeypatch.setattr(reporter, "SYSTEM", SimpleNamespace(now=lambda: time.monotonic() + mock.ahead.total_seconds()))
+    ours = rag._instance.connection.reporter
+    before, mock.fault = ours.epoch(), frozen_for_an_hour
+    with monkeypatch.context() as patch:
+        patch.setattr(reporter, "HEARTBEAT_S", 7200)
+        ours._step(leaving=False, at_once=True)
+        assert (bool(mock.ahead), ours.epoch()) == (True, pytest.approx(before, abs=60))

@@ -20,6 +20,7 @@ from breakerboard._protocol.reports import HEARTBEAT_S, Report, ReportReply
 
 TICK_S = 0.25
 GATHER_S = 0.02
+SLOW_REPLY_S = 1
 
 
 class ReportSource(Protocol):
@@ -119,17 +120,25 @@ class Reporter:
         self._due = SYSTEM.now() + min([HEARTBEAT_S, *(check.interval_s for check in report.checks)])
         self._sent, self._registered = None, True
         route = f"{self._server.service_route}/instances/{quote(buffer.instance, safe='')}"
+        asked = SYSTEM.now()
         response = self._server.request("PUT", route, content=msgspec.json.encode(report))
         if not response.is_success:
             self._warnings.once("report", f"the server refused this instance's report: {response.text:.300}")
             self._epoch = self._epoch or time.time() - SYSTEM.now()
             raise Unavailable("refused")
         reply = msgspec.json.decode(response.content, type=ReportReply)
-        # The reply's travel time makes records a little early, never a time in the server's future.
-        self._epoch = reply.time.timestamp() - SYSTEM.now()
+        self._set_epoch(reply.time.timestamp(), asked)
         self._sent, self._registered = None if leaving else _gist(report), not leaving
         self._server.recovered()
         self._source.acknowledged(report, reply)
+
+    def _set_epoch(self, server_time: float, asked: float) -> None:
+        # The reply's travel time makes records a little early, never a time in the server's future.
+        earliest, latest = server_time - SYSTEM.now(), server_time - asked
+        # If the process was frozen before it read the reply, that would be the whole of the freeze.
+        was_held_up = latest - earliest > SLOW_REPLY_S
+        if not (was_held_up and self._epoch is not None and earliest <= self._epoch <= latest):
+            self._epoch = earliest
 
 
 def _gist(report: Report) -> object:

@@ -44,7 +44,8 @@ class Sender:
             if pause_s := self._try_flush():
                 self._resume.wait(pause_s)
                 self._resume.clear()
-                self._buffer.batch_ready.set()
+                if self._flushes:
+                    self._buffer.batch_ready.set()
         for _ in range(3):
             # A server that is busy may yet take it. One that is gone must not hold up the app's exit.
             if not (pause_s := self._try_flush(patient=False)) or pause_s > 1.5:
@@ -66,17 +67,17 @@ class Sender:
 
     def flush(self, timeout_s: float) -> bool:
         """From any thread: whether the server took, in time, all that is unsent now."""
-        dropped, sent = self._buffer.dropped, threading.Event()
-        if not self.unsent:
-            return True
-        if self.finished.is_set():
-            return False
-        self._flushes.add(sent)
+        dropped = self._buffer.dropped
+        is_sent = self.unsent > 0 and not self.finished.is_set() and self._await_round(float(timeout_s))
+        return (is_sent or not self.unsent) and self._buffer.dropped == dropped
+
+    def _await_round(self, timeout_s: float) -> bool:
+        self._flushes.add(sent := threading.Event())
         self._buffer.batch_ready.set()
         if not self._asked_to_wait:
             self._resume.set()
         try:
-            return sent.wait(timeout_s) and self._buffer.dropped == dropped
+            return sent.wait(timeout_s)
         finally:
             self._flushes.discard(sent)
 
