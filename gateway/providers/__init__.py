@@ -1,0 +1,1 @@
+"""The side that faces model providers: calling them, and reading their replies, streams and errors."""
