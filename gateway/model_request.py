@@ -1,5 +1,6 @@
 """A client's request as the paths get it. Its fields stay undecoded, so each reaches the provider byte for byte."""
 
+import json
 import re
 from contextlib import suppress
 from typing import Annotated, Any
@@ -39,7 +40,7 @@ class ModelRequest:
 
     def __init__(self, kind: ModelKind, body: bytes) -> None:
         try:
-            self._fields = _split(body)
+            self._fields = _fields_of(body)
         except (ValueError, RecursionError) as error:
             raise MalformedRequest(f"The body must be a JSON object: {error}.") from None
         self.kind = kind
@@ -81,6 +82,20 @@ class ModelRequest:
                 with suppress(ValueError):
                     return int(_count(self._fields[name]))
         return USUAL_OUTPUT_TOKENS
+
+
+def _fields_of(body: bytes) -> dict[str, msgspec.Raw]:
+    try:
+        return _split(body)
+    except msgspec.ValidationError:
+        raise
+    except ValueError:
+        # JavaScript writes half of a surrogate pair for text that was cut inside an emoji, and msgspec refuses that.
+        if not isinstance(fields := json.loads(body), dict):
+            raise
+        return {
+            name.encode().decode(): msgspec.Raw(json.dumps(value, allow_nan=False)) for name, value in fields.items()
+        }
 
 
 def _input_tokens(body: bytes) -> int:

@@ -6,7 +6,8 @@ import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+
+from yarl import URL
 
 import breakerboard as bb
 from gateway.config.environment import key_from, proxy_to
@@ -65,6 +66,8 @@ def _model(table: dict[str, Any]) -> ModelConfig:
         raise GatewayConfigError("it has no provider; add a [[models.paths]] table with a base_url")
     if "/" in (model.service or model.name):
         raise GatewayConfigError('a service\'s name cannot hold "/"; add service = "..." with a name that has none')
+    if isinstance(last := model.paths[-1], ProviderPathConfig) and last.hedge_after_ms is not None:
+        raise GatewayConfigError(f"hedge_after_ms starts the next path, and {last.name!r} is the last; move it up")
     for path in model.providers:
         if model.kind == "embeddings" and not model.can_embed(path):
             raise GatewayConfigError(
@@ -77,13 +80,7 @@ def _model(table: dict[str, Any]) -> ModelConfig:
 def _provider_path(table: dict[str, Any]) -> ProviderPathConfig:
     retry, breaker = policy(bb.Retry, table, "retry", _RETRY), policy(bb.BreakerSettings, table, "breaker", _BREAKER)
     path = filled(ProviderPathConfig, table, retry=retry, breaker=breaker)
-    url = urlsplit(path.base_url)
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-        raise GatewayConfigError("base_url must be an http or https address, such as http://127.0.0.1:8000/v1")
-    if url.username is not None:
-        raise GatewayConfigError("base_url must not hold a user or a password; give the key through api_key_env")
-    if url.path.rstrip("/").endswith(("/chat/completions", "/embeddings")):
-        raise GatewayConfigError("base_url must end before /chat/completions or /embeddings, which the gateway adds")
+    _check_address(path.base_url)
     if path.api_key_header and path.api_key_env is None:
         raise GatewayConfigError("api_key_header has no key to carry; add api_key_env")
     for name, value in (path.headers | {path.api_key_header or "authorization": ""}).items():
@@ -93,6 +90,19 @@ def _provider_path(table: dict[str, Any]) -> ProviderPathConfig:
         raise GatewayConfigError(f'headers must hold no key; use api_key_env, with api_key_header = "{secret}"')
     key = None if path.api_key_env is None else key_from("api_key_env", path.api_key_env)
     return dataclasses.replace(path, api_key=key, proxy=proxy_to(path.base_url))
+
+
+def _check_address(base_url: str) -> None:
+    try:
+        url = URL(base_url)
+    except ValueError:  # Its text quotes the address, which may hold a password.
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise GatewayConfigError("base_url must be an http or https address, such as http://127.0.0.1:8000/v1")
+    if url.user or url.password:
+        raise GatewayConfigError("base_url must not hold a user or a password; give the key through api_key_env")
+    if url.path.rstrip("/").endswith(("/chat/completions", "/embeddings")):
+        raise GatewayConfigError("base_url must end before /chat/completions or /embeddings, which the gateway adds")
 
 
 def _cache_path(table: dict[str, Any]) -> CachePathConfig:

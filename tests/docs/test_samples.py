@@ -14,6 +14,8 @@ from tests.support.servers import clean_environment
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "sdk/README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The gateway has a config file of its own, whose samples are checked in tests/gateway.
+SERVER_PAGES = [page for page in PAGES if page.name != "gateway.md"]
 DEFAULT_ADDRESS = re.compile(r"(127\.0\.0\.1|localhost):8501")
 
 # A sample must not reach whatever happens to listen at the address that it shows.
@@ -36,7 +38,7 @@ def samples(page, language="python"):
         yield pytest.param(textwrap.dedent(match[2]), id=f"{page.relative_to(ROOT)}:{line}")
 
 
-@pytest.mark.parametrize("sample", [sample for page in PAGES for sample in samples(page, "toml")])
+@pytest.mark.parametrize("sample", [sample for page in SERVER_PAGES for sample in samples(page, "toml")])
 def test_the_config_sample_is_valid(sample, tmp_path):
     (tmp_path / "sample.toml").write_text(sample)
     assert config_file.load(tmp_path / "sample.toml") != config_file.Settings()

@@ -92,8 +92,8 @@ class AwaitsHangUp:
 class Held:
     """Does `act` once it is released."""
 
-    def __init__(self, act):
-        self.act, self.reached, self.released = act, threading.Event(), threading.Event()
+    def __init__(self, act, until=None):
+        self.act, self.reached, self.released = act, threading.Event(), until or threading.Event()
 
     def __call__(self, handler, body):
         self.reached.set()

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from tests.gateway import official_clients
-from tests.gateway.running import CLIENTS, KEYS, MESSAGES, AwaitsHangUp, Gateway, asked, embeds, model
+from tests.gateway.running import CLIENTS, KEYS, MESSAGES, AwaitsHangUp, Gateway, Held, asked, embeds, model
 from tests.sdk.live.operating import records, rollout
 from tests.sdk.mock_provider import cuts_stream, fails_in_stream, hangs_up, no_body, refuses, says
 from tests.support.waiting import eventually
@@ -20,6 +20,7 @@ MODELS = {
     "control": {},
     "errors": {"top": "limits = { key_tokens_per_hour = 100000 }"},
     "tools": {},
+    "hedged": {"primary": 'hedge_after_ms = 50\nhedge = "race"'},
     "vectors": {"top": 'kind = "embeddings"', "primary": 'vector_space = "e"', "fallback": 'vector_space = "e"'},
 }
 
@@ -90,11 +91,12 @@ def test_each_kind_of_trouble_falls_back_and_is_counted_exactly(chat, language, 
     assert (asked(provider, name).count("big"), asked(provider, name).count("small")) == (16, 6)
     summary = server.get(f"{name}@{ENV}", "summary", by="tenant")
     assert (summary["requests"], summary["failed"]) == (11, 1)
-    assert {path: each["requests"] for path, each in summary["paths"].items()} == {"primary": 4, "fallback": 6}
+    assert {path: each["answered"] for path, each in summary["paths"].items()} == {"primary": 4, "fallback": 6}
     assert summary["paths"]["primary"]["causes"] == {"error": 5, "empty": 2}
     assert {value: each["requests"] for value, each in summary["groups"].items()} == {"acme": 10, "(none)": 1}
-    breakdown = server.get(f"{name}@{ENV}", "breakdown", where="client:web")
-    assert (breakdown["retries"], breakdown["tokens"]) == (5, 10 * 42 + 42)
+    # The empty stream was billed too.
+    breakdown = server.get(f"{name}@{ENV}", "breakdown", where="tenant:acme")
+    assert (breakdown["retries"], breakdown["tokens"]) == (5, 11 * 42)
 
 
 def test_a_forced_breaker_and_a_new_deadline_are_obeyed(chat, language, provider, server):
@@ -112,6 +114,18 @@ def test_a_forced_breaker_and_a_new_deadline_are_obeyed(chat, language, provider
     assert len(stored(server, name, 5)) == 5
     causes = server.get(f"{name}@{ENV}", "summary")["paths"]["primary"]["causes"]
     assert causes == {"forced_open": 2, "deadline": 2}
+
+
+def test_a_hedge_answers_and_the_slow_call_is_cancelled(chat, language, provider, server):
+    name = f"hedged-{language}"
+    for stream in (False, True):
+        slow = AwaitsHangUp("" if stream else None)
+        provider.script[f"{name}-big"].append(slow)
+        provider.script[f"{name}-small"].append(Held(says("Sooner"), until=slow.reached))
+        assert chat(name, stream=stream)["text"] == "Sooner"
+        assert slow.hung_up.wait(30)
+    attempts = [(each["earlier_attempts"][0]["cause"], each["path"]) for each in stored(server, name, 2)]
+    assert attempts == [("cancelled", "fallback")] * 2
 
 
 def test_errors_are_raised_as_the_clients_own_exceptions(chat, language, provider):

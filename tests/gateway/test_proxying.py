@@ -2,6 +2,7 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests.gateway.running import (
     PROVIDER_KEY,
     AwaitsHangUp,
     Gateway,
+    Held,
     as_client,
     asked,
     embeds,
@@ -31,6 +33,8 @@ MODELS = {
     "azure": {"primary": 'api_key_header = "api-key"\nheaders = { x-team = "search" }\nstream_usage = false'},
     "trips": {"primary": "breaker = { failure_threshold = 2, recovery_timeout_s = 3600 }"},
     "stalls": {"primary": "stall_ms = 100"},
+    "prefers": {"primary": "hedge_after_ms = 1"},
+    "sheds": {"top": "load = { high_at = 1, critical_at = 2 }"},
     "budget": {"top": "budget_ms = 100"},
     "limited": {"top": "limits = { key_requests_per_minute = 1, tokens_per_minute = 10000 }"},
     "cached": {"primary": PATIENT, "fallback": PATIENT, "after": CACHE},
@@ -149,6 +153,28 @@ def test_a_provider_that_is_away_falls_back_and_is_logged_once(gateway):
 def test_an_answer_that_the_request_itself_left_empty_does_not_fall_back(gateway, provider, reason):
     provider.script["chat-big"].append(replies({"choices": [{"message": {"content": ""}, "finish_reason": reason}]}))
     assert gateway.chat("chat").json()["choices"][0]["finish_reason"] == reason
+
+
+def test_a_hedge_that_prefers_the_primary_waits_for_it(gateway, provider):
+    provider.script["prefers-small"].append(hedge := Held(says("Sooner")))
+    provider.script["prefers-big"].append(Held(says("Better"), until=hedge.reached))
+    hedge.released.set()
+    assert gateway.chat("prefers").json()["choices"][0]["message"]["content"] == "Better"
+    assert sorted(asked(provider, "prefers")) == ["big", "small"]
+
+
+def test_a_busy_model_starts_at_its_fallback_and_then_refuses(gateway, provider):
+    calls = {size: Held(says("Hi")) for size in ("big", "small")}
+    with ThreadPoolExecutor(2) as pool:
+        answers = []
+        for size, call in calls.items():
+            provider.script[f"sheds-{size}"].append(call)
+            answers.append(pool.submit(gateway.chat, "sheds"))
+            assert call.reached.wait(30)
+        assert error_of(gateway.chat("sheds")) == (503, "overloaded")
+        for call in calls.values():
+            call.released.set()
+    assert [each.result().headers["x-breakerboard-path"] for each in answers] == ["primary", "fallback"]
 
 
 def test_a_breaker_trips(gateway, provider):
