@@ -15,7 +15,7 @@ BYTES_A_TOKEN = 4
 USUAL_OUTPUT_TOKENS = 500
 ATTACHMENT_TOKENS = 1000
 # Images, audio and files, whose length says nothing of their tokens.
-_ATTACHMENT = re.compile(rb'(?:;base64,|"data": ?")[^"]{4000,}')
+_ATTACHMENTS = [re.compile(start + rb'[^"]{4000,}') for start in (b";base64,", b'"data": ?"(?!data:)')]
 
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _READ: dict[str, tuple[Any, str]] = {
@@ -99,5 +99,5 @@ def _fields_of(body: bytes) -> dict[str, msgspec.Raw]:
 
 
 def _input_tokens(body: bytes) -> int:
-    attachments = [found.end() - found.start() for found in _ATTACHMENT.finditer(body)] if len(body) > 20_000 else []
-    return (len(body) - sum(attachments)) // BYTES_A_TOKEN + ATTACHMENT_TOKENS * len(attachments)
+    attachments = [found.end() - found.start() for pattern in _ATTACHMENTS for found in pattern.finditer(body)]
+    return max(len(body) - sum(attachments), 0) // BYTES_A_TOKEN + ATTACHMENT_TOKENS * len(attachments)

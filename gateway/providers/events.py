@@ -11,10 +11,10 @@ from gateway.providers.errors import UnreadableReply
 from gateway.providers.redaction import Redactor
 from gateway.providers.replies import ReplyOutline, outline
 
-_EVENT = re.compile(rb".*?\n\r?\n", re.DOTALL)
+_BLANK_LINE = re.compile(rb"\n\r?\n")
 _DATA = re.compile(rb"^data: ?([^\r\n]*)", re.MULTILINE)
-# A model's own text cannot match the first of these, since its quotes are escaped.
-_WORTH_READING = re.compile(rb'"(?:usage|error|finish_reason)"(?!: ?null)|\[DONE\]|event: ?error')
+# A model's own text cannot match this, since its quotes are escaped.
+_TELLING_FIELD = re.compile(rb'"(?:usage|error|finish_reason)"(?!: ?null)')
 _NAMED_ERROR = re.compile(rb"^event: ?error\r?$", re.MULTILINE)
 
 
@@ -42,13 +42,11 @@ class EventReader:
         pending = self._pending
         seen = max(len(pending) - 2, 0)
         pending += data
-        end = max(pending.rfind(b"\n\n", seen) + 2, pending.rfind(b"\n\r\n", seen) + 3)
-        if end < 3 or pending.find(b"data:", 0, end) < 0:
+        end = _end_of_last_event(pending, seen, len(pending))
+        if not end or pending.find(b"data:", 0, end) < 0:
             return None
-        events = self._redactor.answer(bytes(pending[:end]))
+        events = self._sifted(self._redactor.answer(bytes(pending[:end])))
         del pending[:end]
-        if not self._has_content or _WORTH_READING.search(events):
-            events = b"".join([event for event in _EVENT.findall(events) if self._passes(event)])
         return EventBatch(events, self._has_content, self.is_done) if events else None
 
     def end(self) -> EventBatch | None:
@@ -58,11 +56,22 @@ class EventReader:
         self.is_done |= self._has_finish_reason and self.error is None
         return last
 
+    def _sifted(self, events: bytes) -> bytes:
+        """Each event is read until the first word. After that, runs of ordinary chunks pass unread."""
+        kept, start = [], 0
+        while start < len(events) and not self.is_done and self.error is None:
+            if self._has_content:
+                plain_until = _end_of_last_event(events, start, _next_worth_reading(events, start)) or start
+                kept.append(events[start:plain_until])
+                start = plain_until
+            blank_line = _BLANK_LINE.search(events, start)
+            event = events[start : blank_line.end() if blank_line else None]
+            if event and self._passes(event):
+                kept.append(event)
+            start += len(event)
+        return b"".join(kept)
+
     def _passes(self, event: bytes) -> bool:
-        if self.is_done or self.error is not None:
-            return False
-        if self._has_content and not _WORTH_READING.search(event):
-            return True
         if not (data := _data_of(event)):
             return True
         if data == b"[DONE]":
@@ -78,6 +87,21 @@ class EventReader:
         self._has_finish_reason |= chunk.has_finish_reason
         chunk.report_usage(is_chunk=True)
         return not (self._hides_usage and chunk.usage and not chunk.choices)
+
+
+def _end_of_last_event(data: bytes | bytearray, start: int, stop: int) -> int:
+    """0 if none ends in that range."""
+    bare, with_return = data.rfind(b"\n\n", start, stop), data.rfind(b"\n\r\n", start, stop)
+    return with_return + 3 if with_return > bare else bare + 2 if bare >= 0 else 0
+
+
+def _next_worth_reading(events: bytes, start: int) -> int:
+    """Three searches take half the time of one pattern with alternatives."""
+    position = found.start() if (found := _TELLING_FIELD.search(events, start)) else len(events)
+    for marker in (b"[DONE]", b"event:"):
+        if (earlier := events.find(marker, start, position)) >= 0:
+            position = earlier
+    return position
 
 
 def _data_of(event: bytes) -> bytes:
