@@ -4,7 +4,7 @@ Added latency is a percentile through the proxy less the same percentile straigh
 Requests a second are with 32. The proxies take turns, so that a slow moment of the machine falls on each.
 LiteLLM's Rust path serves only Anthropic's /v1/messages, so it is measured on that route, and has no target.
 
---quick takes a fifth of the time. `python -m benchmarks.gateway.clients` compares HTTP clients.
+--quick runs one short round. `python -m benchmarks.gateway.clients` compares HTTP clients.
 """
 
 import sys
@@ -51,6 +51,8 @@ class Contest:
             load.run(self.provider_port, case.request(self.ours.route, "chat"), 1, TURN_S / 4, direct)
             for proxy in self.all:
                 self.run(proxy, case, 1, TURN_S, through[proxy])
+        fewest = min(len(timings.whole_ms) for timings in through.values())
+        report.figure(f"{case.name}, the fewest requests behind a percentile", fewest)
         # A proxy works on a paced stream's chunks while it waits for the next, so the first word tells more there.
         waited, until = ("first_word_ms", "to the first word") if case.paced else ("whole_ms", "to the end")
         for percent, called in ((50, "median"), (99, "p99")):

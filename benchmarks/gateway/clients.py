@@ -1,6 +1,7 @@
 """The processor time that each HTTP client takes for one call to a provider, with its threads, on uvloop.
 
-The gateway uses aiohttp. pyreqwest is measured if it is installed.
+The gateway uses aiohttp. pyreqwest, which is measured if it is installed, saves under 0.1 ms of a plain call and little
+or nothing of a stream, and has had no stable release.
 """
 
 import asyncio

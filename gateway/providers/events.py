@@ -96,7 +96,7 @@ def _end_of_last_event(data: bytes | bytearray, start: int, stop: int) -> int:
 
 
 def _next_worth_reading(events: bytes, start: int) -> int:
-    """Three searches take half the time of one pattern with alternatives."""
+    """Searches that each begin with a fixed text are much faster than one pattern with alternatives."""
     position = found.start() if (found := _TELLING_FIELD.search(events, start)) else len(events)
     for marker in (b"[DONE]", b"event:"):
         if (earlier := events.find(marker, start, position)) >= 0:

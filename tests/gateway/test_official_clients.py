@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from tests.gateway import official_clients
-from tests.gateway.running import CLIENTS, KEYS, MESSAGES, AwaitsHangUp, Gateway, Held, asked, embeds, model
+from tests.gateway.running import CLIENTS, KEYS, MESSAGES, AwaitsHangUp, Gateway, Held, asked, embeds, model, replies
 from tests.sdk.live.operating import records, rollout
 from tests.sdk.mock_provider import cuts_stream, fails_in_stream, hangs_up, no_body, refuses, says
 from tests.support.waiting import eventually
@@ -136,8 +136,10 @@ def test_errors_are_raised_as_the_clients_own_exceptions(chat, language, provide
     assert chat(name) == {"error": ["InternalServerError", "no_answer"]}
     assert chat("nothing") == {"error": ["NotFoundError", "model_not_found"]}
     assert chat(name, headers={"Authorization": "Bearer no"}) == {"error": ["AuthenticationError", "invalid_api_key"]}
-    assert chat(name, max_tokens=1000)["path"] == "primary"
-    assert chat(name, max_tokens=99_975) == {"error": ["RateLimitError", "rate_limit_exceeded"]}
+    costly = {"choices": [{"message": {"content": "Hi"}}], "usage": {"prompt_tokens": 99_000, "completion_tokens": 1}}
+    provider.script[f"{name}-big"].append(replies(costly))
+    assert chat(name)["text"] == "Hi"
+    assert chat(name, max_tokens=50_000) == {"error": ["RateLimitError", "rate_limit_exceeded"]}
 
 
 @pytest.mark.parametrize("stream", [False, True])

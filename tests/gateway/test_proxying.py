@@ -35,6 +35,7 @@ MODELS = {
     "stalls": {"primary": "stall_ms = 100"},
     "prefers": {"primary": "hedge_after_ms = 1"},
     "sheds": {"top": "load = { high_at = 1, critical_at = 2 }"},
+    "hurried": {},
     "budget": {"top": "budget_ms = 100"},
     "limited": {"top": "limits = { key_requests_per_minute = 1, tokens_per_minute = 10000 }"},
     "cached": {"primary": PATIENT, "fallback": PATIENT, "after": CACHE},
@@ -202,9 +203,9 @@ def test_a_stream_that_fails_after_its_first_word_ends_with_an_error_event(gatew
 
 
 def test_the_deadline_header_cuts_the_primary_off_and_the_budget_the_whole_request(gateway, provider):
-    provider.script["chat-big"].append(AwaitsHangUp())
+    provider.script["hurried-big"].append(AwaitsHangUp())
     provider.script["budget-big"].append(AwaitsHangUp())
-    assert gateway.chat("chat", {"x-breakerboard-deadline-ms": "300"}).headers["x-breakerboard-path"] == "fallback"
+    assert gateway.chat("hurried", {"x-breakerboard-deadline-ms": "100"}).headers["x-breakerboard-path"] == "fallback"
     response = gateway.chat("budget")
     assert error_of(response) == (503, "no_answer")
     assert "primary: budget; fallback: budget" in response.json()["error"]["message"]
