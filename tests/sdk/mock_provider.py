@@ -65,6 +65,42 @@ def hangs_up(handler, body):
     """Closes the connection with no reply."""
 
 
+def calls_tool(name, **arguments):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return says(None, tool_calls=[{"index": 0, "id": f"call-{name}", "type": "function", "function": function}])
+
+
+def after(event, then):
+    """Keeps silent until the event is set."""
+
+    def act(handler, body):
+        event.wait(60)
+        then(handler, body)
+
+    return act
+
+
+def stalls_stream(text=None):
+    """Streams `text`, or only the role, and then keeps silent."""
+
+    def act(handler, body):
+        handler.start_stream(body, text)
+        hangs(handler, body)
+
+    return act
+
+
+def notes_hang_up(event):
+    """Keeps silent, and sets the event once the client has closed the connection."""
+
+    def act(handler, body):
+        handler.connection.settimeout(60)
+        handler.connection.recv(1)
+        event.set()
+
+    return act
+
+
 def no_body(handler, body):
     handler.reply(200, "")
 

@@ -15,7 +15,8 @@ PROJECT = tomllib.loads((SDK / "pyproject.toml").read_text())["project"]
 
 def test_it_declares_exactly_what_it_imports():
     imported = set()
-    for file in SDK.glob("breakerboard/**/*.py"):
+    # An integration imports its framework, which only an app that uses that framework needs.
+    for file in set(SDK.glob("breakerboard/**/*.py")) - set(SDK.glob("breakerboard/integrations/**/*.py")):
         for node in ast.walk(ast.parse(file.read_text())):
             imported |= {alias.name for alias in node.names} if isinstance(node, ast.Import) else set()
             imported |= {node.module} if isinstance(node, ast.ImportFrom) else set()
