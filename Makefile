@@ -12,7 +12,7 @@ NODE_CLIENT := .venv-node
 FAST := -m 'not slow' tests/test_layout.py $(addprefix tests/dashboard/test_,csv_text.py export.py streamlit_compat.py) \
 	$(addprefix tests/,model insights store queries controlplane collectors sdk released)
 # Only what the fast tests need, since the other test tools would hold some dependencies above their lower bounds.
-SDK_TEST_TOOLS := pytest pytest-timeout hypothesis openai anthropic fastapi numpy uvloop
+SDK_TEST_TOOLS := pytest pytest-timeout hypothesis openai anthropic aiohttp botocore requests fastapi numpy uvloop
 SERVER_TEST_TOOLS := $(SDK_TEST_TOOLS) pytest-xdist playwright psutil trustme
 TORCH = $(shell grep ^torch examples/rag/requirements.txt)
 

@@ -77,7 +77,8 @@ def test_the_rest_of_no_proxy_still_holds(entry, mock, monkeypatch, caplog):
 
 @pytest.mark.parametrize("name", ["SSL_CERT_FILE", "SSLKEYLOGFILE"])
 def test_certificates_that_cannot_be_loaded_leave_verification_on(name, dead, tmp_path, monkeypatch, caplog):
-    monkeypatch.setenv(name, str(tmp_path / "no" / "such.pem"))
+    (file := tmp_path / "roots.pem").write_text("not a certificate")
+    monkeypatch.setenv(name, str(file if name == "SSL_CERT_FILE" else file / "keys.log"))
     with bb.Service("rag", PATHS, url=f"https://{dead}", startup_wait_ms=0) as rag:
         assert rag.call("hello").value == "HELLO"
     assert sum(name in record.message for record in caplog.records) == 1
