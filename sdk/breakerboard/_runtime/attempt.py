@@ -113,6 +113,8 @@ async def run_attempt(attempt: PathAttempt, driver: Driver) -> str | None:
             return cause
         attempt.retries += (label(error),)
         attempt.error = None
+        if attempt.usage:
+            attempt.usage.begin_retry()
 
 
 def cause_of_result(attempt: PathAttempt, promise: Promise) -> str | None:

@@ -79,6 +79,11 @@ class UsageLog:
             more = call.tokens - before
         return more if amounts.keys() - {"cost_usd"} else None
 
+    def begin_retry(self) -> None:
+        """A call that was only named has raised, and is judged by its error. The next may run in another thread."""
+        with self._lock:
+            self._calls = [call for call in self._calls if not call.is_only_named]
+
     def note_gap(self) -> None:
         self._has_gap = True
 

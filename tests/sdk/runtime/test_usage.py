@@ -1,5 +1,6 @@
 """What report_usage makes of replies, and what those cost by hand. The real clients talk to a stand-in provider."""
 
+import asyncio
 import contextvars
 import json
 import logging
@@ -297,3 +298,19 @@ async def test_a_late_record_tells_the_rest_of_a_call_that_was_cut_off_and_repea
     so_far, in_all = EMBEDDING_USD + CLAUDE_INPUT_USD + 15 / 1e6, EMBEDDING_USD + CLAUDE_USD
     assert cost_of_records(mock.of_kind("request")) == Cost(pytest.approx(so_far + GPT_USD), pytest.approx(so_far), 0.5)
     assert cost_of_records(mock.records) == Cost(pytest.approx(in_all + GPT_USD), pytest.approx(in_all), 1)
+
+
+@scenario
+async def test_a_call_that_was_named_and_then_retried_leaves_the_usage_whole(style):
+    tries = []
+
+    async def named_first(request):
+        bb.report_usage(model="big")
+        tries.append(asyncio.current_task() if style.is_async else None)  # Kept, so that the next has another id.
+        if len(tries) == 1:
+            raise ConnectionError
+        bb.report_usage(input_tokens=10, output_tokens=5)
+        return "answer"
+
+    [attempt] = (await style.call(style.service(style.path("a", named_first, 9000, retry=bb.Retry())))).attempts
+    assert (attempt.model, attempt.tokens, attempt.usage_partial) == ("big", 15, False)

@@ -17,7 +17,6 @@ from langchain_core.outputs.chat_generation import merge_chat_generation_chunks
 from breakerboard._log import Warnings
 from breakerboard._runtime.attempt import PathAttempt
 from breakerboard._runtime.context import current, report_usage, time_left_s
-from breakerboard._runtime.usage import UsageLog
 from breakerboard.integrations.langchain._member import is_a
 from breakerboard.integrations.langchain._own_handlers import own_async_run, own_run
 from breakerboard.integrations.langchain._replies import as_chunk, report_parts, report_rejected
@@ -116,9 +115,6 @@ class _ModelTurn:
 
     def _name_model(self) -> None:
         """So that an attempt that fails or is cut off has its model too."""
-        if (inside := current.get()) and inside[0].retries and inside[0].tokens is None:
-            # It holds only the name from the last try, which would count as an unfinished call.
-            inside[0].usage = UsageLog()
         if name := self._model._get_ls_params(**self._kwargs).get("ls_model_name"):
             report_usage(model=name)
 
