@@ -98,6 +98,12 @@ def progress(
     )
 
 
+def can_run(view: ServiceView) -> bool:
+    """Not if there are live instances, and none of them runs trials."""
+    live = [each for each in view.instances if each.is_live(view.now)]
+    return not live or any(each.report.runs_trials for each in live)
+
+
 def left_out(view: ServiceView) -> list[str]:
     return [each.name for each in view.instances if each.is_live(view.now) and not each.report.runs_trials]
 

@@ -181,6 +181,7 @@ def test_a_long_log_is_shown_a_part_at_a_time(server, service, live_instance, pa
 
 
 def test_a_trial_is_ramped_and_stopped_and_other_pages_say_that_it_runs(server, service, controls):
+    fake_instances.report(server, service, "pod-2", runs_trials=True)
     card = deadline_card(controls, "primary")
     card.get_by_label("Exact deadline in ms").fill("1000")
     button(card, "Try on 10%").click()

@@ -16,6 +16,7 @@ from dashboard.visit import Visit
 from model import formats
 from model.changes.change import AUTOPILOT, AutopilotSettings
 from model.changes.descriptions import describe
+from queries.changes import trials
 from queries.changes.autopilot import next_move
 from queries.service import ServiceView
 
@@ -54,8 +55,10 @@ def _open_dialog(visit: Visit, view: ServiceView, path: str, settings: Autopilot
         "or an override, and yields to any change by a person.",
     )
 
+    modes = list(_MODES) if trials.can_run(view) or first.mode == "apply" else ["suggest"]
+
     def fields() -> dict[str, Any]:
-        mode = st.radio("Mode", list(_MODES), list(_MODES).index(first.mode), _MODES.__getitem__, dialogs.key("mode"))
+        mode = st.radio("Mode", modes, modes.index(first.mode), _MODES.__getitem__, dialogs.key("mode"))
         with st.container(horizontal=True):
             bounds = {
                 name: st.number_input(label, value=float(ms or 1), step=50.0, format="%.15g", key=dialogs.key(name))

@@ -13,6 +13,7 @@ from dashboard.pages.controls.draft import Draft
 from dashboard.ui import colors, markup
 from dashboard.visit import REFRESH_S, Visit
 from model import formats
+from queries.changes import trials
 from queries.service import ServiceView
 
 # Where the slider starts for a path whose deadline no instance has declared.
@@ -59,7 +60,9 @@ def _card(visit: Visit, view: ServiceView, path: str, may_change: bool) -> None:
         is_applied = st.button(
             "Apply", key=f"apply-{draft.key}", type="primary" if is_moved else "secondary", disabled=not may_change
         )
-        is_tried = st.button(f"Try on {FIRST_SHARE_PERCENT}%", key=f"try-{draft.key}", disabled=not may_change)
+        is_tried = trials.can_run(view) and st.button(
+            f"Try on {FIRST_SHARE_PERCENT}%", key=f"try-{draft.key}", disabled=not may_change
+        )
         if (is_applied or is_tried) and not draft.problem:
             draw_prediction = partial(what_if.figures, what_if.preview(view, path), draft.ms)
             changing.open_deadline_dialog(
