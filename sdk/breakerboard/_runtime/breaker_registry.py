@@ -49,6 +49,8 @@ class BreakerRegistry(ForkAware):
         self._breakers: dict[str, Breaker] = {}
         self._stages: dict[str, StageRuntime] = {}
         self._sequence = itertools.count(1)
+        self._outside: Callable[[str], BreakerState] | None = None
+        self._mirrored: dict[str, BreakerState] = {}
 
     def renew(self) -> None:
         super().renew()
@@ -79,8 +81,14 @@ class BreakerRegistry(ForkAware):
 
         deadline_ms.on_raise.append(probe)
 
+    def mirror(self, state: Callable[[str], BreakerState]) -> None:
+        """Report the states of breakers that another library runs, by name, in place of these ones' own."""
+        self._outside = state
+
     def states(self) -> tuple[BreakerReport, ...]:
         now = self._clock.now()
+        if outside := self._outside:
+            return tuple(self._mirror_one(each, outside(name), now) for name, each in self._breakers.items())
         return tuple(each.report(now) for each in list(self._breakers.values()))
 
     def transitions(self) -> tuple[Transition, ...]:
@@ -94,6 +102,13 @@ class BreakerRegistry(ForkAware):
         """The server has the transitions up to this one."""
         while self._transitions and self._transitions[0][0] <= sequence:
             self._transitions.popleft()
+
+    def _mirror_one(self, breaker: Breaker, state: BreakerState, now: float) -> BreakerReport:
+        with self._lock:
+            if state != self._mirrored.get(breaker.name, "closed"):
+                self._mirrored[breaker.name] = state
+                self._moved(breaker.name, state, now)
+        return BreakerReport(breaker.name, state, breaker.forced.value)
 
     def _moved(self, name: str, state: BreakerState, at: float) -> None:
         self._transitions.append((next(self._sequence), name, state, at))
