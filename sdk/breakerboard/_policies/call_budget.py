@@ -18,10 +18,10 @@ class CallBudget(ForkAware):
         """For a call that is made anyway."""
         self.give_back(self._share.value)
 
-    def take(self, reserve: float = RESERVE) -> bool:
-        """Whether one more call may be added."""
+    def take(self, at_least: float = 0) -> bool:
+        """Whether one more call may be added. The reserve holds `at_least` that many."""
         with self._lock:
-            if not self._share.value or self.spent + 1 > reserve:
+            if not self._share.value or self.spent + 1 > max(RESERVE, at_least):
                 return False
             self.spent += 1
             return True

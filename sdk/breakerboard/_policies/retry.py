@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from breakerboard import _validate as validate
-from breakerboard._concurrency.fork import ForkAware, random_source
+from breakerboard._concurrency.fork import random_source
 from breakerboard._errors import asked_wait_s, is_transient
 from breakerboard._numbers import make_plain
+from breakerboard._policies.call_budget import CallBudget
 from breakerboard._settings import LiveSettings
 from breakerboard._trial import RunningTrial
-
-RESERVE = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,35 +38,23 @@ class Retry:
         validate.error_test("Retry", "on", self.on)
 
 
-class Retries(ForkAware):
+class Retries:
     """One path's live retry settings, and what it has spent of its budget."""
 
     def __init__(self, path: str, code: Retry, settings: LiveSettings) -> None:
-        super().__init__()
         self._named = validate.error_test("Retry", "on", code.on)
         self._max = settings.declare("max_retries", path, code.max_retries)
         self._base_s = settings.declare("retry_base_s", path, code.base_s)
         self._factor = settings.declare("retry_factor", path, code.factor)
         self._cap_s = settings.declare("retry_cap_s", path, code.cap_s)
-        self._budget = settings.declare("retry_budget", path, code.budget)
-        self.spent = 0.0
-
-    def earn(self) -> None:
-        with self._lock:
-            self.spent = max(self.spent - self._budget.value, 0)
+        self.budget = CallBudget(settings.declare("retry_budget", path, code.budget))
 
     def wait_s(self, error: Exception, retried: int, left_s: float, trial: RunningTrial | None = None) -> float | None:
         """Take one retry from the budget and say how long to wait for it, or None if there is to be no retry."""
-        if retried >= self._max.of(trial) or not self._budget.value or not self._named(error):
+        if retried >= self._max.of(trial) or not self._named(error):
             return None
         wait_s = asked_wait_s(error)
         if wait_s is None:
             ceiling = min(self._base_s.of(trial) * self._factor.of(trial) ** retried, self._cap_s.of(trial))
             wait_s = ceiling * (1 + random_source.draw()) / 2
-        if wait_s >= left_s:
-            return None
-        with self._lock:
-            if self.spent + 1 > max(RESERVE, self._max.of(trial)):
-                return None
-            self.spent += 1
-        return wait_s
+        return wait_s if wait_s < left_s and self.budget.take(at_least=self._max.of(trial)) else None

@@ -94,8 +94,8 @@ async def run_attempt(attempt: PathAttempt, driver: Driver) -> str | None:
     What the caller must see is raised: its own mistakes, its cancellation and Ctrl-C.
     """
     path = attempt.path
-    if path.retries.spent:
-        path.retries.earn()
+    if path.retries.budget.spent:
+        path.retries.budget.earn()
     while True:
         if (promise := _start(attempt)) is None:
             return "saturated"
