@@ -13,17 +13,13 @@ import psutil
 
 from benchmarks.gateway.load import CLIENT_KEY
 from benchmarks.support.memory import peak_mb
+from tests.support.outside.litellm import litellm_environment
 from tests.support.programs import free_port
 from tests.support.servers import Server, clean_environment
 from tests.support.waiting import eventually
 
 LITELLM = Path(__file__).parents[2] / ".venv-litellm/bin/litellm"
 PROVIDER_KEY = "sk-benchmark-provider-key-0123456789"
-# Without these, LiteLLM fetches lists from the internet, and may report on itself.
-OFFLINE = {"LITELLM_TELEMETRY_DISABLED": "True"} | {
-    f"LITELLM_LOCAL_{name}": "True"
-    for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
-}
 GATEWAY_PATH = """
 [[models.paths]]
 name = "{name}"
@@ -88,7 +84,7 @@ def litellm(folder: Path, provider_port: int, *, rust: bool = False) -> Iterator
     (folder / "logging.json").write_text(json.dumps(quiet))
     command = [LITELLM, "--config", "config.yaml", "--log_config", "logging.json", "--num_workers", "1"]
     command += ["--host", "127.0.0.1", "--port", str(port)]
-    environment = clean_environment(**OFFLINE, LITELLM_MODE="PRODUCTION", LITELLM_LOG="ERROR", LITELLM_RUST=str(rust))
+    environment = litellm_environment(LITELLM_LOG="ERROR", LITELLM_RUST=str(rust))
     log_file = folder / "log"
 
     def answers() -> bool:

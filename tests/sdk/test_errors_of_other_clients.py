@@ -14,10 +14,9 @@ import pytest
 import breakerboard as bb
 from breakerboard._errors import asked_wait_s, exceeds_context, label
 from tests.sdk.mock_provider import hangs, hangs_up, refuses, replies
-from tests.support.programs import missing
+from tests.support.outside.litellm import litellm_environment, litellm_python
 from tests.support.servers import clean_environment
 
-ROOT = Path(__file__).parents[2]
 TRANSIENT, CALLERS, TOO_LONG, NEITHER = (True, False, False), (False, True, False), (False, True, True), (False,) * 3
 
 
@@ -135,8 +134,7 @@ print(json.dumps([[bb.is_transient(e), bb.is_caller_error(e), exceeds_context(e)
 
 @pytest.mark.slow
 def test_litellms_errors_are_told_apart_and_keep_the_providers_wait(provider):
-    if not (python := ROOT / ".venv-litellm/bin/python").exists():
-        missing("LiteLLM's environment is not installed")
+    python = litellm_python()
     cases = [
         (refuses(429, {"Retry-After": "7"}), [*TRANSIENT, 7]),
         (refuses(503, {"Retry-After": "3"}), [*TRANSIENT, 3]),
@@ -146,7 +144,7 @@ def test_litellms_errors_are_told_apart_and_keep_the_providers_wait(provider):
         (refuses(400), [*CALLERS, None]),
     ]
     provider.script["large"] = [act for act, _ in cases]
-    environment = clean_environment(LITELLM_LOCAL_MODEL_COST_MAP="True", PYTHONPATH=str(ROOT / "sdk"))
+    environment = litellm_environment()
     printed = subprocess.check_output([python, "-c", WITH_LITELLM, provider.url, str(len(cases))], env=environment)
     made_by_litellm = [[*NEITHER, None], [*TOO_LONG, None], [*TRANSIENT, 5]]
     assert json.loads(printed.splitlines()[-1]) == [expected for _, expected in cases] + made_by_litellm

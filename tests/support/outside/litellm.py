@@ -11,6 +11,11 @@ from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[3]
 CALLBACK = "breakerboard.integrations.litellm.callback"
+# Without these, LiteLLM fetches lists from the internet, and may report on itself.
+_OFFLINE = {"LITELLM_TELEMETRY_DISABLED": "True"} | {
+    f"LITELLM_LOCAL_{name}": "True"
+    for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
+}
 
 
 def litellm_python():
@@ -20,8 +25,7 @@ def litellm_python():
 
 def litellm_environment(**extra):
     """It has this checkout's SDK, and fetches nothing."""
-    offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_TELEMETRY": "False", "LITELLM_MODE": "PRODUCTION"}
-    return clean_environment(PYTHONPATH=str(ROOT / "sdk"), **offline, **extra)
+    return clean_environment(PYTHONPATH=str(ROOT / "sdk"), **_OFFLINE, LITELLM_MODE="PRODUCTION", **extra)
 
 
 def deployment(group, base_url, model=None, **params):
@@ -48,7 +52,7 @@ class LiteLLMProxy(HttpProcess):
 
     def start(self):
         run = [litellm_python(), "-c", "import litellm; litellm.run_server()"]
-        options = ["--config", "config.yaml", "--host", "127.0.0.1", "--port", str(self.port), "--telemetry", "False"]
+        options = ["--config", "config.yaml", "--host", "127.0.0.1", "--port", str(self.port)]
         with (self.folder / "proxy.log").open("w") as log:
             self.process = subprocess.Popen(
                 [*run, *options], cwd=self.folder, env=self.environment, stdout=log, stderr=log
