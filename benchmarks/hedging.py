@@ -47,7 +47,7 @@ class Served:
         return float(np.mean([each["path"] != "primary" for each in self.records]))
 
 
-def serve(needs_ms: np.ndarray, deadline_ms: float, **hedge: Any) -> Served:
+def serve(needs_ms: np.ndarray, deadline_ms: float, budget: float = 0.1, **hedge: Any) -> Served:
     """`needs_ms` has a row for each request, with what the primary and the fallback would take."""
     calls = 0
 
@@ -63,14 +63,14 @@ def serve(needs_ms: np.ndarray, deadline_ms: float, **hedge: Any) -> Served:
     async def main(clock: Any) -> Served:
         primary = bb.Path("primary", backend(0), deadline_ms=deadline_ms, **hedge)
         paths = [primary, bb.Path("fallback", backend(1), deadline_ms=120_000)]
-        service, tasks = bb.Service(stored.SERVICE, paths, url="", clock=clock), []
+        service, tasks = bb.Service(stored.SERVICE, paths, hedge_budget=budget, url="", clock=clock), []
         with capture_records(service) as records:
             for row in range(len(needs_ms)):
                 tasks.append(asyncio.create_task(service.acall(row)))
                 await asyncio.sleep(1 / PER_SECOND)
             await asyncio.gather(*tasks)
         described = service._instance.describe()
-        return Served(records, calls, {"paths": described.paths, "settings": described.settings})
+        return Served(records, calls, {name: getattr(described, name) for name in ("paths", "settings", "breakers")})
 
     return virtual_time.run(main)
 
@@ -107,7 +107,7 @@ def main() -> None:
             waits = f"{served.wait_ms(95):,.0f} | {served.wait_ms(99):,.0f}"
             print(f"| {name} | {mode or 'none'} | {waits} | {extra:.1%} | {served.fell_back:.1%} |")
             most_extra, worst_p99 = max(most_extra, extra), max(worst_p99, served.wait_ms(99) / plain.wait_ms(99))
-            for known in (unhedged.hedged(after_ms, mode), preview(served)) if mode else ():
+            for known in (unhedged.hedged(hedge_after_ms=after_ms, hedge=mode), preview(served)) if mode else ():
                 then = known.at(deadline_ms)
                 figures = (then.total_ms_p95, then.extra_calls, then.fallback_share)
                 held += map(holds, figures, (served.wait_ms(95), extra, served.fell_back))

@@ -16,6 +16,8 @@ _LABELS = {
     "shed": "Shed under load",
     "saturated": "No free worker",
     "cancelled": "Lost a hedge",
+    "call_fell_back": "A call fell back",
+    "call_failed": "A call failed",
     "too_long": "Too long for the model",
 }
 

@@ -15,7 +15,7 @@ from benchmarks.gateway.load import CLIENT_KEY
 from benchmarks.support.memory import peak_mb
 from tests.support.outside.litellm import litellm_environment
 from tests.support.programs import free_port
-from tests.support.servers import Server, clean_environment
+from tests.support.servers import Server
 from tests.support.waiting import eventually
 
 LITELLM = Path(__file__).parents[2] / ".venv-litellm/bin/litellm"

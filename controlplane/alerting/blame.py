@@ -46,6 +46,8 @@ def with_faults(view: ServiceView, verdicts: Sequence[RuleResult], fired: Fired)
         )
         return replace(breach, fault=stage_fault(breach, seen, alert.fault if alert else None, now))
 
+    if view.chain.is_run:  # Its stages are the services that it calls, which have alerts of their own.
+        return list(verdicts)
     return [
         named(each) if isinstance(each, Breach) and each.is_proven and can_have_fault(each.key) else each
         for each in verdicts

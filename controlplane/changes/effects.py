@@ -23,6 +23,7 @@ from controlplane.changes.requests import (
     Undo,
     Widen,
 )
+from insights.fleet.chain import RUN_HAS_NONE
 from model import formats, limits
 from model.changes.change import AUTOPILOT, AutopilotSettings, Change, ChangeKind, GuardBounds
 from model.changes.descriptions import describe_tried
@@ -112,6 +113,8 @@ def _trying(view: ServiceView, effect: ChangeEffect, request: _Set) -> ChangeEff
         raise Refused(
             "invalid", f"{effect.name} belongs to an instance and not to a request, so it cannot be tried on a share"
         )
+    if view.chain.is_run:
+        raise Refused("invalid", f"{view.name} is a run, which cannot be in a trial. Try a service that it calls")
     if effect.name == "forced" and effect.value != "open":
         raise Refused("invalid", "A breaker can be tried on a share only as forced open")
     if view.controls.targets and not view.controls.takes_settings:
@@ -193,6 +196,8 @@ def _check_stands(view: ServiceView, change: Change, verb: str) -> None:
 
 
 def _check_target(view: ServiceView, scope: Scope, target: str) -> None:
+    if view.chain.is_run:
+        raise NoSuchTarget("not_found", f"{view.name} {RUN_HAS_NONE}")
     if target not in _known_targets(view, scope):
         raise NoSuchTarget("not_found", _unknown(scope, target, _known_targets(view, scope)))
 

@@ -56,8 +56,11 @@ def _expected(view: ServiceView, name: str, target: str, value: float | str | No
             return ChangePrediction(predicted=ready.predicted, warnings=warnings, bill=ready.bill)
         return ChangePrediction()
     setting = view.config.get((name, target))
-    deadline_ms = setting.code_value if setting and value is None else value
-    if name == "deadline_ms" and isinstance(deadline_ms, int | float):
+    new = setting.code_value if setting and value is None else value
+    if name == "deadline_ms" and isinstance(new, int | float):
         model = Predictor(predictions.current_evidence(view, target, current)[1], target)
-        return ChangePrediction(predicted=model.at_deadline(deadline_ms).forecast, is_queued=model.queue is not None)
+        return ChangePrediction(predicted=model.at_deadline(new).forecast, is_queued=model.queue is not None)
+    if name in ("hedge_after_ms", "hedge") and setting and (live_ms := view.number("deadline_ms", target)):
+        model = Predictor(predictions.current_evidence(view, target, current)[1].hedged(target, name, new), target)
+        return ChangePrediction(predicted=model.at_deadline(live_ms).forecast)
     return ChangePrediction()

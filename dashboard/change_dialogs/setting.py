@@ -87,16 +87,11 @@ def open_dialog(visit: Visit, view: ServiceView, setting: Setting, proposed: flo
 
 
 def _draw_hedged(known: DeadlinePreview, name: str, value: float | str | None) -> None:
-    if known.live_ms is None:
+    if known.live_ms is None or (value is not None and TUNABLES[name].problem(value)):
         return
-    if isinstance(value, str):
-        changed = known.hedged(None, value)
-    elif TUNABLES[name].problem(value) is None:
-        changed = known.hedged(value, None)
-    else:  # No hedge, which is one that would begin at the deadline.
-        changed = known.hedged(known.live_ms, None)
-    then = changed.at(known.live_ms)
-    figures = forecast.tiles("Predicted", then, known.at(known.live_ms)) if then.failed_share.high is not None else ""
+    then = known.hedged(**{name: value}).at(known.live_ms)
+    title = f'Predicted with "{then.hedge.mode}"' if then.hedge else "Predicted with no hedge"
+    figures = forecast.tiles(title, then, known.at(known.live_ms)) if then.failed_share.high is not None else ""
     markup.show(figures, figures and forecast.bill_line(then.bill), *(markup.notice("warn", w) for w in then.warnings))
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
+from breakerboard._protocol.records import FROM_CALL
 from insights.alerts.rule_results import (
     Breach,
     Clear,
@@ -74,7 +75,11 @@ def fallback_share(
     message = " and ".join(f"{share}{'' if index else whole} {fate}" for index, (share, fate) in enumerate(told))
     message += f" ({meant.bad:,.0f} of the last {meant.requests:,.0f})."
     if causes := Counter(unintended_misses(tally, primary)):
-        message += f" The main cause on {primary}: {cause_label(causes.most_common(1)[0][0]).lower()}."
+        cause = causes.most_common(1)[0][0]
+        called = tally.split(Metric.MISS, "detail", primary, cause) if cause in FROM_CALL else {}
+        service = max(called, key=lambda name: called[name].count, default="")
+        where = f", most often in {service}" if service else f" on {primary}"
+        message += f" The main cause{where}: {cause_label(cause).lower()}."
     since = shares.onset(limit)
     return Breach(
         key, message, since, is_proven=is_firing(fired, key) or _is_proven(usual, shares.now - since, settings)

@@ -20,7 +20,8 @@ from model.rollups.tally import Metric, Tally
 _MISSES = {
     "deadline": "missed the deadline of",
     "budget": "ran out of budget on",
-    "cancelled": "were answered by a hedge before",
+    "call_fell_back": "had a call that fell back, and so left",
+    "call_failed": "had a call that failed, and so left",
     "too_long": "were too long for",
     "error": "failed on",
     "empty": "got an empty answer from",
@@ -134,7 +135,8 @@ def _headline(fault: Fault, now: Present, past: RecentPast, chain: PathChain, is
         told = [(formats.percent(outcomes.share(n)), fate) for n, fate in fates if n > 0.1 * share * outcomes.requests]
         if told:
             return f"{told[0][0]} of requests{on} {told[0][1]}" + "".join(f" and {a} {b}" for a, b in told[1:])
-    return f"{formats.percent(share)} of requests{on} {_MISSES.get(symptom.name, 'were kept off')} {symptom.path}"
+    fate = "lost a race on" if fault.why.kind == "slow_answers" else _MISSES.get(symptom.name, "were kept off")
+    return f"{formats.percent(share)} of requests{on} {fate} {symptom.path}"
 
 
 def concentration(fault: Fault) -> str:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from breakerboard._protocol.records import IN_SERVICE
+from breakerboard._protocol.records import FROM_CALL
 from breakerboard._protocol.tunables import TUNABLES
 from insights.diagnosis.error_kinds import ErrorKind, error_kind
 from insights.diagnosis.findings import FindingKind
@@ -14,7 +14,7 @@ from insights.diagnosis.slow_stage import Slowdown, has_baseline, made, slowdown
 from insights.fleet.chain import PathChain
 from insights.traffic.outcomes import unintended_misses
 from model import formats
-from model.causes import FAULTS, cause_label, error_label, is_per_key
+from model.causes import FAULTS, error_label, is_per_key
 from model.changes.change import Change
 from model.changes.descriptions import describe, format_value
 from model.rollups.tally import Cell, Metric, Tally
@@ -75,6 +75,9 @@ def find_root_cause(data: IncidentData, path: str, cause: str | None = None) -> 
         )
     if data.chain.is_run:
         return _in_run(data, path, cause)
+    overtaken = data.tally.count(Metric.CANCELLED, path, "overtaken")
+    if cause == "deadline" and overtaken > data.tally.count(Metric.MISS, path, cause):
+        cause = "cancelled"
     if cause in _RULES:
         return _after_tightening(data, path, cause, _RULES[cause](data, path))
     return RootCause(
@@ -312,7 +315,7 @@ def _saturated(data: IncidentData, path: str) -> RootCause:
 def _budget(data: IncidentData, path: str) -> RootCause:
     return RootCause(
         "budget",
-        f"{path} is cut short by the request's budget, or by the caller's own deadline.",
+        f"{path} is cut short by the budget of the request or its run, or by the caller's own deadline.",
         "Raise the budget, or shorten the deadlines of the paths before it.",
     )
 
@@ -334,15 +337,14 @@ def _too_long(data: IncidentData, path: str) -> RootCause:
 def _in_run(data: IncidentData, path: str, cause: str) -> RootCause:
     """A run has no deadline or breaker of its own, so the trouble is that of a service which it calls."""
     error = _commonest(_beyond_usual(data, Metric.MISS, path, "detail", cause)) or ""
-    if not error.startswith(IN_SERVICE):
+    if cause not in FROM_CALL:
         told = f"Runs end with {error_label(cause, error) or 'an error'}."
         return RootCause("errors", told, "Open one on the Requests page to see the calls that it made.")
-    service = error.removeprefix(IN_SERVICE)
-    advice = f"Open {service} to see why."
     if cause == "budget":
-        advice = f"Raise the run's budget, or that of {service}, or look at the Requests page for the slow call."
-    told = f"Most often it is the call to {service} that falls back or fails: {cause_label(cause).lower()}."
-    return RootCause("budget" if cause == "budget" else "unexplained", told, advice)
+        told = f"Runs use up their budget, most often in a call to {error}."
+        return RootCause("budget", told, "Raise the run's budget, or look at the Requests page for the slow call.")
+    told = f"Most often it is the call to {error} that {'fails' if cause == 'call_failed' else 'falls back'}."
+    return RootCause("unexplained", told, f"Open {error} to see why.")
 
 
 _RULES: dict[str, Callable[[IncidentData, str], RootCause]] = {

@@ -90,6 +90,10 @@ class Symptom:
             chosen = table.sums(Metric.CHOSEN).counts - table.sums(Metric.CHOSEN, None, None, [self.path]).counts
             return Sums(np.maximum(table.requests - reached - chosen, 0), table.requests)
         missed = table.sums(Metric.MISS, self.path, [self.name], self.details).counts
+        if self.name == "deadline":
+            # A race only changes how a slow call ends, so the two are one symptom.
+            overtaken = table.sums(Metric.CANCELLED, self.path, ["overtaken"]).counts
+            return Sums(missed + overtaken, _made(table, self.path).counts + overtaken)
         # Behind an open breaker few calls are made, and it is of those that a fault has its share.
         return Sums(missed, _made(table, self.path).counts if self.name in FAULTS else reached)
 
@@ -133,7 +137,7 @@ def _made(table: CellTable, path: str) -> Sums:
 
 
 def _missing(tally: Tally, path: str, sensitivity: Sensitivity) -> Iterator[Symptom]:
-    for cause in unintended_misses(tally, path):
+    for cause in dict.fromkeys("deadline" if each == "cancelled" else each for each in unintended_misses(tally, path)):
         if cause == "error":
             yield from (Symptom("misses", sensitivity, path, cause, each) for each in _alike(tally, Metric.MISS, path))
         elif cause == "rate_limited":

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from breakerboard._protocol.reports import Report
 from model.rollups.tally import Metric, Tally
 
+RUN_HAS_NONE = "is a run, which has no deadlines or breakers. Those belong to the services that it calls"
+
 
 @dataclass(frozen=True, slots=True)
 class PathChain:

@@ -69,6 +69,8 @@ def recommend(
     """
     if predictor.subject is None or not curve or predictor.calls < 20:
         return None
+    if _is_decided_by_races(predictor):
+        return None
     config = predictor.evidence.of(predictor.subject)
     open_to = {ms: each for ms, each in curve.items() if not config.ruling_out(ms)}
     if curve[max(curve)].is_queued:
@@ -80,6 +82,12 @@ def recommend(
     if best and curve[max(curve)].lacks_calls and best.deadline_ms == max(known):
         return replace(best, why=f"{best.why} There is no data on longer deadlines.")
     return best
+
+
+def _is_decided_by_races(predictor: Predictor) -> bool:
+    """Whether slow calls lose a race more often than they meet the deadline, so that little shows what it should be."""
+    tally, path = predictor.evidence.tally, predictor.subject
+    return tally.count(Metric.CANCELLED, path, "overtaken") > 4 * tally.count(Metric.MISS, path, "deadline")
 
 
 def _after_an_undo(predictor: Predictor, best: Recommendation, objectives: ObjectiveSettings) -> Recommendation:
@@ -184,6 +192,8 @@ def warnings(predictor: Predictor, deadline_ms: float, prediction: Prediction) -
             f"{predictor.queue.why} Another deadline would change its queue, so there are only bounds. "
             + (f"To cut off fewer, {_SHED}." if _is_overloaded(predictor) else "Try it on 10% of requests first.")
         )
+    elif prediction.lacks_calls and _is_decided_by_races(predictor):
+        found.append("A call that loses a race does not show how long it would have taken, so there are only bounds.")
     elif prediction.lacks_calls:
         found.append(
             f"It is not known whether the {formats.percent(prediction.unknown_share)} of requests that were cut off "
@@ -194,6 +204,11 @@ def warnings(predictor: Predictor, deadline_ms: float, prediction: Prediction) -
         found.append(
             f"So many calls would time out that the breaker of {path} would trip, "
             f"and about {formats.percent(prediction.breaker_open_share)} of requests would skip that path."
+        )
+    if prediction.run.may_hedge < 0.95 and evidence.hedge_budget is not None:
+        found.append(
+            f"The hedge_budget of {evidence.hedge_budget:g} has room for only about "
+            f"{formats.percent(prediction.run.may_hedge)} of the hedges. Raise it, or hedge later."
         )
     if prediction.assumes_window:
         found.append(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from breakerboard._protocol.tunables import TUNABLES
 from insights.cost.bill import Bill
@@ -62,16 +62,13 @@ class DeadlinePreview:
             raise Refused("invalid", problem)
         return self._shown(deadline_ms, self._predictor.at_deadline(deadline_ms))
 
-    def hedged(self, after_ms: float | None, mode: str | None) -> DeadlinePreview:
-        """The same evidence under another hedge. What is None stays as it is. Raises `Refused` for a bad value."""
-        for name, value in (("hedge_after_ms", after_ms), ("hedge", mode)):
+    def hedged(self, **settings: float | str | None) -> DeadlinePreview:
+        """The same evidence with another `hedge_after_ms` or `hedge`. Raises `Refused` for a bad value."""
+        evidence = self._predictor.evidence
+        for name, value in settings.items():
             if value is not None and (problem := TUNABLES[name].problem(value)):
                 raise Refused("invalid", problem)
-        evidence = self._predictor.evidence
-        config = evidence.of(self.path)
-        after_ms = config.hedge_after_ms if after_ms is None else after_ms
-        config = replace(config, hedge_after_ms=after_ms, hedge_mode=mode or config.hedge_mode)
-        evidence = replace(evidence, config={**evidence.config, self.path: config})
+            evidence = evidence.hedged(self.path, name, value)
         return DeadlinePreview(self.path, self.range, Predictor(evidence, self.path), self._objectives)
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from insights.fleet.chain import PathChain, passed_on
@@ -75,6 +75,14 @@ class Evidence:
 
     def of(self, path: str) -> PathConfig:
         return self.config.get(path) or PathConfig()
+
+    def hedged(self, path: str, setting: str, value: float | str | None) -> Evidence:
+        """The same traffic, with another value of the path's `hedge` or `hedge_after_ms`."""
+        if setting == "hedge":
+            config = replace(self.of(path), hedge_mode=str(value))
+        else:
+            config = replace(self.of(path), hedge_after_ms=None if value is None else float(value))
+        return replace(self, config={**self.config, path: config})
 
     @property
     def paths(self) -> list[str]:

@@ -26,6 +26,8 @@ from model.rollups.tally import Metric
 _MOST_UNKNOWN = 0.005
 # The same for the share whose fate a queue decides.
 _MOST_IN_QUEUE = 0.02
+# And for the calls that may or may not be extra.
+_MOST_UNKNOWN_EXTRA = 0.02
 # A queue turns a little more load into far more misses, so its past moves understate its next. Found by simulation.
 _QUEUE_SWINGS = 1.6
 _NEARLY_ALL = 0.9
@@ -170,7 +172,8 @@ class Predictor:
         noise = math.sqrt(2) * proportions.margin(min(values[1], 1), self.calls or self.evidence.tally.requests)
         slack = in_shares(moves, min(*values, 1), min(max(values), 1), noise)
         low, high = min(values) - math.hypot(noise, slack.down), max(values) + math.hypot(noise, slack.up)
-        return Estimate.rounded(values[1], max(0, low), high)
+        is_known = abs(values[1] - values[0]) <= _MOST_UNKNOWN_EXTRA
+        return Estimate.rounded(values[1] if is_known else None, max(0, low), min(high, len(self.evidence.paths) - 1))
 
     @cached_property
     def _breakers(self) -> BreakerForecasts:

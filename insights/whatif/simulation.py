@@ -90,6 +90,8 @@ class SimulationResult:
     overtaken: dict[str, float] = field(default_factory=dict)
     # For each request, the calls that would not have been made without hedging.
     extra_calls: float = 0
+    # The share of the requests that are due a hedge and that its budget has room for.
+    may_hedge: float = 1
 
     @property
     def failed(self) -> float:
@@ -222,7 +224,9 @@ class Simulation:
             charged += float((made[i] & is_spare).mean())
             is_spare |= has_lost | (winner == i)
         waits_ms, faulted = np.sort(np.minimum(waited, self._budget_ms)), faulted & (winner < 0)
-        result = SimulationResult(answered, called, missed, waits_ms, float(faulted.mean()), overtaken, extra_calls)
+        result = SimulationResult(
+            answered, called, missed, waits_ms, float(faulted.mean()), overtaken, extra_calls, may_hedge
+        )
         return result, charged
 
 

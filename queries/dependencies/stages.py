@@ -81,6 +81,8 @@ def dependencies(reader: Reader, who: Identity, range_: Range) -> list[Dependenc
     uses: dict[tuple[str, str], list[tuple[StageUse, Histogram]]] = defaultdict(list)
     for service in names:
         tally, windows = totals[service].tally, [each[service].tally for each in lately]
+        if any(each.report.is_run for each in reporters.get(service, ())):
+            continue  # Its stages are the services that it calls.
         present = [each for each in reporters.get(service, ()) if each.is_present(now)]
         breakers = health.breakers(present, now)
         for stage, paths in _stages(present, [tally, *windows]).items():

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from breakerboard._protocol.records import RecordKind
 from insights.diagnosis.episodes import episodes
+from insights.fleet.chain import RUN_HAS_NONE
 from insights.whatif.breaker_model import DEFAULT_WINDOW, BreakerModel
 from insights.whatif.deadline_preview import DeadlinePreview
 from insights.whatif.inputs import ENOUGH_CALLS, Evidence, PathConfig
@@ -175,7 +176,7 @@ def deadline_preview(view: ServiceView, path: str, range_: Range | None = None) 
     if path not in view.chain.paths:
         raise Refused("not_found", f"No path is named {path!r}. Known: {', '.join(view.chain.paths) or 'none yet'}")
     if view.chain.is_run:
-        raise Refused("invalid", f"{view.name} is a run, which has no deadline. Ask about a service that it calls")
+        raise Refused("invalid", f"{view.name} {RUN_HAS_NONE}")
     if range_ is None:
         range_, evidence = current_evidence(view, path)
     else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from insights.cost.bill import Bill
+from insights.fleet.chain import RUN_HAS_NONE
 from insights.whatif.cost_forecast import CostForecast
 from insights.whatif.fallback_readiness import FRESH, PathReadiness, path_readiness
 from insights.whatif.predictor import Predictor
@@ -41,7 +42,8 @@ class Readiness:
 
 def readiness(view: ServiceView, breaker: str, current: Range | None = None) -> Readiness:
     """Raises `Refused` for an unknown breaker. `current` is `evidence.current_range`, if it is at hand."""
-    chain = view.chain
+    if (chain := view.chain).is_run:
+        raise Refused("invalid", f"{view.name} {RUN_HAS_NONE}")
     closes = [path for path in chain.paths if breaker in chain.breakers_of(path)]
     if not closes:
         _require_known(view, breaker)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from msgspec.structs import replace
@@ -17,8 +17,7 @@ from breakerboard._concurrency.clock import SYSTEM, to_ms
 from breakerboard._concurrency.fork import ForkAware, random_source
 from breakerboard._errors import label
 from breakerboard._log import Warnings
-from breakerboard._protocol.fields import NAME_LENGTH
-from breakerboard._protocol.records import IN_SERVICE, MOST_RUN_CALLS, Attempt, RunCall, RunLink
+from breakerboard._protocol.records import MOST_RUN_CALLS, Attempt, RunCall, RunLink, StageTiming
 from breakerboard._protocol.reports import DeclaredPath, Report, ReportReply
 from breakerboard._runtime.run_context import RunContext, current_run, open_run
 from breakerboard._settings import LiveSettings
@@ -165,21 +164,33 @@ class Run:
 
 
 def _attempts(context: RunContext, error: BaseException | None, total_ms: float) -> list[Attempt]:
+    calls = list(context.calls.values())
+    last = Attempt(WHOLE, total_ms, stages=_by_service(calls))
     if isinstance(error, RateLimited):
-        return [Attempt(WHOLE, total_ms, "rate_limited", error.limit)]
+        return [replace(last, cause="rate_limited", error=error.limit)]
+    if isinstance(error, NoAnswer) and (call := next((each for each in calls if each.id == error.request_id), None)):
+        return [replace(last, cause=_cause(call, context), error=call.service)]
     if error:
-        failed = (call for call in context.calls.values() if not call.answered)
-        call = next((call for call in failed if isinstance(error, NoAnswer) and call.id == error.request_id), None)
-        return [_passed_on(call, total_ms) if call else Attempt(WHOLE, total_ms, "error", label(error))]
-    if context.first_fault:
-        return [_passed_on(context.first_fault, 0), Attempt(DEGRADED, total_ms)]
-    return [Attempt(WHOLE, total_ms)]
+        return [replace(last, cause="error", error=label(error))]
+    if call := context.first_fault:
+        return [Attempt(WHOLE, 0, _cause(call, context), call.service), replace(last, path=DEGRADED)]
+    return [last]
 
 
-def _passed_on(call: RunCall, latency_ms: float) -> Attempt:
-    """A call that no path was meant for has still failed."""
-    cause = "error" if call.cause == "skipped" and not call.answered else call.cause
-    return Attempt(WHOLE, latency_ms, cause, f"{IN_SERVICE}{call.service}"[:NAME_LENGTH])
+def _cause(call: RunCall, context: RunContext) -> str:
+    if call.answered:
+        return "skipped" if call.cause == "skipped" else "call_fell_back"
+    return "budget" if call.cause == "budget" and context.left_s() <= 0.002 else "call_failed"
+
+
+def _by_service(calls: Sequence[RunCall]) -> tuple[StageTiming, ...]:
+    """The time spent in each service, as stages, so that the diagnosis can name the one that has slowed."""
+    stages: dict[str, StageTiming] = {}
+    for call in calls:
+        before = stages.get(call.service) or StageTiming(call.service, 0, call.start_ms)
+        cause = before.cause if call.answered else "error"
+        stages[call.service] = replace(before, latency_ms=round(before.latency_ms + call.total_ms, 3), cause=cause)
+    return tuple(stages.values())[:MOST_RUN_CALLS]
 
 
 def run(

@@ -69,8 +69,9 @@ def what_if(
     """What the range's traffic would have come to at this deadline. `estimate` is null where there are only bounds."""
     with runtime.plane.view(who, service) as view:
         seen = deadline_preview(view, _named(path, view.chain.primary), range_)
-        if hedge_after_ms is not None or hedge:
-            seen = seen.hedged(hedge_after_ms, hedge)
+        asked = {"hedge_after_ms": hedge_after_ms, "hedge": hedge}
+        if given := {name: value for name, value in asked.items() if value is not None}:
+            seen = seen.hedged(**given)
             deadline_ms = seen.live_ms if deadline_ms is None else deadline_ms
         if deadline_ms is None:
             raise Refused("invalid", "Give deadline_ms. It may be left out only with a hedge, where an SDK reports one")

@@ -53,7 +53,17 @@ def test_a_run_shows_its_calls_together_and_each_leads_to_the_other(server, serv
     expect(button(page, "Force open")).to_have_count(0)
 
 
-def test_a_runs_budget_is_changed_live(server, service, agent):
+def test_a_run_takes_a_new_budget_and_no_other_change(server, service, agent):
+    for ask in (
+        {"kind": "deadline", "path": "primary", "deadline_ms": 900},
+        {"kind": "breaker", "breaker": "primary", "state": "open"},
+        {"kind": "autopilot", "path": "primary", "min_ms": 600, "max_ms": 900, "mode": "suggest"},
+        {"kind": "setting", "name": "budget_ms", "value": 5000, "share": 0.5},
+    ):
+        assert "is a run" in server.http.post(f"services/{service}/changes", json=ask | {"reason": "why not"}).text
+    for route in ("readiness", "what-if?deadline_ms=900"):
+        assert "is a run" in server.http.get(f"services/{service}/{route}").text
+    assert service not in server.http.get("dependencies").text
     version = server.change(service, kind="setting", name="budget_ms", value=5000)["version"]
     eventually(lambda: server.get(service, f"changes/{version}/rollout")["applied"] == 1)
     with bb.run(service, budget_ms=60_000, url=server.url):
@@ -72,7 +82,7 @@ def test_a_hedge_is_previewed_and_set_on_the_page_and_its_overlap_is_drawn(serve
 
         page.goto(f"{server.url}/controls?service={service}")
         wait_until_drawn(page)
-        deadline_card(page, "primary").locator(".st-key-hedge-primary button").click()
+        button(deadline_card(page, "primary"), "Delay").click()
         dialog = page.get_by_role("dialog")
         dialog.get_by_label("New value (ms)").fill("500")
         dialog.get_by_label("New value (ms)").press("Tab")
@@ -81,6 +91,9 @@ def test_a_hedge_is_previewed_and_set_on_the_page_and_its_overlap_is_drawn(serve
         confirm(page, "hide the slow tail")
         expect(deadline_card(page, "primary")).to_contain_text("The next path starts after 500 ms")
         eventually(lambda: rag.config_version)
+        assert server.get(service, "changes")[0]["predicted"]["total_ms_p95"]["estimate"] == pytest.approx(
+            800, rel=0.02
+        )
 
     hedged = slow | {"id": "hedged", "start_ms": 500}
     server.send([hedged])

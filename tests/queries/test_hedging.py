@@ -33,7 +33,7 @@ def unhedged():
 
 def test_the_worked_example_is_predicted_to_wait_800_ms_with_no_extra_call():
     known = preview(serve(np.tile([[920.0, 300.0], [400, 300], [400, 300]], (100, 1)), 800))
-    then = known.hedged(500, None).at(800)
+    then = known.hedged(hedge_after_ms=500).at(800)
     assert known.at(800).total_ms_p95.estimate == pytest.approx(1100, rel=0.01)
     assert (then.total_ms_p95.estimate, then.extra_calls.estimate) == (pytest.approx(800, rel=0.01), 0)
 
@@ -42,7 +42,7 @@ def test_the_worked_example_is_predicted_to_wait_800_ms_with_no_extra_call():
 def test_the_wait_and_the_extra_calls_are_predicted_from_traffic_with_or_without_the_hedge(unhedged, after_ms, mode):
     served = serve(needs_ms(450), 800, hedge_after_ms=after_ms, hedge=mode)
     extra = (served.calls - unhedged.calls) / len(served.records)
-    for known in (preview(unhedged).hedged(after_ms, mode), preview(served)):
+    for known in (preview(unhedged).hedged(hedge_after_ms=after_ms, hedge=mode), preview(served)):
         then = known.at(800)
         assert then.total_ms_p95.estimate == pytest.approx(served.wait_ms(95), rel=0.04)
         assert then.extra_calls.estimate == pytest.approx(extra, abs=0.015)
@@ -51,11 +51,11 @@ def test_the_wait_and_the_extra_calls_are_predicted_from_traffic_with_or_without
 
 def test_calls_that_lost_races_still_tell_what_would_happen_with_no_hedge(unhedged):
     raced = preview(serve(needs_ms(450), 800, hedge_after_ms=500, hedge="race"))
-    then = raced.hedged(800, None).at(800)
+    then = raced.hedged(hedge_after_ms=None).at(800)
     assert then.fallback_share.estimate == pytest.approx(unhedged.fell_back, abs=0.02)
     assert then.extra_calls.estimate == 0
     with pytest.raises(Refused, match="hedge_after_ms must be a number"):
-        raced.hedged(-1, None)
+        raced.hedged(hedge_after_ms=-1)
 
 
 @pytest.mark.parametrize("own", [{"start_ms": 0}, {"total_ms": 600}])
@@ -99,3 +99,26 @@ def test_the_diagnosis_is_silent_on_spare_hedges_and_names_lost_races(store):
     add(store, fallen(300, 300, missed("cancelled", 800, start_ms=0), start_ms=500))
     with stored.view(store) as view:
         assert "primary races the next path, and loses." in diagnosis(view, LATELY).main.cause
+
+
+def test_a_race_that_takes_the_place_of_missed_deadlines_is_no_new_trouble(store):
+    report(store, "pod", **DECLARED)
+    before, lost = NOW - timedelta(minutes=5), missed("cancelled", 700, start_ms=0)
+    add(
+        store,
+        [*steady(1840, 1200, latency_ms=400), *fallen(120, 900, end=before), *fallen(40, 300, lost, start_ms=400)],
+    )
+    with stored.view(store) as view:
+        assert diagnosis(view, LATELY).main.kind == "well"
+
+
+def test_a_budget_that_would_run_out_is_warned_of(unhedged):
+    known = preview(unhedged)
+    assert known.hedged(hedge_after_ms=750).at(800).warnings == []
+    assert "hedge_budget of 0.1 has room for only" in known.hedged(hedge_after_ms=300).at(800).warnings[0]
+
+
+def test_traffic_that_always_races_gives_only_bounds_on_the_extra_calls_and_no_advice_on_the_deadline():
+    known = preview(serve(needs_ms(250, 600), 5000, hedge_after_ms=0, hedge="race", budget=1))
+    extra = known.at(5000).extra_calls
+    assert (holds(extra, 1), extra.high <= 1, known.recommended) == (True, True, None)

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import subprocess
-from pathlib import Path
 
 import aiohttp
 import botocore.config
@@ -15,7 +14,6 @@ import breakerboard as bb
 from breakerboard._errors import asked_wait_s, exceeds_context, label
 from tests.sdk.mock_provider import hangs, hangs_up, refuses, replies
 from tests.support.outside.litellm import litellm_environment, litellm_python
-from tests.support.servers import clean_environment
 
 TRANSIENT, CALLERS, TOO_LONG, NEITHER = (True, False, False), (False, True, False), (False, True, True), (False,) * 3
 

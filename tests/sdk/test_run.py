@@ -44,7 +44,8 @@ async def test_a_run_is_degraded_if_any_call_in_it_was(style):
         answers = [await style.call(each) for each in (planner, writer, planner)]
     record = sent(run)
     assert (run.degraded, record.id, record.path) == (True, run.request_id, "degraded")
-    assert record.earlier_attempts == (bb.Attempt("primary", 0, "error", "in writer"),)
+    assert record.earlier_attempts == (bb.Attempt("primary", 0, "call_fell_back", "writer"),)
+    assert [stage.name for stage in record.stages] == ["planner", "writer"]
     assert [(call.service, call.id, call.path, call.error) for call in record.run_calls] == [
         ("planner", answers[0].request_id, "primary", None),
         ("writer", answers[1].request_id, "fallback", "OSError"),
@@ -76,7 +77,7 @@ async def test_the_budget_bounds_the_calls_and_never_the_block_itself(style, mon
         steps.append(round(bb.time_left_s(), 3))
         await style.call(rag)
     assert (steps, causes(raised.value), fallback.calls) == (["first", 0.3], ["budget", "budget"], 0)
-    assert outcome(run) == [("primary", "budget", "in rag")]
+    assert outcome(run) == [("primary", "budget", "rag")]
     assert (rag.status().breakers["primary"], bb.time_left_s()) == ("closed", None)
 
 
@@ -92,7 +93,7 @@ async def test_a_failure_that_the_app_works_around_degrades_the_run_and_one_that
     primary.result = fallback.result = OSError()
     with begin() as run:
         await style.refusal(rag)
-    assert outcome(run) == [("primary", "error", "in rag"), ("degraded", None, None)]
+    assert outcome(run) == [("primary", "call_failed", "rag"), ("degraded", None, None)]
     with pytest.raises(KeyError), begin() as run:
         raise KeyError("a user's text")
     assert outcome(run) == [("primary", "error", "KeyError")]
@@ -116,7 +117,7 @@ async def test_a_caller_past_its_own_limit_is_refused_and_a_routed_call_is_no_fa
         await style.call(rag, key="ann")
     with pytest.raises(bb.RateLimited), begin() as refused:
         await style.call(rag, key="ann")
-    assert outcome(routed)[0] == ("primary", "skipped", "in rag")
+    assert outcome(routed)[0] == ("primary", "skipped", "rag")
     assert outcome(refused) == [("primary", "rate_limited", "key_requests_per_minute")]
 
 
@@ -147,7 +148,7 @@ async def test_runs_nest_and_those_side_by_side_stay_apart(style):
     with begin(labels={"tenant": "acme"}) as outer:
         inner = await asyncio.gather(step(rag), step(good))
     assert [run.degraded for run in inner] == [True, False]
-    assert (outcome(outer)[0][2], sent(inner[0]).labels) == ("in step", {"tenant": "acme", "step": "1"})
+    assert (outcome(outer)[0][2], sent(inner[0]).labels) == ("step", {"tenant": "acme", "step": "1"})
 
 
 @scenario
@@ -163,6 +164,31 @@ async def test_a_judge_a_shadow_call_and_a_task_that_outlives_it_are_no_part_of_
     with capture_records(failing) as records:
         await asyncio.to_thread(later.run, failing.call, "question")
     assert (run.degraded, "labels" in records[0]) == (False, False)
+
+
+@scenario
+async def test_a_call_that_was_made_for_a_hedge_that_lost_does_not_degrade_the_run(style):
+    inner, primary, _ = style.pair()
+    primary.result, first = OSError(), style.backend("first")
+    gate = first.hang()
+    hedge = bb.Path("b", lambda request: inner.call(request) and gate.set(), deadline_ms=9e4, is_empty=bool)
+    with begin() as run:
+        answer = await style.call(style.service(first.path("a", hedge_after_ms=0), hedge))
+    assert (answer.path, primary.calls, run.degraded) == ("a", 1, False)
+
+
+def test_a_generator_that_is_stepped_in_one_context_keeps_its_run_to_itself():
+    rag = bb.Service("rag", [bb.Path("a", bool, deadline_ms=9e4, is_empty=bool), bb.Path("b", str, deadline_ms=9e4)])
+    run = begin(budget_ms=9e4)
+
+    def steps():
+        with run:
+            yield "thinking"
+            yield rag.call("q").value
+
+    context, inner = contextvars.copy_context(), steps()
+    seen = [(chunk, bb.time_left_s()) for chunk in iter(lambda: context.run(next, inner, None), None)]
+    assert (seen, sent(run).path) == ([("thinking", None), ("q", None)], "degraded")
 
 
 def test_a_long_run_lists_its_first_calls_and_the_one_that_degraded_it():

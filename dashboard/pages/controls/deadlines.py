@@ -80,7 +80,8 @@ def _card(visit: Visit, view: ServiceView, path: str, may_change: bool) -> None:
     if view.offers("hedge_after_ms", path) and (path == view.chain.paths[0] or _hedge_text(view, path)):
         with st.container(horizontal=True, vertical_alignment="center", gap="small"):
             markup.show(markup.line(markup.strong("Hedge. "), _hedge_text(view, path) or markup.quiet("None.")))
-            if st.button("Change", key=f"hedge-{path}", size="small", disabled=not may_change):
-                changing.open_dialog(visit, view, view.config["hedge_after_ms", path])
+            for name, label in (("hedge_after_ms", "Delay"), ("hedge", "Mode")):
+                if st.button(label, key=f"{name}-{path}", size="small", disabled=not may_change):
+                    changing.open_dialog(visit, view, view.config[name, path])
     if path in view.state.autopilots or (path == view.chain.paths[0] and view.offers("deadline_ms", path)):
         autopilot.draw(visit, view, path, may_change)

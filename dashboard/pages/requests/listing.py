@@ -8,7 +8,7 @@ from itertools import islice
 
 from markupsafe import Markup
 
-from breakerboard._protocol.records import IN_SERVICE, Record, RunCall
+from breakerboard._protocol.records import FROM_CALL, Record, RunCall
 from dashboard.label_choice import LabelChoice
 from dashboard.pages.requests import bars, cost
 from dashboard.ui import colors, markup
@@ -62,7 +62,7 @@ def _run_calls(visit: Visit, run: Record, paths: Sequence[str]) -> Markup:
         return markup.link(_request_url(visit, run, call.service, call.id), name) if call.id else name
 
     ended = markup.line(markup.badge("bad", "The run ended with ", markup.name(run.error))) if run.error else ""
-    is_own = not (run.error or "").startswith(IN_SERVICE)
+    is_own = run.cause not in FROM_CALL
     return markup.join([bars.run_waterfall(run.run_calls, paths, run.total_ms or 0, named), ended if is_own else ""])
 
 

@@ -26,6 +26,8 @@ def draw(page: PageData) -> None:
         return None
     spent = page.breakdown.cost
     markup.show(markup.heading("Cost"))
+    if page.view.chain.is_run:
+        return markup.show(markup.notice("quiet", "A run's cost stays with the services that it calls."))
     if not spent.models:
         told = "Unknown, since no request in this range has its usage. To report it, call "
         return markup.show(markup.notice("quiet", told, _code("bb.report_usage(response)"), " inside each path."))

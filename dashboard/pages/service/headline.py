@@ -94,7 +94,7 @@ def paths_table(page: PageData) -> None:
             formats.percent(path.share),
             page.linked(f"{path.answered:,}", path=name),
             *latencies,
-            "not known" if deadline_ms is None else formats.latency(deadline_ms),
+            formats.latency(deadline_ms) if deadline_ms else "none" if page.view.chain.is_run else "not known",
             formats.percent(path.cut_off_share),
             formats.latency(path.total_ms.p95),
             *scores,

@@ -86,12 +86,12 @@ class Job(Promise):
             self._stuck = None
         return started
 
-    def cancel(self) -> None:
-        """Stop it if that can be done, and do not wait to see. A thread cannot be stopped, so it counts as stuck."""
+    def cancel(self, *, is_stuck: bool = True) -> None:
+        """Stop it if that can be done, and do not wait to see. A thread cannot be stopped, so it may count as stuck."""
         if self.done or self.cancelled:
             return
         self.cancelled = True
-        if (stuck := self._stuck) is not None:
+        if is_stuck and (stuck := self._stuck) is not None:
             stuck.add(self)
             if self._stuck is None:
                 stuck.discard(self)

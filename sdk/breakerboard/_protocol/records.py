@@ -25,8 +25,8 @@ RecordKind = Literal["request", "late", "shadow"]
 MOST_TOKENS, MOST_USD, MOST_MODEL_CALLS, MOST_RUN_CALLS = 1e12, 1e6, 200, 200
 # The causes of calls that were stopped while they were still at work.
 CUT_OFF = ("deadline", "budget", "cancelled")
-# A run's attempt has the cause of a call within it, and as its error this and the call's service.
-IN_SERVICE = "in "
+# The causes of a run's attempt that come from a call within it. The attempt's error is that call's service.
+FROM_CALL = ("call_fell_back", "call_failed", "budget")
 Dollars = Annotated[float, Meta(ge=0, le=MOST_USD)]
 # The SDK gives apps a whole number. Other senders may estimate, so decoding takes any number.
 if TYPE_CHECKING:

@@ -35,6 +35,7 @@ class PathAttempt(AttemptContext):
     error: BaseException | None = None
     first_chunk_ms: float | None = None
     is_cut_short = False
+    is_hedge = False
     start_ms: float | None = None
     ready_at: float | None = None
     """In a hedged walk: when it had its answer, which is taken only at `chosen_at`."""
@@ -51,10 +52,13 @@ class PathAttempt(AttemptContext):
         if self.pump:
             self.pump.close()
         if self.job:
-            self.job.cancel()
+            # One that lost a race had time left, and a lost hedge shuts out only further hedges.
+            self.job.cancel(is_stuck=self.is_hedge or not self.has_lost)
 
     def end(self, cause: str | None, now: float) -> Attempt:
         """Tell the breakers, and write the attempt down."""
+        if cause == "cancelled":
+            self.has_lost = True
         if self.permit:
             self.breaker.record(self.permit, cause, now)
             self.permit = None
@@ -174,7 +178,7 @@ def _start(attempt: PathAttempt) -> Promise | None:
     if attempt.pump:
         attempt.pump.follow(job)
         attempt.promise = attempt.pump.ready
-    if job.start(is_async, path.workers, attempt.cut_cause == "budget"):
+    if job.start(is_async, path.workers, attempt.is_hedge or attempt.cut_cause == "budget"):
         return attempt.promise
     attempt.job = None
     return None

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
+from msgspec.structs import replace
+
 from breakerboard._answer import Answer, NoAnswer
 from breakerboard._client.buffer import SendBuffer
 from breakerboard._concurrency.clock import to_ms
@@ -102,9 +104,13 @@ class Chain:
                     continue
                 if path.hedge_after_ms.of(call.trial) is not None:
                     admit, others = partial(self._admit, budget_ends=budget_ends), self.paths[position + 1 :]
-                    if winner := await HedgedWalk(attempt, others, self._hedge_budget, admit, self._give_up).walk():
-                        return winner
-                    break
+                    winner, mistake = await HedgedWalk(attempt, others, self._hedge_budget, admit, self._give_up).walk()
+                    if winner is None:
+                        break
+                    attempt = winner
+                    if mistake:
+                        raise mistake
+                    return attempt
                 cause = await run_attempt(attempt, call.driver)
             except BaseException as error:
                 self.drop(attempt, error)
@@ -113,11 +119,14 @@ class Chain:
                 return attempt
             now = clock.now()
             self._give_up(attempt, cause, now)
-        # The request is the caller's mistake only if it did not fit the path that it was meant for.
+        # The caller can act on it, if the request did not fit the path that it was meant for.
         if call.too_long and (
             mistake := call.too_long.get(next(each.path for each in call.attempts if each.cause != "skipped"))
         ):
-            self.drop(attempt, mistake)
+            if not any(map(_is_miss, call.attempts)):
+                self.drop(attempt, mistake)
+            else:  # A path that might have taken it was down.
+                self._close(call, clock.now(), spent=False)
             raise mistake
         raise self._refusal(call, NoAnswer()) from call.error
 
@@ -135,17 +144,26 @@ class Chain:
         return last, total_ms
 
     def drop(self, attempt: PathAttempt, error: BaseException) -> None:
-        """End a request that its caller gave up, or was to blame for. It is no failure, so nothing counts it."""
+        """End a request that its caller gave up, or was to blame for. It is no failure, so nothing counts it.
+
+        That is, unless only a fallback has refused it: the path that it was meant for might have answered.
+        """
         spent = attempt.error is None and attempt.job is not None and attempt.job.error is None
-        attempt.end("skipped", attempt.call.driver.clock.now())
+        call, now = attempt.call, attempt.call.driver.clock.now()
+        written = attempt.end("skipped", now)
         attempt.stop()
-        self._admission.leave(attempt.call, spent=spent)
-        if attempt.call.run:
-            attempt.call.run.mistake = error
+        before = [path.name for path in self.paths[: self.paths.index(attempt.path)]]
+        if isinstance(error, Exception) and any(_is_miss(each) for each in call.attempts if each.path in before):
+            call.attempts.append(replace(written, cause="error", error=label(error)))
+            self._close(call, now, spent=spent)
+            return
+        self._admission.leave(call, spent=spent)
+        if call.run:
+            call.run.mistake = error
 
     def tell_run(self, call: RequestContext, attempts: Sequence[Attempt], total_ms: float) -> None:
         if call.run:
-            call.run.note(self._buffer.service, call.id, attempts, total_ms, self.paths[0].name)
+            call.run.note(self._buffer.service, call.id, attempts, total_ms, self.paths[0].name, call.is_discarded)
 
     def _give_up(self, attempt: PathAttempt, cause: str, now: float) -> None:
         attempt.call.has_code_running |= cause in CUT_OFF
@@ -205,3 +223,7 @@ class Chain:
                 in_run=call.run and call.run.link,
             )
         return total_ms
+
+
+def _is_miss(attempt: Attempt) -> bool:
+    return attempt.cause not in ("skipped", "too_long")

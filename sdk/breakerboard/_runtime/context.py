@@ -51,6 +51,8 @@ class RequestContext:
     settled = False
     error: BaseException | None = None
     run: RunContext | None = None
+    within: AttemptContext | None = None
+    """In a run, the attempt of another request whose code made this one."""
     snapshot: ValueSnapshot | None = None
     """The request as it was sent, if it is of a kind that can change."""
     is_handed_out = False
@@ -80,7 +82,11 @@ class RequestContext:
         """A call from code that the request no longer waits for, such as a shadow call, is no part of the run."""
         if (run := open_run()) and ((inside := current.get()) is None or inside[0].mode in ("counted", "over")):
             self.run, self.labels = run, run.labels | (self.labels or {})
-            self.trace_id = self.trace_id or run.trace_id
+            self.trace_id, self.within = self.trace_id or run.trace_id, inside and inside[0]
+
+    def is_discarded(self) -> bool:
+        """Whether it was made for a hedge that lost, so that no user sees its answer."""
+        return self.within is not None and (self.within.has_lost or self.within.call.is_discarded())
 
     def as_sent(self, *, for_later: bool = False) -> Any:
         """The request, free of what any path has done to it. Work `for_later` runs while the caller has it again."""
@@ -105,6 +111,8 @@ class AttemptContext:
     usage: UsageLog | None = None
     age_s: float | None = None
     cut_cause = "deadline"
+    has_lost = False
+    """To the other attempt in a hedge."""
     finish_by: float | None = None
     """Set if it was drawn to be left running at its deadline: when it is given up instead."""
 

@@ -48,9 +48,8 @@ class _Contender:
     cause: str | None = None
     mistake: Exception | None = None
 
-    def __init__(self, attempt: PathAttempt, *, is_hedge: bool) -> None:
+    def __init__(self, attempt: PathAttempt) -> None:
         self.attempt = attempt
-        self.is_hedge = is_hedge
         self._clock = attempt.call.driver.clock
         self._steps = run_attempt(attempt, _HandingOver(self._clock))
         self._resume(None)
@@ -95,8 +94,8 @@ class HedgedWalk:
         self._starts = {first.path.name: first.started}
         self._hedge_at = math.inf
 
-    async def walk(self) -> PathAttempt | None:
-        """The attempt that answered, if one did. Every other has been ended."""
+    async def walk(self) -> tuple[PathAttempt | None, Exception | None]:
+        """The attempt that answered or found a mistake of the caller's, with that. Every other has been ended."""
         call, winner = self._call, None
         if self._budget.spent:
             self._budget.earn()
@@ -104,16 +103,14 @@ class HedgedWalk:
             self._start(self._first, is_hedge=False)
             while not (winner := self._look()):
                 if not self._open and not self._start_next(is_hedge=False):
-                    return None
+                    return None, None
                 if call.driver.clock.now() >= self._hedge_at:
                     self._hedge()
                 elif self._open[0].waits:
                     await self._wait()
         finally:
             self._settle(winner)
-        if winner.mistake:
-            raise winner.mistake
-        return winner.attempt
+        return winner.attempt, winner.mistake
 
     def _look(self) -> _Contender | None:
         """End the attempts that gave no answer, and pick the one whose turn has come."""
@@ -152,7 +149,8 @@ class HedgedWalk:
     def _start(self, attempt: PathAttempt, *, is_hedge: bool) -> bool:
         call = self._call
         call.has_code_running |= is_hedge
-        contender = _Contender(attempt, is_hedge=is_hedge)
+        attempt.is_hedge = is_hedge
+        contender = _Contender(attempt)
         if is_hedge and contender.cause == "saturated":  # It keeps its ordinary turn.
             attempt.end("skipped", attempt.started)
             self._untried.appendleft(attempt.path)
@@ -183,14 +181,14 @@ class HedgedWalk:
 
     def _settle(self, winner: _Contender | None) -> None:
         now = self._call.driver.clock.now()
-        if winner and not winner.mistake:
+        if winner:
             self._open.remove(winner)
             winner.attempt.chosen_at = now
         for loser in self._open:
             self._give_up(loser.attempt, "cancelled", loser.attempt.ready_at or now)
         # A hedge is no extra call if every path before it failed: it would have been made anyway.
         for each in self._contenders:
-            self._budget.give_back(each.is_hedge)
+            self._budget.give_back(each.attempt.is_hedge)
             if not each.cause:
                 break
         self._write_down(winner)
@@ -203,7 +201,7 @@ class HedgedWalk:
         before = [each for each in call.attempts if each.path not in order]
         own = [each for each in call.attempts if each.path in made or each.path in reached]
         call.attempts[:] = before + sorted(own, key=lambda each: order.index(each.path))
-        if not any(each.is_hedge for each in self._contenders):
+        if not any(each.attempt.is_hedge for each in self._contenders):
             return
         starts_ms, next_ms = {path: to_ms(at - call.started) for path, at in self._starts.items()}, 0.0
         for each in before:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
 from msgspec.structs import replace
@@ -24,16 +24,27 @@ class RunContext:
         self.ends = self.started + budget_ms / 1000
         self.is_open = True
         self.calls: dict[tuple[str, str | None], RunCall] = {}
-        self.first_fault: RunCall | None = None
-        """The first call whose primary gave no answer. One that was skipped on purpose counts only if none failed."""
+        self._faults: dict[object, tuple[RunCall, Callable[[], bool]]] = {}
         self.mistake: BaseException | None = None
         """The last error that a call passed through as the caller's own."""
+
+    @property
+    def first_fault(self) -> RunCall | None:
+        """The first call whose primary gave no answer. One that was skipped on purpose counts only if none failed."""
+        faults = [call for call, is_discarded in list(self._faults.values()) if not is_discarded()]
+        return min(faults, key=lambda call: call.cause == "skipped" and call.answered, default=None)
 
     def left_s(self) -> float:
         return self.ends - SYSTEM.now()
 
     def note(
-        self, service: str, request_id: str | None, attempts: Sequence[Attempt], total_ms: float, primary: str
+        self,
+        service: str,
+        request_id: str | None,
+        attempts: Sequence[Attempt],
+        total_ms: float,
+        primary: str,
+        is_discarded: Callable[[], bool] = bool,
     ) -> None:
         """A call that has ended, with its last attempt last. A stream is noted at its commit, and again at its end."""
         last = attempts[-1]
@@ -44,11 +55,12 @@ class RunContext:
         start_ms = max(to_ms(SYSTEM.now() - self.started) - total_ms, 0)
         cause, error = (fault.cause, fault.error) if fault else (None, None)
         call = RunCall(service, last.path, round(start_ms, 3), total_ms, request_id, cause, error, not last.cause)
-        is_first = self.first_fault is None or (self.first_fault.cause == "skipped" and cause != "skipped")
-        if cause and is_first:
-            self.first_fault = call
-        if len(self.calls) < MOST_RUN_CALLS - 2 or (service, request_id) in self.calls or call is self.first_fault:
-            self.calls[service, request_id] = call
+        key = service, request_id
+        is_listed = len(self.calls) < MOST_RUN_CALLS - 2 or key in self.calls
+        if cause and (is_listed or (first := self.first_fault) is None or first.cause == "skipped" != cause):
+            self._faults[key], is_listed = (call, is_discarded), True
+        if is_listed:
+            self.calls[key] = call
 
     def note_record(self, record: Record, primary: str) -> None:
         """A call that the app ran itself. Its attempts may leave out what the server fills in."""

@@ -160,3 +160,9 @@ def test_a_tail_is_judged_on_no_fewer_than_300_timed_requests():
     assert isinstance(tails(timed(280, 400) + timed(20, 9000))[0], Breach)
     assert tails(timed(279, 400) + timed(20, 9000)) == [Undecided(TAIL)]
     assert tails(timed(280, 400) + timed(20, 9000), origin=Origin.PROMETHEUS) == []
+
+
+def test_the_alert_on_a_run_names_the_service_that_degrades_it():
+    missed = [Cell(Metric.MISS, "primary", "call_fell_back", name, n) for name, n in (("planner", 10), ("writer", 40))]
+    answered = [Cell(Metric.ANSWERED, path, "", "", 50) for path in ("primary", "degraded")]
+    assert "The main cause, most often in writer: a call fell back." in share(CALM, spell(3, answered + missed)).message

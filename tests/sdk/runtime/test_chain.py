@@ -197,3 +197,17 @@ async def test_a_request_is_let_go_when_its_call_ends_with_no_help_from_the_coll
 
 async def later(value):
     return value
+
+
+@pytest.mark.parametrize("hedge_after_ms", [None, 0])
+@scenario
+async def test_a_request_that_only_the_fallback_calls_a_mistake_has_failed_and_blames_no_breaker(style, hedge_after_ms):
+    rag, primary, fallback = style.pair({"hedge_after_ms": hedge_after_ms}, passthrough=ValueError)
+    primary.result, fallback.result = "", ValueError()
+    with bb.testing.capture_records(rag) as records:
+        for _ in range(6):
+            await style.refusal(rag, ValueError)
+        primary.result, fallback.result = ValueError(), ""
+        await style.refusal(rag, ValueError)
+    told = [(each["earlier_attempts"][0]["cause"], each["path"], each["cause"], each["error"]) for each in records]
+    assert (told, rag.status().breakers["fallback"]) == ([("empty", "fallback", "error", "ValueError")] * 6, "closed")

@@ -280,3 +280,28 @@ def test_a_hedge_on_the_last_path_or_with_an_unknown_mode_is_refused():
         bb.Service("rag", [bb.Path("a", str, deadline_ms=9), bb.Path("b", str, deadline_ms=9, hedge_after_ms=5)])
     with pytest.raises(ValueError, match="hedge must be one of prefer, race"):
         bb.Path("a", str, deadline_ms=9, hedge="first")
+
+
+@pytest.mark.parametrize("loser", ["a", "b"])
+def test_threads_that_lost_never_shut_out_a_call_that_is_needed(loser):
+    entered, hold = threading.Semaphore(0), threading.Event()
+
+    def loses(request):
+        if request == "needed":
+            return loser
+        entered.release()
+        return hold.wait(30)
+
+    def wins(request):
+        return None if request == "needed" else entered.acquire(timeout=30)
+
+    first, second = (loses, wins) if loser == "a" else (wins, loses)
+    paths = (
+        bb.Path("a", first, deadline_ms=9e4, hedge="race", max_threads=4),
+        bb.Path("b", second, deadline_ms=9e4, max_threads=4),
+    )
+    rag = bb.Service("rag", paths)
+    with set_live(rag, "hedge_after_ms", 0, target="a"):
+        assert rag.call("spare").attempts[0].cause == "cancelled"
+    assert rag.call("needed").value == loser
+    hold.set()

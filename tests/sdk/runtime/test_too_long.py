@@ -42,3 +42,11 @@ async def test_a_request_that_would_have_fitted_the_primary_has_failed(style):
     with capture_records(rag) as records:
         assert causes(await style.refusal(rag)) == ["error", "too_long"]
     assert len(records) == 1
+
+
+@scenario
+async def test_an_outage_of_the_large_model_is_counted_and_the_caller_is_still_told_to_shorten(style):
+    rag = chain(style, first := too_long(), OSError())
+    with capture_records(rag) as records:
+        assert await style.refusal(rag, httpx.HTTPStatusError) is first
+    assert [record["cause"] for record in records] == ["error"]
