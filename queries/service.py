@@ -311,4 +311,5 @@ def usable_paths(view: ServiceView, forcing: Mapping[str, float | str | None]) -
         forced = forcing[name] if name in forcing else view.state.value("forced", name, view.now)
         return forced == "open" or (forced is None and states[name] == {"open"})
 
-    return [path for path in view.chain.paths if not any(map(blocks, view.chain.breakers_of(path)))]
+    paths = (path for path in view.chain.paths if path not in view.chain.conditional)
+    return [path for path in paths if not any(map(blocks, view.chain.breakers_of(path)))]

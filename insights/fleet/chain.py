@@ -21,6 +21,8 @@ class PathChain:
     declared: bool
     # Whether its requests are runs. Its paths are then only their outcomes, with no deadline or breaker.
     is_run: bool = False
+    # The paths that take only their own kind of request.
+    conditional: frozenset[str] = frozenset()
 
     @classmethod
     def of(
@@ -38,9 +40,9 @@ class PathChain:
         for path in (path for report in reports for path in report.paths):
             stages[path.name] = tuple(dict.fromkeys((*stages.get(path.name, ()), *path.stages)))
         if stages:
-            return cls(
-                tuple(stages), next(iter(stages)), stages, declared=True, is_run=all(each.is_run for each in reports)
-            )
+            is_run = all(each.is_run for each in reports)
+            conditional = frozenset(path.name for each in reports for path in each.paths if path.is_conditional)
+            return cls(tuple(stages), next(iter(stages)), stages, declared=True, is_run=is_run, conditional=conditional)
         inferred = tried_first[0] if len(tried_first) == 1 else None
         primary = primary_path or ("primary" if "primary" in named_paths else inferred)
         paths = tuple(dict.fromkeys([primary, *named_paths] if primary else named_paths))

@@ -150,7 +150,8 @@ def _best(
     late = {ms: 1 - run.ended_within(wait_ms) for ms, run in runs.items()}
     allowed = max(1 - objectives.in_time, min(late.values())) + 1e-9
     kept = {ms: run.answered[path] for ms, run in runs.items() if late[ms] <= allowed}
-    most = max(kept.values())
+    if not (most := max(kept.values())) and not predictor.queue:
+        return None  # No deadline is better than another for a path that answers nothing.
     chosen = min(ms for ms, share in kept.items() if share >= most - _AS_GOOD)
     if live_ms in kept and kept[live_ms] >= most - _WORTH_A_CHANGE:
         chosen = live_ms

@@ -127,6 +127,9 @@ class Predictor:
 
     def _predict(self, deadlines_ms: Mapping[str, float], blocked: Collection[str]) -> Prediction:
         assert self.simulation is not None
+        # What comes to a conditional path today says nothing of what would, once an ordinary one is out.
+        conditional = self.evidence.chain.conditional
+        blocked = {*blocked, *(path for path in conditional if blocked or not self.simulation.paths[path].calls)}
         run = partial(self.simulation.run, deadlines_ms, blocked=blocked)
         subject = self.subject if deadlines_ms else None
         hoped, likely = run(hopeful=True), run(hopeful=False)

@@ -19,7 +19,7 @@ from model.rollups.tally import Tally
 from model.times import Range
 from queries.service import ServiceView
 
-CANNOT_RUN = "its SDK is older than 0.2.0, or the app runs its paths itself"
+CANNOT_RUN = "its SDK is older than 0.2.0, or the app or LiteLLM runs its paths"
 
 STEPS = 60
 _ENOUGH_KEYS = 20

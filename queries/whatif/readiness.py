@@ -48,6 +48,7 @@ def readiness(view: ServiceView, breaker: str, current: Range | None = None) -> 
     if not closes:
         _require_known(view, breaker)
     later = [path for path in chain.paths[chain.paths.index(closes[0]) :] if path not in closes] if closes else []
+    later = [path for path in later if path not in chain.conditional]
     usable = usable_paths(view, {breaker: "open"})
     checked = [each if each.path in usable else _passed_over(each) for each in _check_paths(view, later)]
     taker = next((each for each in checked if each.path in usable), None)

@@ -2,6 +2,7 @@ import pytest
 
 from controlplane.changes import prediction
 from model.errors import Refused
+from queries.service import usable_paths
 from queries.whatif.readiness import readiness
 from tests.support.stored import add, ago, report
 from tests.support.traffic import fallen, missed, sqlite_only, steady  # noqa: F401
@@ -94,3 +95,12 @@ def test_a_breaker_opens_even_if_its_prediction_fails(on_call, monkeypatch, capl
     monkeypatch.setattr(prediction, "readiness", lambda *_: 1 / 0)
     assert on_call.breaker("open").predicted is None
     assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_path_that_takes_only_its_own_kind_of_request_is_not_counted_on(on_call, ready):
+    paths = [{"name": "primary"}, {"name": "fallback"}, {"name": "roomy", "is_conditional": True}]
+    report(on_call.plane.store, "pod", paths=paths)
+    found = ready(*fallen(200, 600), *fallen(4, 600, missed("too_long"), path="roomy"), breaker="fallback")
+    assert (found.goes_to, found.predicted.failed_share.estimate) == (None, pytest.approx(0.5, abs=0.02))
+    with on_call.view() as view:
+        assert usable_paths(view, {"primary": "open", "fallback": "open"}) == []

@@ -19,6 +19,8 @@ HEARTBEAT_S = 10.0
 class DeclaredPath(Struct, frozen=True):
     name: Name
     stages: Annotated[tuple[Name, ...], Meta(max_length=100)] = ()
+    # It takes only its own kind of request, such as those that are too long, and so stands in for no other path.
+    is_conditional: bool = False
 
 
 class DeclaredSetting(Struct, frozen=True, gc=False):
