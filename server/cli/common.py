@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 from urllib.parse import quote, unquote
@@ -17,6 +18,8 @@ from urllib.parse import quote, unquote
 import httpx
 import typer
 
+from breakerboard._environment import open_client, proxy_advice
+from breakerboard._log import Warnings
 from model.errors import StoreError
 from model.times import parse_duration
 
@@ -96,8 +99,14 @@ class ApiClient:
         if not (token.isascii() and token.isprintable()):
             fail("BREAKERBOARD_TOKEN holds characters that no token has")
         self.url = url.rstrip("/")
-        self.http = httpx.Client(headers={"Authorization": f"Bearer {token}"} if token else {}, timeout=timeout_s)
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._timeout_s = timeout_s
         self.warnings: set[str] = set()
+
+    @cached_property
+    def http(self) -> httpx.Client:
+        """Made at the first request, which is where an address that is not valid is dealt with."""
+        return open_client(self.url, Warnings("Warning"), headers=self._headers, timeout=self._timeout_s)
 
     def get(self, route: str, **params: Any) -> Any:
         return self.send("GET", route, params=params).json()
@@ -121,9 +130,12 @@ class ApiClient:
                 time.sleep(1)
                 response = self.http.request(method, f"{self.url}/api/v1/{route}", **options)
         except (httpx.RemoteProtocolError, httpx.ReadError):
-            fail(f"the server at {self.url} went away before it answered, so it may or may not have done this")
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            fail(f"cannot reach the server at {self.url}: {error or type(error).__name__}; is --url right?")
+            advice = proxy_advice(self.http, self.url)
+            fail(f"the server at {self.url} went away before it answered, so it may or may not have done this{advice}")
+        except httpx.HTTPError as error:
+            fail(f"cannot reach the server at {self.url}: {str(error) or type(error).__name__}{self._advice}")
+        except (httpx.InvalidURL, UnicodeError) as error:
+            fail(f"cannot reach the server at {self.url}: {error}; is --url right?")
         for text in re.findall(r'299 - "([^"]*)"', response.headers.get("warning", "")):
             if text not in self.warnings:
                 self.warnings.add(text)
@@ -135,4 +147,8 @@ class ApiClient:
         if isinstance(refusal, dict) and {"code", "message"} <= refusal.keys():
             hint = "; set BREAKERBOARD_TOKEN" if response.status_code == 401 else ""
             fail(f"{refusal['message']}{hint} ({refusal['code']})")
-        fail(f"{self.url} answered {response.status_code}, and not as a Breakerboard server does; is --url right?")
+        fail(f"{self.url} answered {response.status_code}, and not as a Breakerboard server does{self._advice}")
+
+    @property
+    def _advice(self) -> str:
+        return proxy_advice(self.http, self.url) or "; is --url right?"

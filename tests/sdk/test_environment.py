@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import breakerboard as bb
-from breakerboard._client import environment
+from breakerboard import _environment as environment
 from breakerboard._log import Warnings
 from tests.sdk.mock_provider import says
 from tests.sdk.mock_server import MockServer
@@ -92,3 +92,12 @@ def test_the_faithfulness_scorer_reaches_its_judge(provider, monkeypatch):
     provider.script["judge"] = [says('{"claims": [{"supported": true}]}')]
     scorer = bb.Faithfulness(base_url=provider.url, model="judge", answer=str, contexts=str)
     assert scorer("question", "answer") == {"faithfulness": 1}
+
+
+@pytest.mark.parametrize("is_bypassed", [False, True])
+def test_an_error_names_the_proxy_if_one_was_used(dead, monkeypatch, caplog, is_bypassed):
+    monkeypatch.setenv("HTTP_PROXY", f"http://ann:secret@{dead}")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1" if is_bypassed else "")
+    with bb.Service("rag", PATHS, url=f"http://{dead}", startup_wait_ms=10_000) as rag:
+        for said in (rag.status().error, caplog.messages[0]):
+            assert (f"the proxy http://{dead}," in said, "secret" in said) == (not is_bypassed, False)

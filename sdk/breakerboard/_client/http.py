@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 import httpx
 
-from breakerboard._client.environment import open_client
 from breakerboard._concurrency.fork import random_source
+from breakerboard._environment import open_client, proxy_advice
 from breakerboard._errors import retry_after_s
 from breakerboard._log import Warnings
 
@@ -43,13 +43,14 @@ class HttpClient:
             headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
             timeout=TIMEOUT,
         )
+        self._proxy_advice = proxy_advice(self._client, url)
 
     def request(self, method: str, route: str, **options: Any) -> httpx.Response:
         """A success, or the server's last word on this very request: 400, 413 or 422."""
         try:
             response = self._client.request(method, route, extensions={"trace": self._trace}, **options)
         except (httpx.HTTPError, OSError) as error:
-            raise Unavailable(f"{type(error).__name__}: {error}") from None
+            raise Unavailable(f"{type(error).__name__}: {error}{self._proxy_advice}") from None
         status = response.status_code
         if response.is_success or status in (400, 413, 422):
             return response
@@ -57,7 +58,7 @@ class HttpClient:
             why = f"the server refused the token ({status}); set token= or BREAKERBOARD_TOKEN to one with the app role"
             self._warnings.once("token", why)
             raise Unavailable(why)
-        raise Unavailable(f"the server answered {status}", retry_after_s(response))
+        raise Unavailable(f"the server answered {status}{self._proxy_advice}", retry_after_s(response))
 
     def pause_s(self, error: Exception) -> float:
         """How long to leave the server alone after one more failure. Jittered, so a fleet does not return at once."""

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from breakerboard import _validate as validate
-from breakerboard._client.environment import open_client
+from breakerboard._environment import open_client
 from breakerboard._log import Warnings
 from breakerboard._numbers import make_plain
 

@@ -42,6 +42,18 @@ def open_client(url: str, warnings: Warnings, **options: Any) -> httpx.Client:
     return client or httpx.Client(verify=trust, trust_env=False, **options)
 
 
+def proxy_advice(client: httpx.Client, url: str) -> str:
+    """To add to an error, if the client reaches `url` through a proxy, which may be what failed. It has no password."""
+    try:
+        address = httpx.URL(url)
+        # httpx has no public way to ask, and reads NO_PROXY by rules of its own.
+        transport: Any = client._transport_for_url(address)
+        proxy = transport._pool._proxy_url.origin
+    except Exception:
+        return ""
+    return f"; the request went by way of the proxy {proxy}, so check that, or add {address.host} to NO_PROXY"
+
+
 def _proxy_for(address: httpx.URL) -> str | None:
     proxies = urllib.request.getproxies()
     if any(_covers(entry.strip().lower(), address) for entry in proxies.get("no", "").split(",")):
