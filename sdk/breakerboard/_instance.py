@@ -95,14 +95,19 @@ class Instance:
         self.connection.start(wait_s)
 
     def in_use(self) -> None:
+        """At the start of each call, record or score."""
         if self.connection and not self.connection.serving:
-            self.connection.begin_serving()
+            if self.connection.is_closed:
+                self.connection.note_use_after_close()
+            else:
+                self.connection.begin_serving()
 
     def path(self, path: str) -> PathRuntime:
         """With its settings up to date."""
         if path not in self.paths:
             raise ValueError(f"there is no path {path!r}; the paths are {', '.join(self.paths)}")
-        self.in_use()
+        if self.buffer.open:
+            self.in_use()
         self.settings.refresh()
         return self.paths[path]
 

@@ -106,3 +106,15 @@ def test_a_freeze_while_a_report_is_answered_does_not_date_later_records_early(r
         patch.setattr(reporter, "HEARTBEAT_S", 7200)
         ours._step(leaving=False, at_once=True)
         assert (bool(mock.ahead), ours.epoch()) == (True, pytest.approx(before, abs=60))
+
+
+def test_what_comes_after_close_is_dropped_with_one_warning(rag, caplog):
+    rag.call("before")
+    rag.close()
+    rag.deadline_ms("primary")
+    assert (rag.status().dropped, caplog.messages) == (0, [])
+    rag.score(rag.call("after").request_id, helpful=1)
+    rag.record("primary", 1)
+    assert list(rag.stream("after")) == ["AFTER"]
+    assert (rag.status().dropped, rag.flush(0)) == (4, False)
+    assert ["used after close()" in each for each in caplog.messages] == [True]

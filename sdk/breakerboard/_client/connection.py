@@ -52,7 +52,8 @@ class Connection:
         self._startup_wait_s = self._ready_by = 0.0
         self.busy = busy
         self.serving = False
-        """Whether this process has used the service yet."""
+        """Whether this process has used the service yet, and has not closed it."""
+        self.is_closed = False
         self._assemble()
 
     def start(self, wait_s: float) -> None:
@@ -71,11 +72,16 @@ class Connection:
             self.reporter.standing_by = False
             self.reporter.report_now()
         self._await_server(self._ready_by)
-        self.serving = True
+        self.serving = not self.is_closed
+
+    def note_use_after_close(self) -> None:
+        self.sender.has_missed_some = True
+        self._buffer.drop(1, "the service was used after close(), so that goes unreported; close it only at the end")
 
     def stop(self, started: float) -> None:
         """Only signals the threads: newer Pythons start none during exit."""
-        self._buffer.open = False
+        self.is_closed = True
+        self._buffer.open = self.serving = False
         self.poller.stop()
         self.sender.stop()
         self.reporter.stop(after=lambda: self.sender.finished.wait(max(started + FLUSH_WITHIN_S - SYSTEM.now(), 0)))

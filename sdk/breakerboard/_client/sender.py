@@ -31,6 +31,8 @@ class Sender:
         self._stopping = False
         self._resume = threading.Event()
         self.finished = threading.Event()
+        self.has_missed_some = False
+        """Whether anything came after it had stopped."""
 
     @property
     def unsent(self) -> int:
@@ -69,7 +71,7 @@ class Sender:
         """From any thread: whether the server took, in time, all that is unsent now."""
         dropped = self._buffer.dropped
         is_sent = self.unsent > 0 and not self.finished.is_set() and self._await_round(float(timeout_s))
-        return (is_sent or not self.unsent) and self._buffer.dropped == dropped
+        return (is_sent or not self.unsent) and self._buffer.dropped == dropped and not self.has_missed_some
 
     def _await_round(self, timeout_s: float) -> bool:
         self._flushes.add(sent := threading.Event())
