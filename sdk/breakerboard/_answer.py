@@ -34,6 +34,7 @@ class NoAnswer(Exception):
     """No path answered. Raised from the last error, if there was one. `message` is safe to show an end user."""
 
     message = "The service cannot answer right now. Please try again shortly."
+    _summary = "no path answered"
 
     def __init__(self, attempts: Sequence[Attempt] = (), request_id: str = "") -> None:
         super().__init__()
@@ -42,7 +43,7 @@ class NoAnswer(Exception):
 
     def __str__(self) -> str:
         causes = (f"{each.path}: {each.cause}" + (f" ({each.error})" if each.error else "") for each in self.attempts)
-        return f"no path answered: {', '.join(causes)}"
+        return f"{self._summary}: {', '.join(causes)}"
 
 
 class RateLimited(NoAnswer):
@@ -70,6 +71,7 @@ class StreamBroken(NoAnswer):
     """A stream failed or stalled after its path was committed to, so the chunks so far are not a whole answer."""
 
     message = "The answer was cut short. Please try again."
+    _summary = "the stream broke after it had begun"
 
 
 class StageUnavailable(Exception):

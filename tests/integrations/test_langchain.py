@@ -33,6 +33,7 @@ from tests.integrations.langchain_app import (
     origin,
 )
 from tests.sdk.mock_provider import (
+    USAGE,
     after,
     calls_tool,
     cuts_stream,
@@ -116,6 +117,30 @@ def test_a_stream_that_breaks_after_its_first_words_is_not_spliced(app, way, fau
     with pytest.raises(bb.StreamBroken):
         app.items(way, model, "Hello", into=chunks)
     assert ("".join(chunk.text for chunk in chunks), app.provider.models_asked) == ("Half", [BIG])
+
+
+@each_stream
+def test_a_stream_needs_a_finish_reason_once_its_model_has_given_one(app, way):
+    model, cut = app.model(), cuts_stream("Half an", cleanly=True)
+    app.script(big=[cut, cut, says("Whole"), cut])
+    assert [app.ask(way, model).text for _ in range(3)] == ["Half an", "Half an", "Whole"]
+    with capture_records(model.service) as records, pytest.raises(bb.StreamBroken) as caught:
+        app.ask(way, model.bind_tools([weather]))
+    assert [causes(each) for each in records] == [["error"]]
+    assert str(caught.value) == "the stream broke after it had begun: primary: error (StreamCutShort)"
+
+
+def ends_with_usage(handler, body):
+    handler.start_stream(body, "Whole")
+    handler.chunk(body, [], usage=USAGE)
+    handler.wfile.write(b"0\r\n\r\n")
+
+
+@pytest.mark.parametrize(("required", "act"), [(None, ends_with_usage), (False, cuts_stream("Whole", cleanly=True))])
+def test_a_model_may_give_a_finish_reason_only_at_times(app, required, act):
+    model = app.model(primary=app.chat(BIG, require_finish_signal=required))
+    app.script(big=[says("Whole"), act])
+    assert [app.ask("stream", model).text for _ in range(2)] == ["Whole"] * 2
 
 
 def test_a_stream_that_is_closed_early_counts_as_answered_with_unknown_cost(app):

@@ -11,6 +11,13 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableSequence
 
 
+@dataclass
+class StreamHabits:
+    """What a model's streams have shown so far. Its bound copies share it."""
+
+    gives_finish_reason: bool = False
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ChatMember:
     path: str
@@ -20,6 +27,7 @@ class ChatMember:
     """Those that were given to this model itself, and not to a call."""
     tags: tuple[str, ...] = ()
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    habits: StreamHabits = field(default_factory=StreamHabits)
 
     def __repr__(self) -> str:
         return f"<{self.path}: {type(self.model).__name__}>"

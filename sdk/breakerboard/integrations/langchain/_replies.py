@@ -15,7 +15,7 @@ from breakerboard._runtime.context import report_usage
 
 _THOUGHT_BLOCKS = ("reasoning", "thinking", "reasoning_content", "redacted_thinking")
 _ANSWER_FIELDS = ("refusal", "function_call", "tool_calls", "audio", "parsed", "tool_outputs")
-_FINISH_FIELDS = ("finish_reason", "normalized_finish_reason", "stop_reason")
+_FINISH_FIELDS = ("finish_reason", "normalized_finish_reason", "finish_state", "stop_reason", "done_reason")
 _REFUSALS = ("content_filter", "refusal")
 
 
@@ -39,6 +39,14 @@ def commits(chunk: ChatGenerationChunk) -> bool:
     if is_answer(message) or message.additional_kwargs.get("reasoning_content"):
         return True
     return any(block.get(key) for block in _blocks(message) for key in (*_THOUGHT_BLOCKS, "summary"))
+
+
+def has_finish_reason(chunk: ChatGenerationChunk) -> bool:
+    return any(map(chunk.message.response_metadata.get, _FINISH_FIELDS))
+
+
+def is_closing_usage(chunk: ChatGenerationChunk) -> bool:
+    return bool(getattr(chunk.message, "usage_metadata", None)) and not commits(chunk)
 
 
 def as_chunk(message: BaseMessage) -> ChatGenerationChunk:

@@ -19,13 +19,24 @@ from breakerboard._runtime.attempt import PathAttempt
 from breakerboard._runtime.context import current, report_usage, time_left_s
 from breakerboard.integrations.langchain._member import is_a
 from breakerboard.integrations.langchain._own_handlers import own_async_run, own_run
-from breakerboard.integrations.langchain._replies import as_chunk, report_parts, report_rejected
+from breakerboard.integrations.langchain._replies import (
+    as_chunk,
+    commits,
+    has_finish_reason,
+    is_closing_usage,
+    report_parts,
+    report_rejected,
+)
 from breakerboard.integrations.langchain._request import ChatMessages
 
 # Long enough that the deadline always comes first, and names the cause.
 TIMEOUT_MARGIN_S = 0.5
 _ENDING_KEYS = {"finish_reason", "normalized_finish_reason", "finish_state", "model_name", "model"}
 _TIMEOUT_FIELDS = {"BaseChatOpenAI": "request_timeout", "ChatAnthropic": "default_request_timeout"}
+
+
+class StreamCutShort(ConnectionError):
+    """A stream ended without the finish reason that its model gives."""
 
 
 def take_turn(path: str, warnings: Warnings, messages: ChatMessages) -> Any:
@@ -163,9 +174,20 @@ class _ModelTurn:
         has_usage = report_parts([chunk.message for chunk in self._chunks])
         if check_finish := getattr(self._model, "_raise_if_stream_incomplete", None):
             check_finish(self._chunks)
+        self._refuse_if_cut_short()
         if not has_usage and getattr(self._model, "stream_usage", True) is None:
             advice = "so its cost is unknown; set stream_usage=True on the model"
             self._warnings.once("usage", f"a stream of {self._member.path!r} came without usage, {advice}")
+
+    def _refuse_if_cut_short(self) -> None:
+        """LangChain hides `[DONE]`, and some models never give a finish reason. So only one that has is held to it."""
+        habits, chunks = self._member.habits, self._chunks
+        if any(map(has_finish_reason, reversed(chunks))):
+            habits.gives_finish_reason = True
+            return
+        is_expected = habits.gives_finish_reason and getattr(self._model, "require_finish_signal", None) is not False
+        if is_expected and any(map(commits, chunks)) and not is_closing_usage(chunks[-1]):
+            raise StreamCutShort("the stream ended with no finish reason")
 
     def _streamed(self) -> LLMResult:
         whole = merge_chat_generation_chunks(self._chunks)
