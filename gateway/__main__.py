@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from gateway.config.doubts import doubts_about
 from gateway.config.reading import read_config
 from gateway.config.schema import GatewayConfig
 from gateway.config.tables import GatewayConfigError, at
@@ -14,6 +15,8 @@ def load(file: Path) -> GatewayConfig:
     config = read_config(file)
     with at(str(file)):
         check_services(config)
+    for doubt in doubts_about(config):
+        print(f"Warning: {file}: {doubt}", file=sys.stderr)
     return config
 
 

@@ -11,14 +11,9 @@ from yarl import URL
 
 import breakerboard as bb
 from gateway.config.environment import key_from, proxy_to
+from gateway.config.places import keys_of
 from gateway.config.schema import CachePathConfig, ClientConfig, GatewayConfig, ModelConfig, ProviderPathConfig
-from gateway.config.tables import GatewayConfigError, at, entries, filled, policy
-
-_RETRY = ("max_retries", "base_s", "factor", "cap_s", "budget")
-_BREAKER = [each.name for each in dataclasses.fields(bb.BreakerSettings)]
-_LIMITS = [each.name for each in dataclasses.fields(bb.Limits)]
-_LOAD = ("high_at", "critical_at", "leave_ratio", "high_path", "critical_path")
-_CACHE = ("max_age_s", "max_entries", "scope")
+from gateway.config.tables import GatewayConfigError, at, entries, filled, policy, refuse_unknown
 
 
 def read_config(file: Path) -> GatewayConfig:
@@ -27,6 +22,7 @@ def read_config(file: Path) -> GatewayConfig:
             table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         except OSError as error:
             raise GatewayConfigError(f"{error.strerror}; give the gateway's config file with --config") from None
+        refuse_unknown(table, keys_of(GatewayConfig))
         models, clients = [], []
         for place, entry in entries(table, "models", "models", "model"):
             with at(place):
@@ -60,10 +56,12 @@ def _model(table: dict[str, Any]) -> ModelConfig:
     for place, entry in entries(table, "paths", "models.paths", "path"):
         with at(place):
             paths.append(_cache_path(entry) if "cache" in entry else _provider_path(entry))
-    limits, load = policy(bb.Limits, table, "limits", _LIMITS), policy(bb.Load, table, "load", _LOAD)
+    limits, load = policy(bb.Limits, table, "limits"), policy(bb.Load, table, "load")
     model = filled(ModelConfig, table, paths=tuple(paths), limits=limits, load=load)
     if not model.providers:
         raise GatewayConfigError("it has no provider; add a [[models.paths]] table with a base_url")
+    if load and any(level and level % 1 for level in (load.high_at, load.critical_at)):
+        raise GatewayConfigError("load: high_at and critical_at count requests in flight; give whole numbers, as in 50")
     if "/" in (model.service or model.name):
         raise GatewayConfigError('a service\'s name cannot hold "/"; add service = "..." with a name that has none')
     if isinstance(last := model.paths[-1], ProviderPathConfig) and last.hedge_after_ms is not None:
@@ -78,7 +76,7 @@ def _model(table: dict[str, Any]) -> ModelConfig:
 
 
 def _provider_path(table: dict[str, Any]) -> ProviderPathConfig:
-    retry, breaker = policy(bb.Retry, table, "retry", _RETRY), policy(bb.BreakerSettings, table, "breaker", _BREAKER)
+    retry, breaker = policy(bb.Retry, table, "retry"), policy(bb.BreakerSettings, table, "breaker")
     path = filled(ProviderPathConfig, table, retry=retry, breaker=breaker)
     _check_address(path.base_url)
     if path.api_key_header and path.api_key_env is None:
@@ -93,6 +91,8 @@ def _provider_path(table: dict[str, Any]) -> ProviderPathConfig:
 
 
 def _check_address(base_url: str) -> None:
+    if " " in base_url or not base_url.isprintable():
+        raise GatewayConfigError("base_url holds a space or an invisible character; remove it")
     try:
         url = URL(base_url)
     except ValueError:  # Its text quotes the address, which may hold a password.
@@ -110,7 +110,7 @@ def _cache_path(table: dict[str, Any]) -> CachePathConfig:
         raise GatewayConfigError("a path is a cache or a provider; give the cache a [[models.paths]] table of its own")
     if isinstance(table["cache"], dict) and table["cache"].get("scope", "key") not in ("key", "everyone"):
         raise GatewayConfigError('cache: scope must be "key" or "everyone"')
-    return filled(CachePathConfig, table, cache=policy(bb.Cache, table, "cache", _CACHE, scope="key"))
+    return filled(CachePathConfig, table, cache=policy(bb.Cache, table, "cache", scope="key"))
 
 
 def _client(table: dict[str, Any]) -> ClientConfig:

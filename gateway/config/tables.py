@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 
+from gateway.config.places import POLICY_KEYS, keys_of, move_for
+
 T = TypeVar("T")
 
 _IN_WORDS: dict[object, str] = {
@@ -45,30 +47,33 @@ def entries(table: dict[str, Any], key: str, header: str, called: str) -> list[t
 
 def filled(kind: type[T], table: dict[str, Any], **made: object) -> T:
     """`made` has the fields that the caller has already built from their own tables."""
-    fields = [each for each in dataclasses.fields(kind) if each.metadata.get("is_key", True)]  # type: ignore[arg-type]
-    _refuse_unknown(table, [each.name for each in fields])
+    refuse_unknown(table, keys_of(kind))
     types, given = get_type_hints(kind), table | made
-    for each in fields:
+    for each in dataclasses.fields(kind):  # type: ignore[arg-type]
         if each.name not in given and each.default is each.default_factory is dataclasses.MISSING:
             raise GatewayConfigError(f"{each.name} is missing; add it, as {_in_words(types[each.name])}")
     return kind(**{key: _checked(key, value, types[key]) for key, value in table.items() if key not in made} | made)
 
 
-def policy(kind: type[T], table: dict[str, Any], key: str, keys: Collection[str], **defaults: object) -> T | None:
+def policy(kind: type[T], table: dict[str, Any], key: str, **defaults: object) -> T | None:
     """One of the SDK's settings objects, from the table under `key`. The SDK checks its values."""
     if key not in table:
         return None
     with at(key):
         if not isinstance(table[key], dict):
-            raise GatewayConfigError(f"it must be a table, as in {key} = {{ {next(iter(keys))} = ... }}")
-        _refuse_unknown(table[key], keys)
+            raise GatewayConfigError(f"it must be a table, as in {key} = {{ {POLICY_KEYS[key][0]} = ... }}")
+        refuse_unknown(table[key], POLICY_KEYS[key])
         return kind(**defaults | table[key])
 
 
-def _refuse_unknown(table: dict[str, Any], known: Collection[str]) -> None:
+def refuse_unknown(table: dict[str, Any], known: Collection[str]) -> None:
     for key in table:
         if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
+            move = move_for(key)
+            close = difflib.get_close_matches(key, known, n=1, cutoff=0.75 if move else 0.6)
+            if move:
+                other = f", or did you mean {close[0]}?" if close else ""
+                raise GatewayConfigError(f"{key} does not belong here; {move}{other}")
             fix = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
             raise GatewayConfigError(f"there is no key {key!r}; {fix}")
 

@@ -64,6 +64,14 @@ def file(tmp_path, monkeypatch):
         (GOOD + 'api_key_env = "TWO_LINES"', IN_PATH + "TWO_LINES holds characters that no key has"),
         (GOOD + f'headers = {{ api-key = "{SECRET}" }}', IN_PATH + "headers must hold no key; use api_key_env"),
         (GOOD + 'headers = { "a b" = "c" }', IN_PATH + "the header 'a b' cannot be sent"),
+        (GOOD.replace("/v1", "/v1 "), IN_PATH + "base_url holds a space"),
+        (MODEL + "load = { high_at = 0.7, critical_at = 0.9 }\n" + PATH, "count requests in flight"),
+        (GOOD + "budget_ms = 900", IN_PATH + "budget_ms does not belong here; move it to [[models]], above its first"),
+        (GOOD + "drain_s = 1", "drain_s does not belong here; move it to the top of the file"),
+        (GOOD + "max_retries = 1", "move it into retry = { ... }"),
+        (GOOD + 'key_env = "WEB_KEY"', "move it to [[clients]], or did you mean api_key_env?"),
+        (MODEL + "deadline_ms = 800\n" + PATH, "move it to a provider's [[models.paths]]"),
+        (GOOD.replace("models.paths", "paths"), "paths does not belong here; write each path under [[models.paths]]"),
         (GOOD + "cache = {}", IN_PATH + "a path is a cache or a provider"),
         (GOOD + '[[models.paths]]\nname = "c"\ncache = { scope = "all" }', 'scope must be "key" or "everyone"'),
         (GOOD + CLIENT + CLIENT.replace("web", "app"), "the clients 'web' and 'app' have the same key"),
@@ -75,6 +83,22 @@ def test_an_error_names_the_place_and_the_fix_and_no_key(file, text, said):
     with pytest.raises(GatewayConfigError, match=f"^{re.escape(str(file))}: .*{re.escape(said)}") as caught:
         load(file)
     assert SECRET not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (MODEL + "budget_ms = 900\n" + PATH, None),
+        (GOOD.replace("= 800", "= 8"), IN_PATH + "deadline_ms is in milliseconds; for 8 seconds, write 8000"),
+        (GOOD + "stall_ms = 2.5", IN_PATH + "stall_ms is in milliseconds; for 2.5 seconds, write 2500"),
+        (MODEL + "budget_ms = 500\n" + PATH, "model 'chat': budget_ms is under the deadline_ms of 'primary'"),
+    ],
+)
+def test_a_value_that_is_probably_a_mistake_costs_a_warning(file, capsys, text, said):
+    file.write_text(text)
+    load(file)
+    lines = capsys.readouterr().err.splitlines()
+    assert [line.startswith(f"Warning: {file}: {said}") for line in lines] == ([True] if said else [])
 
 
 def test_a_missing_file_is_named(file):
