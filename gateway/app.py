@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from gateway.config.schema import GatewayConfig
+from gateway.drain import Drain
 from gateway.http.exchange import AsgiReceive, AsgiSend, HttpExchange
 from gateway.http.routes import GatewayRoutes
 from gateway.providers.calling import ProviderCall
@@ -45,8 +46,10 @@ class GatewayApp:
 @asynccontextmanager
 async def _opened(config: GatewayConfig) -> AsyncIterator[GatewayRoutes]:
     redactor = Redactor(path.api_key for model in config.models for path in model.providers if path.api_key)
+    drain = Drain()
+    drain.end_after_signal(config.drain_s)
     async with open_session() as session:
-        make_function = partial(ProviderCall, session=session, redactor=redactor)
+        make_function = partial(ProviderCall, session=session, redactor=redactor, drain=drain)
         # Side by side, since each may wait for Breakerboard.
         services = await asyncio.gather(*(asyncio.to_thread(service_of, each, make_function) for each in config.models))
         try:

@@ -34,9 +34,9 @@ class MalformedRequest(Exception):
 
 
 class ModelRequest:
-    """Nothing changes it, so all the paths of a request can share it."""
+    """All the paths of a request share it. They change only `asked_waits_s`, each provider's Retry-After by path."""
 
-    __slots__ = ("_fields", "_stream_options", "estimated_tokens", "kind", "model", "streams")
+    __slots__ = ("_fields", "_stream_options", "asked_waits_s", "estimated_tokens", "kind", "model", "streams")
 
     def __init__(self, kind: ModelKind, body: bytes) -> None:
         try:
@@ -44,6 +44,7 @@ class ModelRequest:
         except (ValueError, RecursionError) as error:
             raise MalformedRequest(f"The body must be a JSON object: {error}.") from None
         self.kind = kind
+        self.asked_waits_s: dict[str, float] = {}
         self.model: str = self._read("model")
         self.streams = kind == "chat" and bool(self._read("stream"))
         self._stream_options: dict[str, msgspec.Raw] = (self._read("stream_options") if self.streams else None) or {}
@@ -60,8 +61,8 @@ class ModelRequest:
         return next((each for each in named if each not in (b"null", b'""')), b"")
 
     def question(self) -> object:
-        """What must be the same for a cached answer to be given."""
-        return self.kind, self._fields
+        """What must be the same for a cached answer to be given. The cache sorts keys, and keeps streams apart."""
+        return self.kind, {name: _decoded(value) for name, value in self._fields.items() if name != "stream"}
 
     def body_for(self, model: str, *, add_usage: bool) -> bytes:
         fields: dict[str, object] = {**self._fields, "model": model}
@@ -96,6 +97,13 @@ def _fields_of(body: bytes) -> dict[str, msgspec.Raw]:
         return {
             name.encode().decode(): msgspec.Raw(json.dumps(value, allow_nan=False)) for name, value in fields.items()
         }
+
+
+def _decoded(value: msgspec.Raw) -> object:
+    try:
+        return msgspec.json.decode(value)
+    except (ValueError, RecursionError):
+        return value
 
 
 def _input_tokens(body: bytes) -> int:

@@ -15,6 +15,8 @@ from gateway.config.tables import GatewayConfigError
 
 # Longer than load balancers keep an idle connection, so that they never send on one that is being closed.
 KEEP_ALIVE_S = 75
+# For the requests that the drain cut off to be answered and recorded.
+LAST_WORDS_S = 1
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -53,7 +55,7 @@ def serve(config: GatewayConfig, host: str, port: int, workers: int) -> None:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=KEEP_ALIVE_S,
-        timeout_graceful_shutdown=config.drain_s,
+        timeout_graceful_shutdown=config.drain_s + LAST_WORDS_S,
     )
     listener = _listen(host, port)
     # uvicorn raises the signal again once it has drained, and a clean stop should have status 0.

@@ -12,6 +12,9 @@ from gateway.http.errors import ErrorReply
 from gateway.model_request import ModelRequest
 
 _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-([0-9a-f]{32})-")
+# Breakerboard sets these itself, and its diagnoses and the verdicts of trials rest on them.
+_OWN_LABEL = re.compile(r"instance|model|host|release|bb[_:]trial.*")
+LONGEST_LABEL_NAME = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +55,13 @@ def call_options(
 def _labels(header: bytes) -> dict[str, str]:
     """As in the SDK, an odd label costs only itself."""
     pairs = (each.partition("=") for each in header.decode(errors="replace").split(","))
-    return {unquote(name).strip(): unquote(value).strip() for name, _, value in pairs}
+    labels = {unquote(name).strip(): unquote(value).strip() for name, _, value in pairs}
+    return {name: value for name, value in labels.items() if _is_for_clients(name)}
+
+
+def _is_for_clients(name: str) -> bool:
+    """The SDK tidies a name that is long or unprintable, which could make it one of Breakerboard's own."""
+    return name.isprintable() and len(name) <= LONGEST_LABEL_NAME and not _OWN_LABEL.fullmatch(name)
 
 
 def _deadline_ms(header: bytes) -> float:

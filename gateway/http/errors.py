@@ -2,9 +2,11 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import breakerboard as bb
+from gateway.drain import SHUTTING_DOWN
 from gateway.providers.errors import ProviderError
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -27,7 +29,11 @@ class ErrorReply(Exception):
         return json.dumps({"error": self.error}).encode()
 
 
-def for_no_answer(refusal: bb.NoAnswer) -> ErrorReply:
+def for_shutdown() -> ErrorReply:
+    return ErrorReply(503, SHUTTING_DOWN, "The gateway is stopping. Please try again.")
+
+
+def for_no_answer(refusal: bb.NoAnswer, asked_waits_s: Mapping[str, float]) -> ErrorReply:
     """It names each path's cause. What a provider said of its own trouble is not the client's to see."""
     if isinstance(refusal, bb.RateLimited):
         message = f"{refusal.message} The limit is {refusal.limit}."
@@ -37,9 +43,19 @@ def for_no_answer(refusal: bb.NoAnswer) -> ErrorReply:
         return ErrorReply(429, "rate_limit_exceeded", message).with_header("retry-after", wait_s)
     if isinstance(refusal, bb.Overloaded):
         return ErrorReply(503, "overloaded", refusal.message)
-    causes = "; ".join(f"{each.path}: {each.error or each.cause}" for each in refusal.attempts)
+    if any(each.cause == SHUTTING_DOWN for each in refusal.attempts):
+        return for_shutdown()
+    causes = "; ".join(f"{each.path}: {_why(each)}" for each in refusal.attempts)
     code = "stream_broken" if isinstance(refusal, bb.StreamBroken) else "no_answer"
-    return ErrorReply(503, code, f"{refusal.message} ({causes})")
+    reply = ErrorReply(503, code, f"{refusal.message} ({causes})")
+    failed = {each.path for each in refusal.attempts if each.cause in ("error", "deadline", "budget")}
+    if failed and failed <= asked_waits_s.keys():
+        reply.with_header("retry-after", str(math.ceil(min(asked_waits_s.values()))))
+    return reply
+
+
+def _why(attempt: bb.Attempt) -> str | None:
+    return "the prompt is too long for its model" if attempt.cause == "too_long" else attempt.error or attempt.cause
 
 
 def for_callers_mistake(error: ProviderError) -> ErrorReply:

@@ -1,6 +1,7 @@
 """Calls one model at an OpenAI-compatible provider."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ from yarl import URL
 
 import breakerboard as bb
 from gateway.config.schema import ProviderPathConfig
+from gateway.drain import Drain
 from gateway.model_request import ROUTES, ModelRequest
 from gateway.providers.connections import read_some
 from gateway.providers.errors import ProviderError, ProviderUnreachable, ReplyCutShort, UnreadableReply
@@ -18,6 +20,7 @@ from gateway.providers.redaction import Redactor
 from gateway.providers.replies import outline
 
 END_FOLLOWS_WITHIN_S = 1
+_SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]+)?")
 
 
 class ProviderCall:
@@ -27,11 +30,12 @@ class ProviderCall:
     """
 
     def __init__(
-        self, model: str, path: ProviderPathConfig, session: aiohttp.ClientSession, redactor: Redactor
+        self, model: str, path: ProviderPathConfig, session: aiohttp.ClientSession, redactor: Redactor, drain: Drain
     ) -> None:
         self._path = path
         self._session = session
         self._redactor = redactor
+        self._drain = drain
         self._failures = FailureLog(model, path.name)
         base = URL(path.base_url)
         self._urls = {kind: (base / route).with_query(base.query) for kind, route in ROUTES.items()}
@@ -45,7 +49,7 @@ class ProviderCall:
         return self._events(request) if request.streams else await self._whole(request)
 
     async def _whole(self, request: ModelRequest) -> bytes:
-        with self._watching():
+        with self._watching(request), self._drain:
             async with await self._send(request, add_usage=False) as response:
                 content = self._redactor.answer(await response.read())
             if not content.strip():
@@ -59,11 +63,13 @@ class ProviderCall:
     async def _events(self, request: ModelRequest) -> AsyncIterator[EventBatch]:
         add_usage = self._path.stream_usage and not request.wants_usage
         reader = EventReader(self._redactor, hides_usage=add_usage)
-        with self._watching():
-            response = await self._send(request, add_usage=add_usage)
+        with self._watching(request):
+            with self._drain:
+                response = await self._send(request, add_usage=add_usage)
             try:
                 while not reader.is_done:
-                    data = await read_some(response)
+                    with self._drain:
+                        data = await read_some(response)
                     if batch := reader.feed(data) if data else reader.end():
                         yield batch
                     if reader.error is not None:
@@ -87,6 +93,8 @@ class ProviderCall:
             allow_redirects=False,
         )
         if not 200 <= response.status < 300:
+            if (wait := response.headers.get("retry-after", "")) and _SECONDS.fullmatch(wait):
+                request.asked_waits_s[self._path.name] = float(wait)
             async with response:
                 raise self._error(response, await response.read())
         return response
@@ -95,11 +103,17 @@ class ProviderCall:
         return ProviderError(self._path.name, response.status, response.headers, content, self._redactor)
 
     @contextmanager
-    def _watching(self) -> Iterator[None]:
+    def _watching(self, request: ModelRequest) -> Iterator[None]:
         """Logs failures, and replaces aiohttp's errors, which hold the request's headers and so the key."""
         try:
             yield
-        except (ProviderError, ReplyCutShort, UnreadableReply) as error:
+        except ProviderError as error:
+            # A query may hold a key.
+            self._failures.note_status(
+                error.status_code, self._redactor.error(str(self._urls[request.kind].with_query(None)))
+            )
+            raise
+        except (ReplyCutShort, UnreadableReply) as error:
             self._failures.note(error)
             raise
         except (aiohttp.ClientError, OSError) as error:

@@ -11,6 +11,8 @@ from gateway.providers.errors import UnreadableReply
 
 # The request's own doing. Another model would do no better, and the breaker is not to blame.
 _GOOD_REASONS_FOR_NOTHING = ("length", "content_filter")
+# LiteLLM repeats the reasoning in provider_specific_fields.
+_NOT_AN_ANSWER = ("role", "reasoning", "thinking", "provider_specific_fields")
 _FILLED_LIST = re.compile(rb"\[\s*[^\s\]]")
 
 
@@ -60,8 +62,10 @@ def outline(content: bytes) -> ReplyOutline:
 
 
 def _says_something(choice: dict[str, Any]) -> bool:
+    """Reasoning is no answer, but it does begin a stream: apps show it, and it may last longer than any deadline."""
     part = choice.get("message") or choice.get("delta")
+    left_out = "role" if "delta" in choice else _NOT_AN_ANSWER
     for name, value in part.items() if isinstance(part, dict) else ():
-        if value and name != "role" and not (isinstance(value, str) and value.isspace()):
+        if value and not name.startswith(left_out) and not (isinstance(value, str) and value.isspace()):
             return True
     return choice.get("finish_reason") in _GOOD_REASONS_FOR_NOTHING

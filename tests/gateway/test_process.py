@@ -48,17 +48,26 @@ def test_at_sigterm_it_finishes_its_requests_reports_them_and_ends(tmp_path, pro
     assert [name for name in ("numpy", "pydantic", "sqlalchemy", "pyarrow") if name in loaded] == []
 
 
-def test_what_outlasts_the_drain_is_told_so(tmp_path, provider):
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_what_outlasts_the_drain_is_told_so_and_counts_as_failed(tmp_path, provider, server, service, workers):
     calls = [AwaitsHangUp(), AwaitsHangUp("Hi")]
-    provider.script["stuck-big"] += calls
-    with Gateway(tmp_path, "drain_s = 0\n" + model("stuck", provider)) as gateway, ThreadPoolExecutor(1) as pool:
-        plain = pool.submit(gateway.chat, "stuck")
+    provider.script[f"{service}-big"] += calls
+    config = "drain_s = 0\n" + model(service, provider, primary="breaker = { failure_threshold = 1 }")
+    with (
+        Gateway(tmp_path, config, "--workers", workers, BREAKERBOARD_URL=server.url) as gateway,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        plain = pool.submit(gateway.chat, service)
         assert calls[0].reached.wait(30)
-        with gateway.http.stream("POST", "/v1/chat/completions", json={"model": "stuck", "stream": True}) as stream:
+        with gateway.http.stream("POST", "/v1/chat/completions", json={"model": service, "stream": True}) as stream:
             assert gateway.stop() == 0
             assert b'"code": "shutting_down"' in stream.read()
         assert (plain.result().status_code, plain.result().json()["error"]["code"]) == (503, "shutting_down")
-    assert "Traceback" not in gateway.output
+    assert gateway.output.splitlines() == [f"The gateway is running at {gateway.url}/v1"]
+    summary = server.get(service, "summary")
+    assert (summary["requests"], summary["failed"]) == (2, 2)
+    attempts = [each for record in records(server, service) for each in (*record.get("earlier_attempts", ()), record)]
+    assert [each["cause"] for each in attempts] == ["shutting_down"] * 3
 
 
 @pytest.mark.parametrize("workers", [1, 2])

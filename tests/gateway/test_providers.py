@@ -8,12 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import breakerboard as bb
 from gateway.config.schema import ProviderPathConfig
+from gateway.drain import Drain
 from gateway.model_request import ModelRequest
 from gateway.providers.calling import ProviderCall
 from gateway.providers.connections import open_session
+from gateway.providers.errors import ProviderError
 from gateway.providers.events import EventReader
+from gateway.providers.failure_log import FailureLog
 from gateway.providers.redaction import Redactor
+from tests.sdk.mock_provider import refuses
 from tests.support.programs import free_port
 
 KEY = "sk-0123456789/abcdef"
@@ -92,7 +97,7 @@ def test_text_that_javascript_cut_inside_an_emoji_is_left_for_the_provider_to_ju
 
 def calling(session, base_url, proxy=None):
     path = ProviderPathConfig(name="primary", base_url=base_url, model="big", deadline_ms=1, proxy=proxy)
-    return ProviderCall("chat", path, session, Redactor([]))
+    return ProviderCall("chat", path, session, Redactor([]), Drain())
 
 
 def test_a_call_goes_through_the_proxy_and_keeps_the_query_of_its_address(provider):
@@ -106,6 +111,31 @@ def test_a_call_goes_through_the_proxy_and_keeps_the_query_of_its_address(provid
 
     asyncio.run(call())
     assert seen == [f"{address}/v1/embeddings?api-version=1"]
+
+
+def test_a_status_is_logged_with_the_address_but_not_its_query(provider, caplog):
+    provider.script["big"].append(refuses(404))
+
+    async def call():
+        async with open_session() as session:
+            await calling(session, f"{provider.url}?key={KEY}")(ModelRequest("chat", b'{"model": "chat"}'))
+
+    with pytest.raises(ProviderError):
+        asyncio.run(call())
+    assert caplog.messages[0].endswith(f"404 from {provider.url}/chat/completions; check base_url and model")
+
+
+def test_a_missed_deadline_is_logged_and_a_path_that_was_passed_over_is_not(caplog):
+    failures = FailureLog("chat", "primary")
+    for latency_ms, cause in (
+        (0, "budget"),
+        (0, "breaker_open"),
+        (5, "cancelled"),
+        (800, "deadline"),
+        (800, "deadline"),
+    ):
+        failures.note_attempt(bb.Attempt("primary", latency_ms, cause))
+    assert caplog.messages == ["model 'chat', path 'primary': it missed its deadline"]
 
 
 def test_a_connection_is_kept_though_the_reply_ends_only_after_done():

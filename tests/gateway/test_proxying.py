@@ -36,6 +36,7 @@ MODELS = {
     "prefers": {"primary": "hedge_after_ms = 1"},
     "sheds": {"top": "load = { high_at = 1, critical_at = 2 }"},
     "hurried": {},
+    "logged": {"primary": f"stall_ms = 100\n{PATIENT}"},
     "budget": {"top": "budget_ms = 100"},
     "limited": {"top": "limits = { key_requests_per_minute = 1, tokens_per_minute = 10000 }"},
     "cached": {"primary": PATIENT, "fallback": PATIENT, "after": CACHE},
@@ -128,6 +129,8 @@ def test_a_path_can_have_its_own_headers_and_leave_the_stream_options_alone(gate
         replies({"error": {"message": "Busy"}}),
         replies({"choices": []}),
         replies("", 307, {"Location": "/v1/chat/completions"}),
+        replies({"choices": [{"message": {"content": "", "reasoning_content": "Hm"}, "finish_reason": "stop"}]}),
+        replies({"choices": [{"message": {"reasoning": "Hm", "provider_specific_fields": {"refusal": None}}}]}),
         refuses(404),
         refuses(400, code="context_length_exceeded"),
     ],
@@ -143,6 +146,44 @@ def test_a_prompt_that_fits_no_path_is_the_callers_mistake(gateway, provider):
     for size in ("big", "small"):
         provider.script[f"chat-{size}"].append(refuses(400, code="context_length_exceeded"))
     assert error_of(gateway.chat("chat")) == (400, "context_length_exceeded")
+
+
+def test_a_prompt_that_only_a_fallback_found_too_long_is_said_to_be(gateway, provider):
+    provider.script["chat-big"].append(refuses(500))
+    provider.script["chat-small"].append(refuses(400, code="context_length_exceeded"))
+    response = gateway.chat("chat")
+    assert error_of(response) == (503, "no_answer")
+    assert "primary: ProviderError 500; fallback: the prompt is too long for its model" in response.text
+
+
+def test_reasoning_begins_a_stream(gateway, provider):
+    provider.script["chat-big"].append(says("", reasoning_content="Hm"))
+    assert gateway.chat("chat", stream=True).headers["x-breakerboard-path"] == "primary"
+
+
+@pytest.mark.parametrize(("second", "wait"), [("30", "7"), ("2.5", "3"), ("soon", None)])
+@pytest.mark.parametrize("stream", [False, True])
+def test_if_every_provider_asks_for_a_wait_the_client_is_told_the_shortest(gateway, provider, second, wait, stream):
+    provider.script["chat-big"].append(refuses(429, {"Retry-After": "7"}))
+    provider.script["chat-small"].append(refuses(429, {"Retry-After": second}))
+    response = gateway.chat("chat", stream=stream)
+    assert (response.status_code, response.headers.get("retry-after")) == (503, wait)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "stream", "deadline", "line"),
+    [
+        (says(""), False, "60000", "its reply had no text and no tool call"),
+        (AwaitsHangUp(), True, "100", "it was cut off by budget_ms or by the request's own deadline"),
+        (AwaitsHangUp("Hi"), True, "60000", "its stream paused for longer than stall_ms"),
+        (refuses(404), False, "60000", "ProviderError: status 404 from {url}/chat/completions; check base_url"),
+    ],
+)
+def test_each_way_to_fail_is_logged_once(gateway, provider, trouble, stream, deadline, line):
+    provider.script["logged-big"] += [trouble] * 2
+    for _ in range(2):
+        gateway.chat("logged", {"x-breakerboard-deadline-ms": deadline}, stream=stream)
+    assert gateway.output.count(f"model 'logged', path 'primary': {line.format(url=provider.url)}") == 1
 
 
 def test_a_provider_that_is_away_falls_back_and_is_logged_once(gateway):
@@ -292,6 +333,13 @@ def test_a_model_may_have_a_name_that_a_service_cannot(gateway):
     assert gateway.chat("org/name").json()["model"] == "org/name-big"
 
 
+def test_one_model_can_be_looked_up(gateway):
+    assert gateway.http.get("/v1/models/org%2Fname").json() in gateway.http.get("/v1/models").json()["data"]
+    assert error_of(gateway.http.get("/v1/models/other")) == (404, "model_not_found")
+    assert error_of(gateway.http.delete("/v1/models/chat")) == (405, "method_not_allowed")
+    assert error_of(gateway.http.get("/v1/models/chat", headers={"Authorization": ""})) == (401, "invalid_api_key")
+
+
 def test_an_oversized_body_is_refused_before_it_has_been_sent(gateway):
     with begin_request(gateway, "Content-Length: 1000001") as connection:
         assert read_until(connection, b"request_too_large").startswith(b"HTTP/1.1 413")
@@ -330,6 +378,15 @@ def test_the_cache_answers_only_the_same_request_from_the_same_client(gateway, p
     assert int(again.headers["age"]) >= 0
     assert error_of(gateway.chat("cached", as_client("batch"), stream=stream)) == (503, "no_answer")
     assert error_of(gateway.chat("cached", stream=stream, temperature=0)) == (503, "no_answer")
+
+
+def test_the_cache_matches_a_request_however_it_is_written(gateway, provider):
+    gateway.chat("cached", messages=[{"role": "user", "content": "é"}], seed=2**70)
+    for size in ("big", "small"):
+        provider.script[f"cached-{size}"] += [refuses(500)] * 2
+    body = {"stream": False, "seed": 2**70, "messages": [{"content": "é", "role": "user"}], "model": "cached"}
+    assert gateway.http.post("/v1/chat/completions", content=json.dumps(body, indent=1)).status_code == 200
+    assert gateway.http.post("/v1/chat/completions", json=body | {"seed": 2**70 + 1}).status_code == 503
 
 
 def test_a_cache_can_be_shared_by_all_clients(gateway, provider):
