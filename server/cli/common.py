@@ -18,8 +18,8 @@ from urllib.parse import quote, unquote
 import httpx
 import typer
 
-from breakerboard._environment import open_client, proxy_advice
 from breakerboard._log import Warnings
+from breakerboard._network.environment import open_client, proxy_advice
 from model.errors import StoreError
 from model.times import parse_duration
 

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import breakerboard as bb
-from breakerboard import _environment as environment
 from breakerboard._log import Warnings
+from breakerboard._network import environment
 from tests.sdk.mock_provider import says
 from tests.sdk.mock_server import MockServer
 

@@ -10,9 +10,9 @@ from urllib.parse import quote
 import httpx
 
 from breakerboard._concurrency.fork import random_source
-from breakerboard._environment import open_client, proxy_advice
 from breakerboard._errors import retry_after_s
 from breakerboard._log import Warnings
+from breakerboard._network.environment import open_client, proxy_advice
 
 CLIENT = "python/0.1.0"
 TIMEOUT = httpx.Timeout(5, connect=3)

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from breakerboard import _validate as validate
-from breakerboard._environment import open_client
 from breakerboard._log import Warnings
+from breakerboard._network.environment import open_client
 from breakerboard._numbers import make_plain
 
 INSTRUCTIONS = """You check whether an answer is backed by its sources.

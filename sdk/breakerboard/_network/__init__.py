@@ -1,0 +1,1 @@
+"""How HTTP clients reach the network, for the SDK and the commands alike."""
