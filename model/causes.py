@@ -18,6 +18,7 @@ _LABELS = {
     "cancelled": "Lost a hedge",
     "call_fell_back": "A call fell back",
     "call_failed": "A call failed",
+    "shutting_down": "Cut off by a shutdown",
     "too_long": "Too long for the model",
 }
 
