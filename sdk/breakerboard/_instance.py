@@ -67,6 +67,8 @@ class Instance:
         clock: Clock,
     ) -> None:
         self.connection: Connection | None = None
+        self.amend_report: Callable[[Report], Report] = lambda report: report
+        """For an integration that knows more of its paths than a `Path` can say."""
         self._warnings = warnings = Warnings(name)
         self.settings = settings = LiveSettings(clock)
         self.buffer = SendBuffer(name, release, labels, warnings)
@@ -115,7 +117,7 @@ class Instance:
         self.settings.refresh()
         self.checks.advance()
         # The version is read first: a config that lands meanwhile is then acknowledged next time, not too early.
-        return replace(
+        report = replace(
             self.settings.describe(),
             paths=tuple(
                 DeclaredPath(name, tuple(each.name for each in path.stages)) for name, path in self.paths.items()
@@ -127,6 +129,7 @@ class Instance:
             runs_trials=any(path.function for path in self.paths.values()),
             **self._limiter.describe(),
         )
+        return self.amend_report(report)
 
     def acknowledged(self, report: Report, reply: ReportReply) -> None:
         self._limiter.live_instances = max(reply.live_instances, 1)

@@ -6,6 +6,7 @@ import json
 import logging
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import litellm
 
@@ -19,6 +20,17 @@ loop = asyncio.new_event_loop()
 def make(router, config, options=None):
     routers[router] = litellm.Router(**config)
     return None if options is None else attach_to(router, options)
+
+
+def make_without(router, config, method):
+    """As a release of LiteLLM that lacks the method would. It gives the router's methods that are then wrapped."""
+    original = getattr(litellm.Router, method)
+    delattr(litellm.Router, method)
+    try:
+        make(router, config, {})
+    finally:
+        setattr(litellm.Router, method, original)
+    return [name for name, value in vars(routers[router]).items() if isinstance(value, partial)]
 
 
 def attach_to(router, options):

@@ -3,7 +3,7 @@
 import json
 import time
 
-from tests.sdk.mock_provider import says
+from tests.sdk.mock_provider import USAGE, says
 
 # In US dollars for a token. The mock provider counts 30 in and 12 out.
 PRICES = {"input_cost_per_token": 1e-5, "output_cost_per_token": 1e-4}
@@ -23,6 +23,38 @@ def responds(handler, body):
     done = reply | {"status": "completed", "usage": usage}
     events = [{"type": "response.created", "response": reply}, {"type": "response.completed", "response": done}]
     _reply_or_stream(handler, body, done, events)
+
+
+def completes_text(handler, body):
+    reply = {"id": "c-1", "object": "text_completion", "created": 0, "model": body["model"]}
+    handler.head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+    for text, reason in (("Hello", None), ("", "stop")):
+        choices = [{"index": 0, "text": text, "finish_reason": reason}]
+        handler.event(f"data: {json.dumps(reply | {'choices': choices, 'usage': reason and USAGE})}")
+    handler.event("data: [DONE]")
+    handler.wfile.write(b"0\r\n\r\n")
+
+
+def is_filtered(handler, body):
+    choice = {"index": 0, "finish_reason": "content_filter", "message": {"role": "assistant", "content": ""}}
+    reply = {"id": "c-1", "object": "chat.completion", "created": 0, "model": body["model"]}
+    handler.reply(200, json.dumps(reply | {"choices": [choice], "usage": USAGE}))
+
+
+def sends_only_headers(handler, body):
+    handler.head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+    handler.server.provider.stopped.wait(60)
+
+
+def pauses_after(text, seconds):
+    def act(handler, body):
+        handler.start_stream(body, text)
+        time.sleep(seconds)
+        handler.chunk(body, [{"index": 0, "delta": {"content": " again"}, "finish_reason": "stop"}])
+        handler.event("data: [DONE]")
+        handler.wfile.write(b"0\r\n\r\n")
+
+    return act
 
 
 def speaks_anthropic(*, is_overloaded=False):

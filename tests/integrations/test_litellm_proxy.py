@@ -8,13 +8,34 @@ import httpx
 import openai
 import pytest
 
-from tests.integrations.litellm_support import ANSWER_USD, PRICES, embeds, responds, speaks_anthropic, story
+from tests.integrations.litellm_support import (
+    ANSWER_USD,
+    PRICES,
+    completes_text,
+    embeds,
+    responds,
+    sends_only_headers,
+    speaks_anthropic,
+    story,
+)
 from tests.sdk.live.operating import records, rollout
 from tests.sdk.mock_provider import MockProvider, cuts_stream, hangs, refuses, says
 from tests.support.outside.litellm import CALLBACK, LiteLLMProxy, deployment
 from tests.support.waiting import eventually
 
-GROUPS = ["counted", "steered", "cooled", "shared", "left", "embedder", "responder"]
+GROUPS = [
+    "counted",
+    "steered",
+    "cooled",
+    "shared",
+    "left",
+    "embedder",
+    "responder",
+    "completer",
+    "gemini",
+    "translated",
+    "late",
+]
 MESSAGES = [{"role": "user", "content": "a secret question"}]
 ENV = uuid.uuid4().hex[:8]
 
@@ -166,6 +187,56 @@ def test_the_responses_api_is_reported_and_steered(server, provider, client):
     assert [(story(each), each["cost_usd"]) for each in stored(server, "responder", 2)] == [
         ([("responder", "forced_open"), ("small",)], pytest.approx(ANSWER_USD))
     ] * 2
+
+
+def test_a_responses_stream_that_stays_silent_is_recorded_as_past_its_deadline(server, provider, proxy):
+    change(server, "late", kind="deadline", path="late", deadline_ms=300)
+    provider.script["late"].append(sends_only_headers)
+    post(proxy, "/v1/responses", model="late", input="a secret question", stream=True)
+    assert story(stored(server, "late", 1)[0])[0] == ("late", "deadline")
+
+
+def post(proxy, path, **body):
+    return httpx.post(f"{proxy.url}{path}", json=body, headers={"Authorization": f"Bearer {proxy.key}"}, timeout=60)
+
+
+def test_streams_of_text_completion_are_recorded_when_they_end_and_keep_to_a_deadline(server, provider, proxy):
+    def ask():
+        return post(proxy, "/v1/completions", model="completer", prompt="a secret question", stream=True)
+
+    provider.script["completer"] += [completes_text, refuses(502), sends_only_headers]
+    provider.script["small"].append(completes_text)
+    assert "Hello" in ask().text
+    assert ask().is_error
+    change(server, "completer", kind="deadline", path="completer", deadline_ms=300)
+    assert "Hello" in ask().text
+    assert list(map(story, stored(server, "completer", 3))) == [
+        [("completer",)],
+        [("completer", "error")],
+        [("completer", "deadline"), ("small",)],
+    ]
+
+
+def test_geminis_api_is_reported_with_its_cost_and_keeps_to_a_deadline(server, provider, proxy):
+    def ask(method):
+        contents = [{"role": "user", "parts": [{"text": "a secret question"}]}]
+        return post(proxy, f"/v1beta/models/gemini:{method}", contents=contents).text
+
+    got = [ask("generateContent"), ask("streamGenerateContent")]
+    change(server, "gemini", kind="deadline", path="gemini", deadline_ms=300)
+    provider.script["gemini"].append(sends_only_headers)
+    assert all("Hello" in text for text in (*got, ask("streamGenerateContent")))
+    found = stored(server, "gemini", 3)
+    assert list(map(story, found)) == [[("gemini",)], [("gemini",)], [("gemini", "deadline"), ("small",)]]
+    assert [(each["output_tokens"], each["cost_usd"]) for each in found] == [(12, pytest.approx(ANSWER_USD))] * 3
+
+
+def test_a_stream_in_anthropics_format_is_not_retried_after_its_deadline(server, provider, proxy):
+    change(server, "translated", kind="deadline", path="translated", deadline_ms=300)
+    provider.script["translated"].append(sends_only_headers)
+    provider.script["small"].append(responds)
+    post(proxy, "/v1/messages", model="translated", messages=MESSAGES, max_tokens=20, stream=True, num_retries=1)
+    assert list(map(story, stored(server, "translated", 1))) == [[("translated", "deadline"), ("small",)]]
 
 
 def test_anthropics_api_is_reported_and_steered(server, provider, proxy):

@@ -14,7 +14,9 @@ from tests.integrations.litellm_support import (
     PRICES,
     by_seed,
     embeds,
+    is_filtered,
     is_slow,
+    pauses_after,
     says_only_its_role,
     stalls_after,
     story,
@@ -179,7 +181,18 @@ def test_a_live_deadline_replaces_the_routers_timeout_and_not_the_callers(attach
     router.change(kind="deadline", path="big", deadline_ms=50_000)
     assert router.ask(style, seed=2) == {"text": "In time"}
     router.ask(style, seed=3, timeout=0.2, fallbacks=[])
-    assert router.stories() == [[("big", "deadline"), ("small",)], [("big",)], [("big", "deadline")]]
+    assert router.stories() == [[("big", "deadline"), ("small",)], [("big",)], [("big", "error")]]
+
+
+def test_a_timeout_for_each_try_is_an_error_and_no_deadline_and_a_live_deadline_leaves_it(attach, provider, server):
+    router = attach([deployment("big", provider.url, timeout=50, stream_timeout=0.2), "small"], num_retries=1)
+    provider.script["big"] += [hangs] * 4
+    router.ask("astream")
+    router.change(kind="deadline", path="big", deadline_ms=40_000)
+    router.ask("astream")
+    assert router.stories() == [[("big", "error", "Timeout 408"), ("small",)]] * 2
+    settings = server.get(router.service, "config")["settings"]
+    assert [each["code_value"] for each in settings if each["name"] == "deadline_ms"] == [None, None]
 
 
 @pytest.mark.parametrize("style", ["call", "acall"])
@@ -221,7 +234,7 @@ def test_a_stream_that_breaks_is_a_failure_unless_litellm_can_still_fall_back(at
         ("Hello from small", False),
     ]
     stored = router.records()
-    assert list(map(story, stored)) == [[("big", "error")], [("big", "deadline")], [("big", "error"), ("small",)]]
+    assert list(map(story, stored)) == [[("big", "error")], [("big", "error")], [("big", "error"), ("small",)]]
     assert [each.get("usage_partial", False) for each in stored] == [True, True, False]
     assert stored[2]["cost_usd"] == pytest.approx(ANSWER_USD)
 
@@ -296,6 +309,69 @@ def test_each_kind_of_fallback_is_a_path(attach, provider):
     ]
 
 
+def test_a_conditional_path_is_not_counted_on_when_the_others_are_forced_open(attach, server):
+    router = attach(["big", "small", "long"], context_window_fallbacks=[{"big": ["long"]}])
+    router.change(kind="breaker", breaker="small", state="open")
+    ask = {"kind": "breaker", "breaker": "big", "state": "open", "reason": "a test"}
+    assert "no_path_left" in server.http.post(f"services/{router.service}/changes", json=ask).text
+
+
+def test_a_reply_that_a_content_filter_ended_is_paid_for(attach, provider):
+    router = attach(content_policy_fallbacks=[{"big": ["small"]}])
+    provider.script["big"] += [is_filtered] * 2
+    assert [router.ask(style) for style in ("call", "acall")] == [{"text": "Hello from small"}] * 2
+    filtered = [record["earlier_attempts"][0] for record in router.records()]
+    assert [(each["cause"], each["cost_usd"]) for each in filtered] == [("error", pytest.approx(ANSWER_USD))] * 2
+
+
+@pytest.mark.parametrize("style", ["call", "acall"])
+def test_the_routers_own_rate_limit_is_not_blamed_on_the_provider(attach, provider, style):
+    limited = deployment("big", provider.url, tpm=1)
+    router = attach([limited, "small"], routing_strategy="usage-based-routing-v2", num_retries=1)
+    assert router.ask(style) == {"text": "Hello from small"}
+    [record] = router.records()
+    assert story(record) == [("big", "rate_limited"), ("small",)]
+    assert record["earlier_attempts"][0]["error"] == "rpm or tpm"
+
+
+def test_a_deployment_with_no_free_slot_is_rate_limited_by_the_router(attach, provider, app):
+    router = attach([deployment("big", provider.url, max_parallel_requests=1), "small"], num_retries=1)
+    provider.script["big"].append(hangs)
+    router.do("start", model="big")
+    eventually(lambda: app("let_run") or provider.requests, interval_s=0)
+    router.ask()
+    assert app("cancel")
+    [record] = router.records()
+    assert story(record) == [("big", "rate_limited"), ("small",)]
+    assert record["earlier_attempts"][0]["error"] == "max_parallel_requests"
+
+
+def test_names_that_litellm_gives_no_fallbacks_are_no_services(attach, provider, app):
+    groups = ["big", "small", deployment("team/*", provider.url, "*")]
+    router = attach(groups, fallbacks=[{"big": ["small"]}, {"team/*": ["small"]}], model_group_alias={"bare": "big"})
+    provider.script["big"] += [refuses(502)] * 2
+    assert [router.ask(model=each)["error"] for each in ("bare", "team/big")] == ["BadGatewayError"] * 2
+    assert (router.groups, router.stories()) == (["big"], [])
+    assert sum("the alias 'bare'" in warning for warning in app("warnings")) == 1
+
+
+def test_another_name_for_a_group_belongs_to_its_service_if_it_falls_back_alike(attach, provider, server):
+    pinned = deployment("big", provider.url) | {"model_info": {"id": "big-1"}}
+    groups = [pinned, "small", "tiny", deployment("openai/*", provider.url, "*")]
+    router = attach(groups, fallbacks=[{"openai/gpt-4o-mini": ["tiny"]}], default_fallbacks=["small"])
+    router.change(kind="breaker", breaker="big", state="open")
+    router.await_report("openai-*")
+    server.change(f"openai-*@{router.env}", kind="breaker", breaker="openai/*", state="open")
+    eventually(lambda: router.do("versions")["openai/*"], interval_s=0.01)
+    for model in ("big-1", "gpt-4o", "gpt-4o-mini"):
+        router.ask(model=model)
+    server.change(f"openai-*@{router.env}", kind="breaker", breaker="openai/*", state="auto")
+    assert provider.models_asked == ["small", "small", "gpt-4o-mini"]
+    assert router.stories() == [[("big", "forced_open"), ("small",)]]
+    assert router.stories("openai-*") == [[("openai/*", "forced_open"), ("small",)]]
+    assert router.stories("openai-gpt-4o-mini") == [[("openai/gpt-4o-mini",)]]
+
+
 def test_default_fallbacks_make_a_service_of_each_group_alias_and_wildcard(attach, provider):
     anything = deployment("team/*", provider.url, "*")
     router = attach(
@@ -354,6 +430,26 @@ def test_a_callers_mistake_and_a_cancelled_request_are_not_counted(attach, provi
     assert app("cancel")
     router.ask()
     assert router.stories() == [[("big",)]]
+
+
+def test_a_request_that_only_its_fallback_refuses_is_a_failure(attach, provider):
+    router = attach()
+    router.change(kind="breaker", breaker="big", state="open")
+    provider.script["small"].append(refuses(400))
+    assert router.ask()["error"] == "ServiceUnavailableError"
+    [record] = router.records()
+    assert (story(record), record["error"]) == ([("big", "forced_open"), ("small", "error")], "BadRequestError 400")
+
+
+def test_a_litellm_that_lacks_a_method_gets_a_warning_and_is_left_alone(provider, app):
+    models = [deployment(group, provider.url) for group in ("big", "small")]
+    config = {"model_list": models, "fallbacks": [{"big": ["small"]}], "num_retries": 0}
+    assert app("make_without", router="old", config=config, method="_filter_cooldown_deployments") == []
+    assert sum("has no _filter_cooldown_deployments" in warning for warning in app("warnings")) == 1
+    provider.script["big"].append(refuses(502))
+    assert app("ask", router="old", style="acall", model="big") == {"text": "Hello from small"}
+    assert app("versions", router="old") == {}
+    app("discard", router="old")
 
 
 def test_calls_at_once_that_share_their_ids_and_metadata_are_told_apart(attach, provider):
@@ -444,12 +540,31 @@ def test_a_call_counts_in_its_run_and_keeps_to_its_budget(attach, provider, serv
     assert sorted(calls) == [record["id"] for record in stored]
 
 
+def test_a_budget_bounds_a_sync_stream_only_up_to_its_first_chunk(attach, provider, app, service):
+    router = attach()
+    router.ask("stream")  # So that no first use of LiteLLM's spends the budget.
+    provider.script["big"].append(pauses_after("Hello", 2))
+    question = {"router": router.name, "style": "stream", "model": "big"}
+    got = app("ask_in_run", name=service, run_options={"budget_ms": 1400}, question=question)
+    assert (got, router.stories()) == ({"text": "Hello again", "degraded": False}, [[("big",)]] * 2)
+
+
+@pytest.mark.parametrize("style", ["call", "astream"])
+def test_a_budget_holds_for_a_group_with_no_fallbacks(attach, provider, app, service, style):
+    router = attach()
+    provider.script["small"].append(hangs)
+    question = {"router": router.name, "style": style, "model": "small"}
+    assert app("ask_in_run", name=service, run_options={"budget_ms": 200}, question=question)["error"] == "Timeout"
+    assert router.stories() == []
+
+
 def test_the_controls_page_offers_only_what_the_router_obeys(attach, provider, server, page):
     router = attach([deployment("big", provider.url, timeout=8), "small"])
     router.await_report()
     page.goto(f"{server.url}/controls?service={router.service}")
     wait_until_drawn(page)
     expect(deadline_card(page, "big")).to_contain_text("8,000 ms")
+    expect(deadline_card(page, "small")).to_contain_text("not set")
     expect(button(breaker_row(page, "big"), "Force closed")).to_be_enabled()
     expect(button(page, "Try on 10%")).to_have_count(0)
     expect(page.get_by_text("Other settings")).to_have_count(0)

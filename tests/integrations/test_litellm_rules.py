@@ -10,6 +10,7 @@ import pytest
 
 from breakerboard._protocol.records import Attempt
 from breakerboard.integrations.litellm import attach
+from breakerboard.integrations.litellm._group_service import Orders
 from breakerboard.integrations.litellm._groups import MOST_PATHS, ModelGroups, service_name
 from breakerboard.integrations.litellm._request import is_callers_mistake
 from breakerboard.integrations.litellm._turn import GroupTurn
@@ -18,7 +19,7 @@ from breakerboard.integrations.litellm._usage import CallUsage
 DEPLOYMENT = {"model_name": "big", "litellm_params": {"model": "azure/east"}, "model_info": {"base_model": "gpt-4o"}}
 
 
-def groups_of(names, fallbacks, timeout=None, cooling=None, **params):
+def groups_of(names, fallbacks, timeout=None, cooling=None, config=None, **params):
     models = [
         {"model_name": name, "litellm_params": params.get(name, {}), "model_info": {"id": str(place)}}
         for place, name in enumerate(names)
@@ -28,6 +29,7 @@ def groups_of(names, fallbacks, timeout=None, cooling=None, **params):
         model_group_alias={},
         fallbacks=fallbacks,
         timeout=timeout,
+        **dict.fromkeys(("stream_timeout", "num_retries", "retry_policy", "model_group_retry_policy")) | (config or {}),
         get_model_list=lambda model_name: [each for each in models if each["model_name"] == model_name],
         cooldown_cache=SimpleNamespace(get_cooldown_cache_key=str, in_memory_cache=SimpleNamespace(cache_dict=cooling)),
     )
@@ -54,10 +56,30 @@ def test_a_chain_is_no_longer_than_a_report_may_be():
     assert len(groups_of(names, [{names[0]: names}]).chains()[names[0]]) == MOST_PATHS
 
 
-def test_a_paths_deadline_in_the_code_is_its_timeout_within_the_bounds_of_a_deadline():
-    timeouts = {"a": {"timeout": "1.5"}, "c": {"timeout": 6000}, "d": {"timeout": object()}}
-    chains = groups_of("abcd", [{"a": ["b", "c", "d"]}], timeout=30, **timeouts).chains()
-    assert chains == {"a": {"a": 1500, "b": 30_000, "c": 3_600_000, "d": 3_600_000}}
+@pytest.mark.parametrize(
+    ("config", "params", "deadline_ms"),
+    [
+        ({}, {}, 30_000),
+        ({}, {"timeout": "1.5"}, 1500),
+        ({}, {"timeout": 5, "stream_timeout": 5}, 5000),
+        ({}, {"timeout": 6000}, None),
+        ({}, {"timeout": object()}, None),
+        ({}, {"stream_timeout": 1}, None),
+        ({"stream_timeout": 1}, {}, None),
+        ({}, {"num_retries": 1}, None),
+        ({"num_retries": 1}, {}, None),
+        ({"model_group_retry_policy": {"a": {}}}, {}, None),
+    ],
+)
+def test_a_timeout_is_a_paths_deadline_only_if_it_limits_every_whole_turn(config, params, deadline_ms):
+    chains = groups_of("ab", [{"a": ["b"]}], timeout=30, config=config, a=params).chains()
+    assert chains["a"]["a"].deadline_ms == deadline_ms
+
+
+def test_a_path_is_conditional_unless_ordinary_fallbacks_lead_to_it():
+    config = {"context_window_fallbacks": [{"a": ["c"]}, {"b": ["d"]}]}
+    chain = groups_of("abcde", [{"a": ["b", "c"]}, {"d": ["e"]}], config=config).chains()["a"]
+    assert [name.upper() if path.is_conditional else name for name, path in chain.items()] == list("abcDE")
 
 
 def test_a_name_comes_from_the_config_and_never_from_the_caller():
@@ -82,9 +104,9 @@ LONG, CENSORED = error("ContextWindowExceededError", 400), error("ContentPolicyV
 
 
 def turn_that(outcome):
-    turn = GroupTurn("big", 0, None, None, math.inf)
+    turn = GroupTurn("big", 0, Orders(in_code_ms=1000), math.inf)
     if isinstance(outcome, Exception):
-        turn.aim_at(DEPLOYMENT)
+        turn.aim_at(DEPLOYMENT, 1)
         turn.fail_try(outcome, 1)
     else:
         turn.cause = outcome
@@ -96,7 +118,9 @@ def turn_that(outcome):
     [
         ([BAD, BAD], True),
         ([BAD, DOWN], True),
-        (["forced_open", BAD], True),
+        (["forced_open", BAD], False),
+        (["breaker_open", BAD], False),
+        ([LONG, BAD], True),
         ([LONG, LONG], True),
         ([BAD, None], False),
         ([DOWN, BAD], False),
@@ -106,7 +130,7 @@ def turn_that(outcome):
         (["forced_open", "breaker_open"], False),
     ],
 )
-def test_a_request_is_the_callers_mistake_only_if_a_healthy_chain_would_have_refused_it(outcomes, is_mistake):
+def test_a_request_is_the_callers_mistake_only_if_the_group_that_it_was_meant_for_refused_it(outcomes, is_mistake):
     assert is_callers_mistake(list(map(turn_that, outcomes))) == is_mistake
 
 
@@ -118,11 +142,16 @@ def test_a_failure_stays_the_cause_when_no_retry_can_follow_it():
     cooled, waiting = turn_that(DOWN), turn_that(DOWN)
     cooled.fail_try(error("RouterRateLimitError", 429), 2, is_cooling=True)
     waiting.cut_off()
-    assert [(each.cause, each.error, each.retries) for each in (cooled, waiting)] == [("error", "APIError 500", [])] * 2
+    limited = turn_that(DOWN)
+    for _ in range(2):
+        limited.aim_at(DEPLOYMENT)
+        limited.fail_try(ValueError("No deployments available for selected model."), 2)
+    ends = [(each.cause, each.error, each.retries) for each in (cooled, waiting, limited)]
+    assert ends == [("error", "APIError 500", [])] * 3
 
 
 def test_the_time_left_takes_few_values_and_is_never_too_short():
-    turn = GroupTurn("big", 0, None, 60_000, math.inf)
+    turn = GroupTurn("big", 0, Orders(live_ms=60_000), math.inf)
     left_s = {ms / 1000: turn.rough_left_s(60 - ms / 1000) for ms in range(10, 60_000, 7)}
     assert len(set(left_s.values())) < 60
     assert all(0.999 * exact <= rough <= 1.2 * exact for exact, rough in left_s.items())

@@ -76,11 +76,17 @@ class Attachment(ForkAware):
             threading.Thread(target=never_raises(self.refresh), name="breakerboard litellm", daemon=True).start()
         return self._services.get(self._groups.name_of(model))
 
+    def name_of(self, model: object) -> str:
+        return self._groups.name_of(model)
+
     def _follow_config(self) -> None:
         groups = ModelGroups(self._router, self._look_up)
         chains, before = groups.chains(), self._services
         if len(chains) > MOST_SERVICES:
             warnings.once("groups", f"only {MOST_SERVICES} of the {len(chains)} groups with fallbacks are reported")
+        for alias in groups.bare_aliases():
+            why = f"LiteLLM gives the alias {alias!r} none of its group's fallbacks, so it is not reported or steered"
+            warnings.once(f"alias {alias}", f"{why}; give it an entry in fallbacks")
         services = {}
         for group in sorted(chains, key=lambda group: group not in before)[:MOST_SERVICES]:
             is_same = group in before and list(before[group].chain.items()) == list(chains[group].items())
@@ -92,7 +98,7 @@ class Attachment(ForkAware):
         self._groups, self._services = groups, services
         retired = [each for group, each in before.items() if services.get(group) is not each]
         for each in retired:
-            each.successor = services.get(each.group)
+            each.hand_over(services.get(each.group))
         _close(retired)
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AbstractContextManager, aclosing
 from typing import Any, Self
 
 from breakerboard._concurrency.clock import SYSTEM
@@ -30,7 +30,33 @@ def follow(stream: Any, request: RoutedRequest, enter: _Entry) -> bool:
             if getattr(stream, "completion_stream", None) is chunks:  # It is closed through this one.
                 stream.completion_stream = follower
             return True
-    return False
+    if place := _plain_source(stream):
+        setattr(*place, _AsyncFollower(getattr(*place), request, enter))
+    return place is not None
+
+
+async def read_ahead(stream: Any) -> None:
+    """Waits for a plain stream's first chunk, as LiteLLM does for chat, so that a limit on the call covers it."""
+    if place := _plain_source(stream):
+        chunks = getattr(*place)
+        if (first := await anext(chunks, None)) is not None:
+            setattr(*place, _resumed(first, chunks))
+
+
+def _plain_source(stream: Any) -> tuple[Any, str] | None:
+    """What holds the generator of a stream that has no fallbacks of its own: text completion's or Gemini's."""
+    if hasattr(stream, "_async_generator"):
+        return None
+    inner = getattr(stream, "inner", stream)
+    places = ((stream, "inner"), (inner, "completion_stream"), (inner, "stream_iterator"))
+    return next((place for place in places if isinstance(getattr(*place, None), AsyncGenerator)), None)
+
+
+async def _resumed(first: object, rest: AsyncGenerator[Any]) -> AsyncIterator[Any]:
+    async with aclosing(rest):
+        yield first
+        async for chunk in rest:
+            yield chunk
 
 
 class _Follower:
@@ -50,10 +76,11 @@ class _Follower:
         self._last_read = SYSTEM.now()
         # The chunks of a fallback in mid-stream pass through the first stream too, which rewrites their notes.
         if self._number == self._request.streams_begun and (turn := self._request.open_turn):
-            turn.first_chunk_at = turn.first_chunk_at or self._last_read
             turn.usage.read_chunk(chunk)
             if _is_error_event(chunk):
                 self._request.note_error(ErrorEvent(), self._last_read)
+            elif not (isinstance(chunk, bytes) and chunk.startswith(b"event: ping")):
+                turn.first_chunk_at = turn.first_chunk_at or self._last_read
 
     def _end(self, error: BaseException) -> None:
         now = SYSTEM.now()

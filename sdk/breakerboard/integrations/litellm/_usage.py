@@ -25,11 +25,15 @@ class CallUsage:
         self._is_final = self._is_cached = False
         self._last_notes: Mapping[str, Any] = {}
 
+    @property
+    def has_counts(self) -> bool:
+        return bool(self._counts)
+
     def read_whole(self, reply: object) -> None:
         notes = _notes(reply)
         self.note_cache(reply)
         self._cost_usd = notes.get("response_cost")
-        self._read({"usage": reply.get("usage") if isinstance(reply, Mapping) else getattr(reply, "usage", None)})
+        self._read({"usage": _at(reply, "usage") or _geminis_usage(reply)})
 
     def note_cache(self, reply: object) -> None:
         """Whether LiteLLM's own cache gave this reply or stream."""
@@ -37,11 +41,11 @@ class CallUsage:
         self._is_cached = bool(_notes(reply).get("cache_hit") or details.get("cache_hit"))
 
     def read_chunk(self, chunk: object) -> None:
-        if isinstance(chunk, bytes):
-            if b'"usage"' in chunk:
-                for line in chunk.splitlines():
-                    with suppress(msgspec.DecodeError):
-                        self._read(msgspec.json.decode(line.removeprefix(b"data:")))
+        if isinstance(chunk, bytes | str):
+            data = chunk.encode() if isinstance(chunk, str) else chunk
+            for line in data.splitlines() if b'"usage' in data else ():
+                with suppress(msgspec.DecodeError):
+                    self._read_event(msgspec.json.decode(line.removeprefix(b"data:")))
         elif getattr(chunk, "object", None) != "chat.completion.chunk":
             self._read(chunk)
         elif usage := getattr(chunk, "usage", None):
@@ -69,6 +73,14 @@ class CallUsage:
         cost_usd = self._cost_usd or (price(deployment, attempt) if self._counts else None) or None
         return replace(attempt, model=model, cost_usd=cost_usd, usage_partial=is_partial, model_calls=())
 
+    def _read_event(self, event: object) -> None:
+        if usage := _geminis_usage(event):
+            self._read({"usage": usage})
+            # Each chunk has the counts so far.
+            self._is_final = all(_at(each, "finishReason") for each in _at(event, "candidates") or ())
+        else:
+            self._read(event)
+
     def _read(self, reply: object) -> None:
         with suppress(ValueError):  # It has no usage, as a picture or a piece of text has none.
             if reading := read_reply(reply):
@@ -77,6 +89,23 @@ class CallUsage:
                 self._is_final |= reading.is_final and bool(counts)
 
 
+def _geminis_usage(reply: object) -> dict[str, Any] | None:
+    """In OpenAI's words. It is a dict as it came, unless Google's own package is there to parse it."""
+    given = _at(reply, "usageMetadata") or _at(reply, "usage_metadata")
+    counts = given.model_dump(by_alias=True) if hasattr(given, "model_dump") else given
+    if not _at(counts, "promptTokenCount"):
+        return None
+    return {
+        "prompt_tokens": counts["promptTokenCount"],
+        "prompt_tokens_details": {"cached_tokens": counts.get("cachedContentTokenCount")},
+        "completion_tokens": (counts.get("candidatesTokenCount") or 0) + (counts.get("thoughtsTokenCount") or 0),
+    }
+
+
 def _notes(reply: object) -> Mapping[str, Any]:
-    notes = reply.get("_hidden_params") if isinstance(reply, Mapping) else getattr(reply, "_hidden_params", None)
+    notes = _at(reply, "_hidden_params")
     return notes if isinstance(notes, Mapping) else {}
+
+
+def _at(holder: object, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
