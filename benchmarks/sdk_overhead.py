@@ -6,11 +6,14 @@ the SDK's CPU time includes that of its background threads until the server has 
 
 import argparse
 import asyncio
+import copy
 import statistics
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import prometheus_client
@@ -19,6 +22,7 @@ import tenacity
 
 import breakerboard as bb
 from benchmarks.support import report
+from breakerboard._snapshot import copied
 from tests.support.servers import Server
 from tests.support.waiting import eventually
 
@@ -110,6 +114,14 @@ def compare(style: str, ours: Run, baseline: Run, rag: bb.Service[str, Any], cal
         report.target(f"{style} {measure}, SDK / baseline", ratio, at_most=1)
 
 
+def keeping_a_chat_request() -> None:
+    """A request that a path could change is copied once, before the first path runs."""
+    chat = {"model": "chat", "messages": [{"role": "user", "content": f"Message {n}"} for n in range(20)]}
+    for name, function in (("SDK", copied), ("copy.deepcopy", copy.deepcopy)):
+        took_s = min(timeit.repeat(partial(function, chat), number=1000, repeat=9)) / 1000
+        report.figure(f"keeping a request of 20 messages, {name}", took_s * 1e6, "µs")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
@@ -121,6 +133,7 @@ def main() -> None:
             compare("async", awaited_in_a_row(rag.acall), awaited_in_a_row(async_baseline()), rag, calls, rounds)
         stored = sum(server.get(name, "summary", window="1h")["requests"] for name in ("sync", "async"))
     report.target("share of the calls that the server stored", stored / (2 * calls * (rounds + 1)), at_least=1)
+    keeping_a_chat_request()
     report.finish()
 
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 # More than this is taken for something that the value only refers to, such as an index, and is shared.
 MOST_ITEMS = 10_000
 IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None)})
+_CONTAINERS = (dict, list, tuple, set, deque, bytearray)
 
 
 class ValueSnapshot:
@@ -34,7 +35,7 @@ class ValueSnapshot:
 def copied(value: Any) -> Any:
     """With containers, dataclasses, and pydantic and msgspec models copied to any depth. Other objects are shared.
 
-    `copy.deepcopy` is several times slower, and would also copy a client or fail on a lock that the value holds.
+    `copy.deepcopy` is slower, and would also copy a client or fail on a lock that the value holds.
     """
     try:
         return _copy(value, {})
@@ -44,25 +45,31 @@ def copied(value: Any) -> Any:
 
 def _copy(value: Any, seen: dict[int, Any]) -> Any:
     kind = type(value)
-    if kind in IMMUTABLE or len(seen) > MOST_ITEMS:
+    if kind in IMMUTABLE:
         return value
-    if id(value) in seen:
-        return seen[id(value)]
-    if not isinstance(value, dict | list | tuple | set | deque | bytearray):
-        return _copy_model(value, seen)
-    if len(value) > MOST_ITEMS:
+    if (address := id(value)) in seen:
+        return seen[address]
+    is_plain = kind is dict or kind is list
+    if not (is_plain or isinstance(value, _CONTAINERS)):
+        return _copy_model(value, seen) if len(seen) <= MOST_ITEMS else value
+    if len(value) > MOST_ITEMS or len(seen) > MOST_ITEMS:
         return value
-    if isinstance(value, tuple):
-        items = [_copy(each, seen) for each in value]
-        return value if all(a is b for a, b in zip(items, value, strict=True)) else getattr(kind, "_make", kind)(items)
-    new: Any = value.copy() if kind is dict or kind is list else copy.copy(value)
-    seen[id(value)] = new
-    is_dict = isinstance(value, dict)
-    if not isinstance(value, set) and not IMMUTABLE.issuperset(map(type, new.values() if is_dict else new)):
-        for key, item in list(new.items() if is_dict else enumerate(new)):
-            if (own := _copy(item, seen)) is not item:
-                new[key] = own
+    if not is_plain and isinstance(value, tuple):
+        return _copy_tuple(value, seen)
+    seen[address] = new = value.copy() if is_plain else copy.copy(value)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if type(item) not in IMMUTABLE:
+                new[key] = _copy(item, seen)
+    elif not isinstance(value, set) and not IMMUTABLE.issuperset(map(type, value)):
+        for position, item in enumerate(value):
+            new[position] = _copy(item, seen)
     return new
+
+
+def _copy_tuple(value: tuple[Any, ...], seen: dict[int, Any]) -> Any:
+    items, kind = [_copy(each, seen) for each in value], type(value)
+    return value if all(a is b for a, b in zip(items, value, strict=True)) else getattr(kind, "_make", kind)(items)
 
 
 def _copy_model(value: Any, seen: dict[int, Any]) -> Any:

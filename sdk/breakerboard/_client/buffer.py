@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from breakerboard._client import own_records
 from breakerboard._concurrency.clock import SYSTEM
@@ -66,16 +66,21 @@ class SendBuffer(ForkAware):
     def add(self, last: Attempt, labels: dict[str, str] | None, **fields: Any) -> None:
         """A record that has just ended, from its last attempt, its call's checked labels and its other fields."""
         if self.open:
-            record = Record(
-                *astuple(last),
-                service=self.service,
-                instance=self.instance,
-                release=self.release,
-                host=self.host,
-                labels=self._labels | labels if labels else self._labels,
-                **fields,
-            )
-            self._add("requests", record, SYSTEM.now())
+            self.add_record(replace(self.record_of(last, labels), **fields))
+
+    def record_of(self, last: Attempt, labels: dict[str, str] | None) -> Record:
+        """To fill in and give to `add_record`, which is quicker than the keywords of `add`."""
+        return Record(
+            *astuple(last),
+            service=self.service,
+            instance=self.instance,
+            release=self.release,
+            host=self.host,
+            labels=self._labels | labels if labels else self._labels,
+        )
+
+    def add_record(self, record: Record) -> None:
+        self._add("requests", record, SYSTEM.now())
 
     def add_own(self, fields: dict[str, Any]) -> Record | None:
         """Never raises. A bad score costs only itself, and any other bad value only its record."""

@@ -53,10 +53,10 @@ class AsyncDriver(Driver):
             if (patience_s := self.clock.patience_s(until)) <= 0:
                 return False
             alarm = _Alarm(loop=loop)
-            promise.wakers.append(alarm.ring)
+            promise.wakers.append(ring := alarm.ring)
             if promise.done:
                 break
-            timer = loop.call_later(patience_s, alarm.ring)
+            timer = loop.call_later(patience_s, ring)
             try:
                 await alarm
             finally:

@@ -75,9 +75,12 @@ class Limiter(ForkAware):
 
     def reserve(self, key: Hashable, tokens: float, requests: int = 1) -> Reservation | OverLimit | None:
         """Take from every bucket that applies, or from none. None means that no limit is set."""
-        limits = [(name, setting.value) for name, setting in self._values if setting.value is not None]
-        if not limits:
+        for _, setting in self._values:  # Most services have none, and this loop is the cheapest way to see that.
+            if setting.value is not None:
+                break
+        else:
             return None
+        limits = [(name, setting.value) for name, setting in self._values if setting.value is not None]
         now = self._clock.now()
         with self._lock:
             self._drop_idle_keys(now)

@@ -28,9 +28,7 @@ class PathAttempt(AttemptContext):
     """One attempt, from its admission until it is written down as an `Attempt`."""
 
     permit: Permit | None = None
-    job: Job | None = None
     promise: Promise | None = None
-    pump: ChunkPump | None = None
     value: Any = None
     error: BaseException | None = None
     first_chunk_ms: float | None = None
@@ -43,6 +41,8 @@ class PathAttempt(AttemptContext):
 
     def __init__(self, call: RequestContext, path: PathRuntime, started: float) -> None:
         AttemptContext.__init__(self, call, path.name, started, path.deadline_ms.of(call.trial))
+        self.job: Job | None = None
+        self.pump: ChunkPump | None = None
         self.path = path
         self.breaker = path.breaker.of(call.trial)
 
@@ -171,8 +171,9 @@ def _start(attempt: PathAttempt) -> Promise | None:
         attempt.pump = pump = ChunkPump(function, commits, driver.clock, path.workers)
         is_async = is_async or inspect.isasyncgenfunction(function)
         function = pump.arun if is_async else pump.run
-    request = call.as_sent() if call.is_handed_out else call.request
-    call.is_handed_out = True
+    request = call.request
+    if call.snapshot:
+        request, call.is_handed_out = call.as_sent(), True
     attempt.job = job = Job(function, (request,), context, driver.clock, driver.loop)
     attempt.promise = job
     if attempt.pump:

@@ -92,8 +92,8 @@ class Chain:
             raise self._refusal(call, first or await self._admission.shed(call)) from call.error
         if type(call.request) not in IMMUTABLE:
             call.snapshot = ValueSnapshot(call.request)
-        if self._caches:
-            call.cache_keys = {cache: cache.identify(call) for cache in self._caches}
+        for cache in self._caches:
+            call.cache_keys = {**call.cache_keys, cache: cache.identify(call)}
 
         for position, path in enumerate(self.paths):
             attempt = PathAttempt(call, path, now)
@@ -211,17 +211,14 @@ class Chain:
         if call.run:
             self.tell_run(call, call.attempts, total_ms)
         if self._buffer.open:
-            self._buffer.add(
-                call.attempts[-1],
-                call.labels,
-                id=call.id,
-                config_version=call.config_version,
-                trace_id=call.trace_id,
-                total_ms=total_ms,
-                level=call.level,
-                earlier_attempts=tuple(call.attempts[:-1]),
-                in_run=call.run and call.run.link,
-            )
+            record = self._buffer.record_of(call.attempts[-1], call.labels)
+            record.id, record.config_version, record.trace_id = call.id, call.config_version, call.trace_id
+            record.total_ms, record.level = total_ms, call.level
+            if len(call.attempts) > 1:
+                record.earlier_attempts = tuple(call.attempts[:-1])
+            if call.run:
+                record.in_run = call.run.link
+            self._buffer.add_record(record)
         return total_ms
 
 

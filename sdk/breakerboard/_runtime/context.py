@@ -43,14 +43,11 @@ class RequestContext:
     commit_on: Callable[[Any], object] | None = None
     level: Level | None = None
     config_version = 0
-    trial: RunningTrial | None = None
-    """Set if the request is in the trial arm. It stays there, whatever becomes of the trial."""
     started = 0.0
     reservation: Reservation | None = None
     tokens: float | None = None
     settled = False
     error: BaseException | None = None
-    run: RunContext | None = None
     within: AttemptContext | None = None
     """In a run, the attempt of another request whose code made this one."""
     snapshot: ValueSnapshot | None = None
@@ -75,6 +72,9 @@ class RequestContext:
         self.request = request
         self.id = request_id
         self.driver = driver
+        self.trial: RunningTrial | None = None
+        """Set if the request is in the trial arm. It stays there, whatever becomes of the trial."""
+        self.run: RunContext | None = None
         self.attempts: list[Attempt] = []
         self.kept: dict[str, list[KeptResult]] = {}
 

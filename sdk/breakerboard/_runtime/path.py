@@ -25,6 +25,8 @@ else:
     R_contra = TypeVar("R_contra", contravariant=True)
     T_co = TypeVar("T_co", covariant=True)
 
+_TEXT = (str, bytes)
+
 
 class _PathOptions(TypedDict, total=False):
     deadline_ms: Required[float]
@@ -122,7 +124,7 @@ class Path(Generic[R_contra, T_co]):
 
 def is_empty(value: Any) -> bool:
     """The default test. 0 and False are answers."""
-    if isinstance(value, str | bytes):
+    if isinstance(value, _TEXT):
         return not value or value.isspace()
     try:
         return value is None or (hasattr(value, "__len__") and len(value) == 0)
