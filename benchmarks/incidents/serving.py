@@ -256,7 +256,7 @@ class Simulation:
                 or (live.breaker.forced.value or live.breaker.state(clock.at)) == "open"
             )
 
-        live.retries.earn()
+        live.retries.budget.earn()
         while True:
             cause, error = yield from self._run_path(request, try_)
             if error is None:

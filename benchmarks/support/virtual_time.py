@@ -16,18 +16,20 @@ class _JumpingSelector(selectors.SelectSelector):
     now = 0.0
 
     def select(self, timeout: float | None = None) -> list[Any]:
-        if timeout is None:
-            raise RuntimeError("every task waits, and no timer is set")
-        # A little past the timer, as a real one fires.
-        self.now += timeout and timeout + 1e-6
+        self.now += timeout or 0
         return []
 
 
-def run(main: Callable[[Clock], Awaitable[T]]) -> T:
-    """`main` gets the clock to give its services. Their paths must be `async def`, and wait by `asyncio.sleep`."""
+def loop_and_clock() -> tuple[asyncio.AbstractEventLoop, Clock]:
+    """The clock is for the services. Their paths must be `async def`, and wait by `asyncio.sleep`."""
     selector, clock = _JumpingSelector(), Clock()
     loop = asyncio.SelectorEventLoop(selector)
     loop.time = clock.now = lambda: selector.now
+    return loop, clock
+
+
+def run(main: Callable[[Clock], Awaitable[T]]) -> T:
+    loop, clock = loop_and_clock()
     try:
         return loop.run_until_complete(main(clock))
     finally:

@@ -78,9 +78,10 @@ def _copy_model(value: Any, seen: dict[int, Any]) -> Any:
         for attributes in (vars(new), new.__pydantic_extra__ or {}):
             attributes.update({name: _copy(item, seen) for name, item in attributes.items()})
         return new
-    if isinstance(value, Struct):
+    # One that is equal only to itself is a thing with a state, such as a session, and no copy could stand in for it.
+    if isinstance(value, Struct) and value.__struct_config__.eq:
         return type(value)(**{name: _copy(getattr(value, name), seen) for name in value.__struct_fields__})
-    if not is_dataclass(value) or isinstance(value, type):
+    if not is_dataclass(value) or isinstance(value, type) or type(value).__eq__ is object.__eq__:
         return value
     seen[id(value)] = new = copy.copy(value)
     for field in fields(value):

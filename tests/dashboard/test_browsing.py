@@ -24,7 +24,7 @@ def shown_ms(page, title):
 def test_an_empty_store_says_how_to_connect_and_then_lists_services_worst_first(start_server, page):
     server = start_server()
     page.goto(server.url)
-    expect(page.get_by_text("import breakerboard")).to_be_visible()
+    expect(page.get_by_role("tabpanel", name="Python").get_by_text("import breakerboard")).to_be_visible()
     expect(page.get_by_role("figure")).to_have_count(0)
     server.send(
         [

@@ -12,6 +12,7 @@ from dashboard.visit import Visit
 from tests.collectors.files.reading import items
 from tests.support.browser import chart, choose, series, wait_until_drawn
 from tests.support.traffic import fallen, steady
+from tests.support.waiting import eventually
 
 ODD = "<b>*a&b*</b>:1"
 
@@ -93,7 +94,7 @@ def test_pointing_at_a_releases_sign_reads_it(server, service, page):
     wait_until_drawn(page)
     shares = chart(page, "Share of requests by path")
     shares.scroll_into_view_if_needed()
-    sign = shares.locator(".annotation-text", has_text="◆").last.bounding_box()
+    sign = eventually(shares.locator(".annotation-text", has_text="◆").last.bounding_box)
     page.mouse.move(sign["x"] + sign["width"] / 2, sign["y"] + sign["height"] / 2)
     expect(shares.locator(".bb-tip-mark")).to_contain_text("Release 1.5")
 

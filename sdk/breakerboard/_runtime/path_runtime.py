@@ -23,7 +23,7 @@ FALLBACK_NOTICE = "This answer was produced in a reduced mode and may be less co
 
 class PathRuntime:
     def __init__(
-        self, path: Path[Any, Any], registry: BreakerRegistry, *, primary: bool, scored: bool, has_next: bool
+        self, path: Path[Any, Any], registry: BreakerRegistry, *, primary: bool, scored: bool, has_next: bool = False
     ) -> None:
         name, settings = path.name, registry.settings
         self._settings = settings

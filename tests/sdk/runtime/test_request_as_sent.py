@@ -18,6 +18,11 @@ class Chat:
     messages: list
 
 
+@dataclass(eq=False)
+class Session:
+    tries: int = 0
+
+
 class ChatModel(pydantic.BaseModel, extra="allow"):
     messages: list
 
@@ -153,8 +158,8 @@ def test_the_usual_types_are_copied_to_any_depth(make, inner):
 
 
 def test_other_objects_and_huge_containers_are_shared_and_a_cycle_stays_one():
-    shared = [threading.Lock(), np.ones(2), Opaque([]), iter("ab"), Chat, list(range(MOST_ITEMS + 1))]
+    shared = [threading.Lock(), np.ones(2), Opaque([]), iter("ab"), Chat, Session(), list(range(MOST_ITEMS + 1))]
     shared.append(shared)
     own = copied(shared)
-    assert [a is b for a, b in zip(own, shared, strict=True)] == [True] * 6 + [False]
+    assert [a is b for a, b in zip(own, shared, strict=True)] == [True] * 7 + [False]
     assert own[-1] is own

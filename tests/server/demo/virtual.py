@@ -1,28 +1,17 @@
 """Runs the demo's service on the real SDK, in time that jumps ahead whenever everything waits."""
 
 import asyncio
-import selectors
 from random import Random
 
 import breakerboard as bb
-from breakerboard._concurrency.clock import Clock
+from benchmarks.support.virtual_time import loop_and_clock
 from server.demo import app, simulation
-
-
-class _JumpingSelector(selectors.SelectSelector):
-    now = 0.0
-
-    def select(self, timeout=None):
-        self.now += timeout or 0
-        return []
 
 
 class VirtualDemo:
     def __init__(self, *active):
         self.active = set(active)
-        selector, clock = _JumpingSelector(), Clock()
-        self._loop = asyncio.SelectorEventLoop(selector)
-        self._loop.time = clock.now = lambda: selector.now
+        self._loop, clock = loop_and_clock()
         self._rng = Random(1)
         self.clock = clock
         self.service = app.build(lambda: self.active, clock.now, url="", clock=clock)
