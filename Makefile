@@ -47,13 +47,13 @@ test-fast: $(VENV)/installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 $(FAST)
 
 # The fast tests with the oldest versions that each pyproject.toml allows: for the server, then for the SDK alone.
-# Needs uv.
+# That leaves out the tests which need the server or its prices. Needs uv.
 test-lowest:
 	$(call lowest,.,$(LOWEST)/server,--editable . $(SERVER_TEST_TOOLS))
 	$(LOWEST)/server/bin/python -m pytest --numprocesses 2 $(FAST)
 	$(call lowest,sdk,$(LOWEST)/sdk,--editable sdk $(SDK_TEST_TOOLS))
 	$(LOWEST)/sdk/bin/python -m pytest -m 'not slow' -p tests.support.environment --confcutdir tests/sdk \
-		--ignore tests/sdk/live tests/sdk
+		--ignore tests/sdk/live --ignore tests/sdk/runtime/test_usage.py tests/sdk
 
 # Makes the environment $(2) and installs $(3), with each dependency of the project in $(1) at its lower bound.
 define lowest
